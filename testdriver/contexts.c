@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/* Callers outside the writing task: a timer, a hard interrupt and a kworker. */
+#include <linux/completion.h>
+#include <linux/irq_work.h>
+#include <linux/jiffies.h>
+#include <linux/timer.h>
+#include <linux/version.h>
+#include <linux/workqueue.h>
+
+#include "kflame_test.h"
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#define timer_delete_sync del_timer_sync
+#endif
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 16, 0)
+#define timer_destroy_on_stack destroy_timer_on_stack
+#endif
+
+struct kft_timer {
+	struct timer_list timer;
+	struct completion fired;
+};
+
+static KFT_FRAME void kft_in_timer(struct timer_list *timer)
+{
+	kft_leaf();
+	complete(&container_of(timer, struct kft_timer, timer)->fired);
+}
+
+KFT_FRAME int kft_run_timer(unsigned int round, unsigned int arg)
+{
+	struct kft_timer pending;
+
+	init_completion(&pending.fired);
+	timer_setup_on_stack(&pending.timer, kft_in_timer, 0);
+	mod_timer(&pending.timer, jiffies + 1);
+	wait_for_completion(&pending.fired);
+	timer_delete_sync(&pending.timer);
+	timer_destroy_on_stack(&pending.timer);
+	return 0;
+}
+
+static KFT_FRAME void kft_in_irq(struct irq_work *work)
+{
+	kft_leaf();
+}
+
+KFT_FRAME int kft_run_irq(unsigned int round, unsigned int arg)
+{
+	struct irq_work work = IRQ_WORK_INIT_HARD(kft_in_irq);
+
+	irq_work_queue(&work);
+	irq_work_sync(&work);
+	return 0;
+}
+
+static KFT_FRAME void kft_in_work(struct work_struct *work)
+{
+	kft_leaf();
+}
+
+KFT_FRAME int kft_run_work(unsigned int round, unsigned int arg)
+{
+	struct work_struct work;
+
+	INIT_WORK_ONSTACK(&work, kft_in_work);
+	schedule_work(&work);
+	flush_work(&work);
+	destroy_work_on_stack(&work);
+	return 0;
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/* /dev/kflame_test: a write runs one command, and a read gives the leaf's count. */
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
+
+#include "kflame_test.h"
+
+static const struct kft_command {
+	const char *name;
+	kft_command_fn *run;
+} commands[] = {
+	{"chain", kft_run_chain},   {"recurse", kft_run_recurse}, {"sleep", kft_run_sleep},
+	{"timer", kft_run_timer},   {"irq", kft_run_irq},	  {"work", kft_run_work},
+	{"frames", kft_run_frames}, {"spread", kft_run_spread},	  {"first", kft_run_first},
+	{"second", kft_run_second},
+};
+
+static const struct kft_command *kft_find_command(const char *name)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(commands[i].name, name))
+			return &commands[i];
+	return NULL;
+}
+
+static KFT_FRAME ssize_t kft_write(struct file *file, const char __user *text, size_t len,
+				   loff_t *pos)
+{
+	unsigned int rounds = 1, arg = 0, round;
+	const struct kft_command *command;
+	char line[64] = "", name[16];
+
+	if (len >= sizeof(line))
+		return -EINVAL;
+	if (copy_from_user(line, text, len))
+		return -EFAULT;
+	if (sscanf(line, "%15s %u %u", name, &rounds, &arg) < 1)
+		return -EINVAL;
+	command = kft_find_command(name);
+	if (!command)
+		return -EINVAL;
+
+	for (round = 0; round < rounds; round++) {
+		int err = command->run(round, arg);
+
+		if (err)
+			return err;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return len;
+}
+
+static ssize_t kft_read(struct file *file, char __user *text, size_t len, loff_t *pos)
+{
+	char line[24];
+	int used = scnprintf(line, sizeof(line), "%llu\n", kft_leaf_calls());
+
+	return simple_read_from_buffer(text, len, pos, line, used);
+}
+
+static const struct file_operations operations = {
+	.owner = THIS_MODULE,
+	.read = kft_read,
+	.write = kft_write,
+};
+
+/* Not in debugfs, which lockdown closes. */
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "kflame_test",
+	.fops = &operations,
+	.mode = 0600,
+};
+
+int kft_control_register(void)
+{
+	return misc_register(&device);
+}
+
+void kft_control_unregister(void)
+{
+	misc_deregister(&device);
+}

@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#define PLUG(name) plug_b_##name
+#include "plug.h"

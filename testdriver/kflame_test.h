@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#ifndef KFLAME_TEST_H
+#define KFLAME_TEST_H
+
+#include <linux/compiler.h>
+#include <linux/types.h>
+
+/* A function that keeps its name and its frame: never inlined, cloned or merged with a twin. */
+#if __has_attribute(__noipa__)
+#define KFT_FRAME __attribute__((__noipa__))
+#else
+#define KFT_FRAME noinline __used
+#endif
+
+void kft_leaf(void);
+u64 kft_leaf_calls(void);
+
+int kft_control_register(void);
+void kft_control_unregister(void);
+
+/* One round of a command, given its number and the command's argument. Returns 0 or -errno. */
+typedef int kft_command_fn(unsigned int round, unsigned int arg);
+
+kft_command_fn kft_run_chain, kft_run_recurse, kft_run_sleep;
+kft_command_fn kft_run_timer, kft_run_irq, kft_run_work;
+kft_command_fn kft_run_frames, kft_run_spread;
+kft_command_fn kft_run_first, kft_run_second;
+
+#endif

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/* One of two functions called kft_namesake; namesake_first.c has the other. */
+#include "kflame_test.h"
+
+static KFT_FRAME void kft_namesake(void)
+{
+	kft_leaf();
+}
+
+KFT_FRAME int kft_run_second(unsigned int round, unsigned int arg)
+{
+	kft_namesake();
+	return 0;
+}
