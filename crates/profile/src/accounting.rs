@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+
+/// What became of every hit of a run. None of these numbers is scaled by `every`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accounting {
+    /// Hits that passed the filters: `counted + lost + skipped`.
+    pub hits: u64,
+    /// Hits that are in the profile.
+    pub counted: u64,
+    /// Hits that found no room in a ring or a table.
+    pub lost: u64,
+    /// Hits that were passed over because only one in `every` is measured.
+    pub skipped: u64,
+    /// Calls for which the kernel did not run the probe, or `None` where it keeps no such count.
+    pub missed: Option<u64>,
+    /// Hits recognised without the kernel's unwinder.
+    pub remembered: u64,
+    /// Remembered hits that were also unwound.
+    pub audited: u64,
+    /// Audits in which the kernel's unwinder found another stack.
+    pub audit_mismatches: u64,
+    /// Hits counted by a remembered stack between its last good audit and a failed one.
+    pub suspect: u64,
+    pub backend: String,
+    pub transport: String,
+    /// One hit in this many is measured; 0 and 1 both mean all.
+    pub every: u64,
+    pub targets: Vec<TargetHits>,
+}
+
+/// The counted hits of one hooked function or tracepoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TargetHits {
+    pub name: String,
+    pub counted: u64,
+}
+
+impl Accounting {
+    /// The counts that make a profile less than exact, by name, leaving out those that are zero.
+    pub fn shortfalls(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        [
+            ("lost", self.lost),
+            ("missed", self.missed.unwrap_or(0)),
+            ("suspect", self.suspect),
+        ]
+        .into_iter()
+        .filter(|&(_, count)| count > 0)
+    }
+}

@@ -1,0 +1,46 @@
+/// Whose code a frame is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum FrameKind {
+    /// The core kernel or a module.
+    Kernel,
+    Bpf,
+    User,
+    /// Not code: a value that splits the profile, such as a task's name.
+    Label,
+}
+
+/// One function, or with an offset one call site in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub name: String,
+    pub module: Option<String>,
+    pub offset: Option<u64>,
+    /// Orders functions that share a name and a module. It may be a kernel address, so it is never
+    /// written anywhere.
+    pub namesake: u64,
+    pub kind: FrameKind,
+}
+
+impl Frame {
+    /// A function of the core kernel.
+    pub fn kernel(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            module: None,
+            offset: None,
+            namesake: 0,
+            kind: FrameKind::Kernel,
+        }
+    }
+}
+
+/// A frame of the profile that interned it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FrameId(pub(crate) u32);
+
+impl FrameId {
+    /// The frame's place in [`Profile::frames`](crate::Profile::frames).
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}

@@ -1,0 +1,58 @@
+use std::fmt::Write;
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Frame, FrameId};
+
+/// The text of each frame of a profile, as in `name#2+0x25 [module]`. It is not escaped.
+#[derive(Clone, Debug)]
+pub struct Labels(Vec<String>);
+
+impl Labels {
+    /// Only frames that are `in_use` count as namesakes: a reader never sees the others.
+    pub(crate) fn new(frames: &[Frame], in_use: &[bool]) -> Self {
+        let mut namesakes: FxHashMap<_, Vec<u64>> = FxHashMap::default();
+        for (frame, _) in frames.iter().zip(in_use).filter(|&(_, &used)| used) {
+            let keys = namesakes.entry((&frame.name, &frame.module)).or_default();
+            if let Err(place) = keys.binary_search(&frame.namesake) {
+                keys.insert(place, frame.namesake);
+            }
+        }
+        let labels = frames.iter().map(|frame| {
+            let rank = namesakes
+                .get(&(&frame.name, &frame.module))
+                .filter(|keys| keys.len() > 1)
+                .and_then(|keys| keys.binary_search(&frame.namesake).ok());
+            label(frame, rank)
+        });
+        Self(labels.collect())
+    }
+
+    /// The labels in the order of [`Profile::frames`](crate::Profile::frames).
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+}
+
+impl Index<FrameId> for Labels {
+    type Output = str;
+
+    fn index(&self, id: FrameId) -> &str {
+        &self.0[id.index()]
+    }
+}
+
+fn label(frame: &Frame, rank: Option<usize>) -> String {
+    let mut text = frame.name.clone();
+    if let Some(rank) = rank {
+        let _ = write!(text, "#{}", rank + 1);
+    }
+    if let Some(offset) = frame.offset {
+        let _ = write!(text, "+{offset:#x}");
+    }
+    if let Some(module) = &frame.module {
+        let _ = write!(text, " [{module}]");
+    }
+    text
+}

@@ -1,0 +1,79 @@
+//! Names, counts and times as every view shows them.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::time::Duration;
+
+/// Spells out the characters that a terminal would act on or that XML forbids, as `\x1b`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        let _ = match c as u32 {
+            _ if !is_unprintable(c) => escaped.write_char(c),
+            code @ ..=0xff => write!(escaped, "\\x{code:02x}"),
+            code => write!(escaped, "\\u{code:04x}"),
+        };
+    }
+    Cow::Owned(escaped)
+}
+
+fn is_unprintable(c: char) -> bool {
+    // Line separators, changes of writing direction, the byte order mark and non-characters.
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.char_indices() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// `1 hit` or `1,200 hits`.
+pub fn counted(number: u64, noun: &str) -> String {
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", grouped(number))
+}
+
+/// The length of a run: `250 ms`, `2.5 s`, `3 min 5 s` or `2 h 10 min`.
+pub fn elapsed(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{} ms", time.as_millis()),
+        seconds @ 1..60 => format!("{seconds}.{} s", time.subsec_millis() / 100),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\x1b[2J\x0a\u202eé");
+    }
+
+    #[test]
+    fn counts_are_grouped() {
+        assert_eq!(counted(1, "hit"), "1 hit");
+        assert_eq!(counted(999, "hit"), "999 hits");
+        assert_eq!(grouped(1_234_567), "1,234,567");
+    }
+
+    #[test]
+    fn times_use_a_fitting_unit() {
+        let shown = [250, 59_999, 185_000, 7_800_000].map(|ms| elapsed(Duration::from_millis(ms)));
+        assert_eq!(shown, ["250 ms", "59.9 s", "3 min 5 s", "2 h 10 min"]);
+    }
+}
