@@ -1,0 +1,117 @@
+//! The true stacks, as the kernel's own tracer records them.
+
+use crate::kernel::{self, Setting, TRACEFS};
+use crate::stacks::{Stacks, symbol};
+
+/// Frames between a tracepoint's function and ftrace's unwinder.
+const TRACEPOINT_MACHINERY: [&str; 4] = [
+    "trace_event_",
+    "__traceiter_",
+    "ftrace_syscall_",
+    "__ftrace_trace_stack",
+];
+
+/// A recording under way. There can be only one at a time.
+pub struct Ftrace {
+    /// Empty for a tracepoint.
+    functions: Vec<String>,
+    /// Restored in order, so the switch that started the recording comes first.
+    settings: Vec<Setting>,
+}
+
+impl Ftrace {
+    /// Records the stack of each call of `functions`, given by their exact names.
+    pub fn functions(functions: &[&str]) -> Self {
+        let mut ftrace = Self::new(functions);
+        ftrace.set("set_ftrace_filter", &functions.join(" "), "");
+        ftrace.set("current_tracer", "function", "nop");
+        ftrace.set("options/func_stack_trace", "1", "0");
+        ftrace.begin()
+    }
+
+    /// Records the stack of each hit of a tracepoint, given as `system/name`.
+    pub fn tracepoint(event: &str) -> Self {
+        let mut ftrace = Self::new(&[]);
+        ftrace.set("options/stacktrace", "1", "0");
+        ftrace.set(&format!("events/{event}/enable"), "1", "0");
+        ftrace.begin()
+    }
+
+    /// Ends the recording. Its frames look like kflame's.
+    pub fn stop(self) -> Stacks {
+        self.stop_with_offsets().without_offsets()
+    }
+
+    /// Ends the recording. Its frames look like those of `kflame --offsets`.
+    pub fn stop_with_offsets(self) -> Stacks {
+        kernel::write(&format!("{TRACEFS}/tracing_on"), "0");
+        let trace = kernel::read(&format!("{TRACEFS}/trace"));
+        assert_complete(&trace);
+        let records = trace.split("<stack trace>\n").skip(1);
+        records.map(|record| (self.fold(record), 1)).collect()
+    }
+
+    fn new(functions: &[&str]) -> Self {
+        let functions = functions.iter().map(|name| name.to_string()).collect();
+        let mut ftrace = Self {
+            functions,
+            settings: Vec::new(),
+        };
+        ftrace.set("tracing_on", "0", "1");
+        // Only this form of a frame names its module.
+        ftrace.set("options/sym-offset", "1", "0");
+        ftrace
+    }
+
+    fn begin(self) -> Self {
+        kernel::write(&format!("{TRACEFS}/trace"), "");
+        kernel::write(&format!("{TRACEFS}/tracing_on"), "1");
+        self
+    }
+
+    fn set(&mut self, file: &str, value: &str, afterwards: &str) {
+        self.settings
+            .insert(0, Setting::tracefs(file, value, afterwards));
+    }
+
+    fn fold(&self, record: &str) -> String {
+        let mut frames: Vec<String> = record
+            .lines()
+            .map_while(|line| line.strip_prefix(" => "))
+            .skip_while(|frame| self.is_above_the_hook(frame))
+            .map(without_size)
+            .collect();
+        assert!(
+            !frames.is_empty(),
+            "ftrace's stack lacks the hooked function:\n{record}"
+        );
+        frames.reverse();
+        frames.join(";")
+    }
+
+    fn is_above_the_hook(&self, frame: &str) -> bool {
+        if self.functions.is_empty() {
+            TRACEPOINT_MACHINERY
+                .iter()
+                .any(|prefix| frame.starts_with(prefix))
+        } else {
+            !self.functions.iter().any(|name| name == symbol(frame))
+        }
+    }
+}
+
+/// `name+0x25/0x80 [module]` as `name+0x25 [module]`.
+fn without_size(frame: &str) -> String {
+    match frame.split_once('/') {
+        Some((place, rest)) => format!("{place}{}", rest.find(' ').map_or("", |at| &rest[at..])),
+        None => frame.to_owned(),
+    }
+}
+
+fn assert_complete(trace: &str) {
+    let (kept, written) = trace
+        .split_once("entries-written: ")
+        .and_then(|(_, rest)| rest.split_whitespace().next()?.split_once('/'))
+        .expect("the trace's header counts its entries");
+    assert_eq!(kept, written, "ftrace's buffer overflowed");
+}

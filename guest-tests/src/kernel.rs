@@ -1,0 +1,156 @@
+//! What the guest's kernel has and is doing, learned without kflame, and changes to its settings.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::sync::LazyLock;
+
+use crate::process::eventually;
+
+pub const TRACEFS: &str = "/sys/kernel/tracing";
+pub const TRANSPORTS: [&str; 2] = ["counts", "rows"];
+
+static KALLSYMS: LazyLock<String> = LazyLock::new(|| read("/proc/kallsyms"));
+
+#[track_caller]
+pub fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+}
+
+#[track_caller]
+pub fn write(path: &str, text: &str) {
+    if let Err(error) = fs::write(path, text) {
+        panic!("cannot write `{text}` to {path}: {error}");
+    }
+}
+
+/// The first symbol whose name starts with `prefix`.
+pub fn find_symbol(prefix: &str) -> Option<&'static str> {
+    let at = KALLSYMS.find(&format!(" {prefix}"))?;
+    KALLSYMS[at..].split_whitespace().next()
+}
+
+/// The ways in which this kernel can hook a function, as `--backend` names them.
+pub fn backends() -> Vec<&'static str> {
+    static FOUND: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let needs = [
+            ("fentry", "register_ftrace_direct"),
+            ("kprobe", "register_kprobe"),
+            ("kprobe-multi", "register_fprobe"),
+        ];
+        let found = needs
+            .into_iter()
+            .filter(|(_, symbol)| find_symbol(symbol).is_some());
+        found.map(|(backend, _)| backend).collect()
+    });
+    assert!(!FOUND.is_empty(), "this kernel cannot hook functions");
+    FOUND.clone()
+}
+
+/// Every backend with every transport.
+pub fn backends_and_transports() -> Vec<(&'static str, &'static str)> {
+    let pairs = |backend| TRANSPORTS.map(|transport| (backend, transport));
+    backends().into_iter().flat_map(pairs).collect()
+}
+
+/// The functions that have a hook on their entry, by any backend.
+pub fn hooked_functions() -> BTreeSet<String> {
+    read(&format!("{TRACEFS}/enabled_functions"))
+        .lines()
+        .filter(|line| !line.starts_with(char::is_whitespace))
+        .filter_map(|line| Some(line.split_whitespace().next()?.to_owned()))
+        .collect()
+}
+
+/// The ids of the loaded BPF programs.
+pub fn bpf_programs() -> BTreeSet<u32> {
+    const BPF_PROG_GET_NEXT_ID: libc::c_long = 11;
+    let next = |after: &u32| {
+        let mut attr = [*after, 0, 0];
+        // SAFETY: attr is the {start_id, next_id, open_flags} that this command reads and writes.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_bpf,
+                BPF_PROG_GET_NEXT_ID,
+                attr.as_mut_ptr(),
+                size_of_val(&attr),
+            )
+        };
+        (result == 0).then_some(attr[1])
+    };
+    std::iter::successors(next(&0), next).collect()
+}
+
+/// A changed control file, which is put back on drop.
+pub struct Setting {
+    path: String,
+    afterwards: String,
+    append: bool,
+}
+
+impl Setting {
+    /// Changes a sysctl, given as `kernel/kptr_restrict`.
+    pub fn sysctl(name: &str, value: &str) -> Self {
+        let path = format!("/proc/sys/{name}");
+        Self {
+            afterwards: read(&path),
+            path,
+            append: false,
+        }
+        .apply(value)
+    }
+
+    pub fn tracefs(file: &str, value: &str, afterwards: &str) -> Self {
+        let path = format!("{TRACEFS}/{file}");
+        Self {
+            path,
+            afterwards: afterwards.to_owned(),
+            append: false,
+        }
+        .apply(value)
+    }
+
+    /// Adds to a list in tracefs, where a plain write would clear everybody's entries.
+    pub fn tracefs_entry(file: &str, add: &str, remove: &str) -> Self {
+        let path = format!("{TRACEFS}/{file}");
+        Self {
+            path,
+            afterwards: remove.to_owned(),
+            append: true,
+        }
+        .apply(add)
+    }
+
+    fn apply(self, value: &str) -> Self {
+        if let Err(error) = self.store(value) {
+            panic!("cannot write `{value}` to {}: {error}", self.path);
+        }
+        self
+    }
+
+    /// Retries on EBUSY, since the kernel releases an earlier test's hooks in the background.
+    fn store(&self, value: &str) -> std::io::Result<()> {
+        let mut options = fs::File::options();
+        options
+            .write(true)
+            .append(self.append)
+            .truncate(!self.append);
+        let mut result = Ok(());
+        let _ = eventually(|| {
+            result = options
+                .open(&self.path)
+                .and_then(|mut file| file.write_all(value.as_bytes()));
+            !matches!(&result, Err(error) if error.raw_os_error() == Some(libc::EBUSY))
+        });
+        result
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        let result = self.store(&self.afterwards);
+        if !std::thread::panicking() {
+            result.unwrap_or_else(|error| panic!("cannot restore {}: {error}", self.path));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What a run of `kflame callers` leaves behind.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::process::Finished;
+use crate::stacks::Stacks;
+
+pub const FOLDED: &str = "out.folded";
+pub const SUMMARY: &str = "summary.json";
+
+#[derive(Debug, Deserialize)]
+pub struct Summary {
+    pub hits: u64,
+    pub counted: u64,
+    pub lost: u64,
+    pub skipped: u64,
+    pub missed: Option<u64>,
+    pub remembered: u64,
+    pub audited: u64,
+    pub audit_mismatches: u64,
+    pub suspect: u64,
+    pub backend: String,
+    pub transport: String,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Target {
+    pub name: String,
+    pub counted: u64,
+}
+
+pub struct Report {
+    pub stacks: Stacks,
+    pub summary: Summary,
+    pub run: Finished,
+}
+
+impl Report {
+    /// Reads a run's files, and checks what holds for every run: the books balance, and no audit
+    /// has failed.
+    #[track_caller]
+    pub fn read(run: Finished) -> Self {
+        let summary = serde_json::from_str(&run.file(SUMMARY))
+            .unwrap_or_else(|error| panic!("bad summary ({error}) from {run}"));
+        let report = Self {
+            stacks: Stacks::parse(&run.file(FOLDED)),
+            summary,
+            run,
+        };
+        let books = &report.summary;
+        assert_eq!(
+            books.hits,
+            books.counted + books.lost + books.skipped,
+            "books of {report}"
+        );
+        assert_eq!(
+            (books.audit_mismatches, books.suspect),
+            (0, 0),
+            "audits of {report}"
+        );
+        let by_target: u64 = books.targets.iter().map(|target| target.counted).sum();
+        assert_eq!(by_target, books.counted, "targets of {report}");
+        if books.skipped == 0 {
+            assert_eq!(
+                report.stacks.total(),
+                books.counted,
+                "folded total of {report}"
+            );
+        }
+        report
+    }
+
+    /// The profile is exactly `expected`, with nothing lost.
+    #[track_caller]
+    pub fn assert_stacks(&self, expected: &Stacks) {
+        self.assert_same(&self.stacks, expected);
+    }
+
+    /// Like [`Self::assert_stacks`], for `found`, a part or a simpler form of the profile.
+    #[track_caller]
+    pub fn assert_same(&self, found: &Stacks, expected: &Stacks) {
+        assert!(
+            expected.total() > 0,
+            "the workload never reached the target of {self}"
+        );
+        assert!(
+            found == expected,
+            "wrong stacks:\n{}from {self}",
+            found.differences(expected)
+        );
+        assert_eq!(self.summary.lost, 0, "losses of {self}");
+    }
+
+    /// The hits counted for the targets whose names hold `name`.
+    pub fn counted_for(&self, name: &str) -> u64 {
+        let targets = self.summary.targets.iter();
+        targets
+            .filter(|target| target.name.contains(name))
+            .map(|target| target.counted)
+            .sum()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{}  {:?}", self.run, self.summary)
+    }
+}

@@ -1,0 +1,15 @@
+//! Black-box tests of the kflame binary. They run as root in a guest, one at a time.
+
+mod accounting;
+mod command;
+mod listing;
+mod lockdown;
+mod messages;
+mod modules;
+mod output;
+mod remembered;
+mod scope;
+mod stacks;
+mod targets;
+mod tracepoints;
+mod truth;

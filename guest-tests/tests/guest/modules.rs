@@ -1,0 +1,80 @@
+//! Modules that are unloaded while kflame runs.
+
+use kflame_guest_tests::driver::{self, CHAIN, Driver};
+use kflame_guest_tests::guest_only;
+use kflame_guest_tests::kernel::{self, TRANSPORTS};
+use kflame_guest_tests::kflame::Watcher;
+use kflame_guest_tests::stacks::Stacks;
+
+/// Loads and unloads the two plugs by turns, until one has taken the other's address. Returns the
+/// innermost three frames of their calls.
+fn swap_plugs(driver: &Driver) -> Stacks {
+    let mut expected = Vec::new();
+    let mut previous = String::new();
+    for (letter, calls) in [('a', 30), ('b', 50)].into_iter().cycle().take(20) {
+        let address = driver.visit(letter, calls);
+        let frame = |name| format!("plug_{letter}_{name} [kflame_plug_{letter}]");
+        for entry in ["init", "exit"] {
+            let stack = format!("{};{};kft_leaf [kflame_test]", frame(entry), frame("call"));
+            expected.push((stack, calls));
+        }
+        if address == previous {
+            return expected.into_iter().collect();
+        }
+        previous = address;
+    }
+    panic!("the kernel never reused a module's address");
+}
+
+#[test]
+fn names_stay_right_when_an_address_is_reused() {
+    guest_only!();
+    let driver = Driver::load();
+    let args = TRANSPORTS.map(|transport| format!("kft_leaf -n 3 --transport {transport}"));
+    let running = Watcher::start_all(&args);
+    // These learn of each stack only after its module has gone.
+    let mut stopped = Watcher::start_all(&args);
+    stopped
+        .iter_mut()
+        .for_each(|watcher| watcher.process.pause());
+    let expected = swap_plugs(&driver);
+    stopped.iter().for_each(|watcher| watcher.process.resume());
+
+    for report in Watcher::stop_all(running.into_iter().chain(stopped).collect()) {
+        report.assert_stacks(&expected);
+    }
+}
+
+#[test]
+fn the_pin_note_tells_whether_rmmod_fails() {
+    guest_only!();
+    for backend in kernel::backends() {
+        let driver = Driver::load();
+        driver.wait_until_unpinned();
+        let watcher = Watcher::start(&format!("kft_leaf -n 5 --backend {backend}"));
+        driver.run("chain 5");
+        let pinned = !driver.try_unload();
+        let report = watcher.stop();
+
+        assert_eq!(
+            report.run.says("rmmod"),
+            pinned,
+            "pinned: {pinned}, by {report}"
+        );
+        assert!(
+            !(pinned && backend == "kprobe"),
+            "a kprobe pinned the module: {report}"
+        );
+        report.assert_same(
+            &report.stacks.avoiding("kft_exit"),
+            &driver::stacks(&[(CHAIN, 5)]),
+        );
+        if pinned {
+            report.run.assert_says(&[driver::MODULE]);
+            driver.wait_until_unpinned();
+        } else {
+            let farewell = driver::stacks(&[("kft_exit;kft_leaf", 1)]);
+            report.assert_same(&report.stacks.through("kft_exit").cut(2), &farewell);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Remembered stacks never differ from the kernel's. Reading a report fails on any audit mismatch.
+
+use kflame_guest_tests::driver::{self, Driver};
+use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::process::Process;
+use kflame_guest_tests::report::Report;
+use kflame_guest_tests::stacks::symbol;
+use kflame_guest_tests::tracers::Tracer;
+use kflame_guest_tests::{guest_only, kernel, load, note};
+
+const DEPTHS: [u32; 3] = [2, 8, 32];
+
+/// `kmem_cache_free`, callers of it near and far, and a caller of the driver.
+const DISTURBED: [&str; 5] = [
+    "kmem_cache_free",
+    "putname",
+    "do_sys_openat2",
+    "udp_recvmsg",
+    "vfs_write",
+];
+
+fn remembered_percent(report: &Report) -> f64 {
+    100.0 * report.summary.remembered as f64 / report.summary.hits as f64
+}
+
+#[track_caller]
+fn assert_fully_audited(report: &Report) {
+    let summary = &report.summary;
+    assert!(summary.remembered > 0, "nothing to audit in {report}");
+    assert!(
+        summary.audited >= summary.remembered,
+        "unaudited hits in {report}"
+    );
+    assert_eq!(summary.lost, 0, "{report}");
+}
+
+fn is_trampoline(frame: &str) -> bool {
+    let name = symbol(frame);
+    let is_numbered = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+    name.strip_prefix("bpf_trampoline_")
+        .is_some_and(is_numbered)
+        || [
+            "return_to_handler",
+            "arch_rethook_trampoline",
+            "ftrace_trampoline",
+        ]
+        .contains(&name)
+}
+
+#[test]
+fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
+    guest_only!();
+    let reports = DEPTHS.map(|depth| {
+        let args = format!("kmem_cache_free -n {depth} --audit 1");
+        let report = kflame::profile(&args, "kflame-load mixed 25");
+        let (percent, hits) = (remembered_percent(&report), report.summary.hits);
+        note(&format!(
+            "depth {depth}: {percent:.1}% of {hits} hits remembered"
+        ));
+        report
+    });
+    for report in reports {
+        assert_fully_audited(&report);
+        assert!(remembered_percent(&report) >= 90.0, "{report}");
+    }
+}
+
+#[test]
+fn other_tracers_cause_no_mismatch() {
+    guest_only!();
+    let driver = Driver::load();
+    let truth = driver.truth(|| driver.run("chain 1"));
+    let backends = kernel::backends();
+    let audited = Watcher::start_all(DEPTHS.iter().rev().zip(backends.iter().cycle()).map(
+        |(depth, backend)| format!("kmem_cache_free -n {depth} --audit 1 --backend {backend}"),
+    ));
+    let known = Watcher::start("kft_leaf");
+    // Keeps hits coming at the very moments when tracers attach and detach.
+    let background = Process::spawn(&["nice", "-n", "19", "kflame-load", "mixed"]);
+
+    let workload = || {
+        load::mixed(1).unwrap();
+        driver.run("chain 100");
+    };
+    workload();
+    for attach in [Tracer::kprobes, Tracer::function_graph, Tracer::trampolines] {
+        let tracer = attach(&DISTURBED);
+        workload();
+        drop(tracer);
+        workload();
+    }
+    drop(background);
+
+    for report in Watcher::stop_all(audited) {
+        assert_fully_audited(&report);
+        let frames = report.stacks.frames();
+        let strays: Vec<_> = frames
+            .into_iter()
+            .filter(|frame| is_trampoline(frame))
+            .collect();
+        assert!(strays.is_empty(), "{strays:?} in {report}");
+    }
+    let expected = truth.iter().map(|(stack, _)| (stack.to_owned(), 700));
+    known.stop().assert_stacks(&expected.collect());
+}
+
+#[test]
+fn frames_of_varying_size_are_never_mistaken() {
+    guest_only!();
+    let driver = Driver::load();
+    let mut watchers = Watcher::start_all(
+        ["", "--audit 1", "--unwind kernel"]
+            .map(|mode| format!("kft_leaf -n 4 --interval 100ms {mode}")),
+    );
+    for batch in 1..=3 {
+        driver.run("frames 1000 8");
+        driver.run("chain 1000");
+        watchers
+            .iter_mut()
+            .for_each(|watcher| watcher.wait_for_total(2000 * batch));
+    }
+    let expected = driver::stacks(&[
+        ("kft_frames_even;kft_variable;kft_realigned;kft_leaf", 1500),
+        ("kft_frames_odd;kft_variable;kft_realigned;kft_leaf", 1500),
+        (
+            "kft_chain_outer;kft_chain_middle;kft_chain_inner;kft_leaf",
+            3000,
+        ),
+    ]);
+    let reports = Watcher::stop_all(watchers);
+    reports
+        .iter()
+        .for_each(|report| report.assert_stacks(&expected));
+
+    let [default, audited, unwound] = &reports[..] else {
+        unreachable!()
+    };
+    assert!(
+        default.summary.remembered > 2 * default.summary.audited,
+        "{default}"
+    );
+    assert_fully_audited(audited);
+    assert_eq!(unwound.summary.remembered, 0, "{unwound}");
+}
