@@ -1,1 +1,46 @@
+//! What the running Linux kernel has: symbols, BTF, tracepoints, and the settings that decide
+//! whether they can be traced.
+//!
+//! [`Kernel`] is the way in. It turns the [`Target`]s that a user names into the [`Site`]s to hook,
+//! and reads each kernel file only when a request needs it.
 
+mod btf;
+mod btf_object;
+mod environment;
+mod error;
+mod ftrace;
+mod glob;
+mod hazards;
+mod installed;
+mod kernel;
+mod name_index;
+mod names;
+mod problem;
+mod resolve;
+mod site;
+mod suggest;
+mod symbols;
+mod target;
+mod tracefs;
+
+pub use btf::{Btf, BtfFunction};
+pub use environment::{Capabilities, Environment, Lockdown};
+pub use error::{Error, ErrorKind};
+pub use kernel::Kernel;
+pub use problem::Problem;
+pub use resolve::Resolution;
+pub use site::{Function, Site, Tracepoint};
+pub use suggest::closest;
+pub use symbols::{Symbol, Symbols};
+pub use target::{FunctionTarget, Target, TracepointTarget};
+pub use tracefs::Tracefs;
+
+/// The same cases in every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0x6b66),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,30 @@
+//! What depmod knows about the modules on disk, to explain a function that is not there.
+
+use std::{fs, path::Path};
+
+/// The module that exports this symbol. depmod records no other functions.
+pub(crate) fn exporter(modules: &Path, symbol: &str) -> Option<String> {
+    let table = fs::read_to_string(modules.join("modules.symbols")).ok()?;
+    let (_, rest) = table.split_once(&format!("alias symbol:{symbol} "))?;
+    rest.lines().next().map(str::to_owned)
+}
+
+/// The modules that can be loaded.
+pub(crate) fn loadable(modules: &Path) -> Vec<String> {
+    module_names(&modules.join("modules.dep"))
+}
+
+/// The modules that were built into the kernel.
+pub(crate) fn built_in(modules: &Path) -> Vec<String> {
+    module_names(&modules.join("modules.builtin"))
+}
+
+/// Reads a list whose lines start with a path such as `kernel/drivers/md/dm-mod.ko.xz`.
+fn module_names(list: &Path) -> Vec<String> {
+    let name = |line: &str| {
+        let file = line.split(':').next()?.rsplit('/').next()?;
+        Some(file.split_once(".ko")?.0.replace('-', "_"))
+    };
+    let text = fs::read_to_string(list).unwrap_or_default();
+    text.lines().filter_map(name).collect()
+}

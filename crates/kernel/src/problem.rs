@@ -1,0 +1,57 @@
+//! Things about a machine that stand in the way of tracing, each with its cause and its fix.
+
+use std::{fmt, io};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            fix: fix.into(),
+        }
+    }
+
+    /// For a kernel on which neither fentry nor any kind of kprobe attaches.
+    pub fn no_function_hooks() -> Self {
+        Self::new(
+            "this kernel allows no function hooks",
+            "tracepoints still work (`kflame list 'tp:*'` shows them); functions need a kernel \
+             that has CONFIG_KPROBE_EVENTS or CONFIG_FUNCTION_TRACER, and permits them",
+        )
+    }
+
+    pub(crate) fn no_btf() -> Self {
+        Self::new(
+            "this kernel has no BTF type information (/sys/kernel/btf/vmlinux is missing)",
+            "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys",
+        )
+    }
+
+    pub(crate) fn no_tracefs(error: &io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::ENODEV) => Self::new(
+                "this kernel has no tracefs",
+                "boot a kernel built with CONFIG_FTRACE=y",
+            ),
+            Some(libc::EPERM | libc::EACCES) => Self::new(
+                "this process may neither read tracefs nor mount it",
+                "run kflame as root; in a container, mount /sys/kernel/tracing into it",
+            ),
+            _ => Self::new(
+                format!("tracefs is not mounted, and mounting it failed: {error}"),
+                "run `sudo mount -t tracefs tracefs /sys/kernel/tracing`",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n  {}", self.cause, self.fix)
+    }
+}

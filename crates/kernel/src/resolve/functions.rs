@@ -1,0 +1,202 @@
+//! Chooses the functions that a target stands for.
+
+use super::{Resolution, functions_counted, missing, some_of};
+use crate::{
+    Error, ErrorKind, Function, FunctionTarget, Kernel, Site, Symbols, glob, hazards,
+    names::{self, base_name},
+};
+
+pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolution, Error> {
+    if let Some(problem) = kernel.environment().function_hook_problem() {
+        return Err(refusal(target, ErrorKind::Environment, &problem.cause)
+            .hints(missing::tracepoint_of_that_name(kernel, &target.name))
+            .hint(problem.fix));
+    }
+    let symbols = kernel.symbols()?;
+    let found = find(symbols, target);
+    if found.is_empty() {
+        return Err(missing::function(kernel, symbols, target, "cannot hook"));
+    }
+    let (functions, notes) = if target.is_glob() {
+        choose_by_glob(kernel, symbols, target, found)?
+    } else {
+        choose_by_name(kernel, symbols, target, found)?
+    };
+    let sites = functions.into_iter().map(Site::Function).collect();
+    Ok(Resolution { sites, notes })
+}
+
+/// The functions that fit the target, hookable or not, in address order.
+pub(super) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> {
+    let by_glob = target.is_glob();
+    let fits = |&position: &usize| {
+        let symbol = symbols.at(position);
+        let base = base_name(symbol.name);
+        let fits_name = glob::matches(&target.name, symbol.name)
+            || (base != symbol.name && glob::matches(&target.name, base));
+        fits_name && target.fits_module(symbol.module) && why_no_entry(symbols, position).is_none()
+    };
+    let describe = |position| describe(symbols, position, by_glob);
+    let mut found: Vec<Function> = if glob::is_glob(&target.name) {
+        (0..symbols.len()).filter(fits).map(describe).collect()
+    } else {
+        let family = symbols.family(base_name(&target.name));
+        family.filter(fits).map(describe).collect()
+    };
+    if target.namesake.is_some() {
+        found.retain(|f| f.name == target.name && f.namesake.or(Some(1)) == target.namesake);
+    }
+    found
+}
+
+/// Why no call can ever arrive at this symbol, if that is so.
+pub(super) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'static str> {
+    let symbol = symbols.at(position);
+    if symbol.module.is_some_and(names::is_generated_code) {
+        Some("it is a BPF program or a trampoline, not a kernel function")
+    } else if names::is_label(symbol.name) {
+        Some("it marks a place in the code, and is not a function")
+    } else if names::has_suffix(symbol.name, "cold") {
+        Some("it is the rarely run part of a function, and is jumped to rather than called")
+    } else if symbols.is_boot_only(position) {
+        Some("it ran only during boot (`__init`), and its code has been freed")
+    } else {
+        None
+    }
+}
+
+fn describe(symbols: &Symbols, position: usize, by_glob: bool) -> Function {
+    let symbol = symbols.at(position);
+    let (mut anywhere, mut in_module, mut place) = (0, 0, 0);
+    for other_position in symbols.family(base_name(symbol.name)) {
+        let other = symbols.at(other_position);
+        if other.name == symbol.name {
+            anywhere += 1;
+            if other.module == symbol.module {
+                in_module += 1;
+                place += u32::from(other_position <= position);
+            }
+        }
+    }
+    Function {
+        name: symbol.name.to_owned(),
+        module: symbol.module.map(str::to_owned),
+        address: symbol.address,
+        namesake: (in_module > 1).then_some(place),
+        unique_name: anywhere == 1,
+        by_glob,
+    }
+}
+
+type Choice = Result<(Vec<Function>, Vec<String>), Error>;
+
+fn choose_by_name(
+    kernel: &Kernel,
+    symbols: &Symbols,
+    target: &FunctionTarget,
+    found: Vec<Function>,
+) -> Choice {
+    let name = &target.name;
+    if let Some(reason) = hazards::reason(name) {
+        return Err(refusal(target, ErrorKind::Refused, reason)
+            .hint("hook a function that calls it instead"));
+    }
+    if symbols.hidden() && found.iter().any(|function| function.namesake.is_some()) {
+        let problem = kernel.environment().hidden_addresses();
+        let cause = "several functions have that name, and only their addresses tell them apart";
+        return Err(refusal(target, ErrorKind::Environment, cause)
+            .hint(problem.cause)
+            .hint(problem.fix));
+    }
+
+    let mut notes = Vec::new();
+    let (exact, clones): (Vec<_>, Vec<_>) = found.iter().partition(|f| f.name == *name);
+    if exact.len() > 1 {
+        let (count, list) = (exact.len(), some_of(&exact));
+        notes.push(format!(
+            "{count} functions are named `{name}`: hooking {list}"
+        ));
+    }
+    if !clones.is_empty() {
+        let how = if exact.is_empty() { "only" } else { "also" };
+        let list = some_of(&clones);
+        notes.push(format!(
+            "`{name}` exists {how} as a compiler's copy: hooking {list}"
+        ));
+    }
+    if let Some(part) = clones.iter().find(|f| names::has_suffix(&f.name, "part")) {
+        notes.push(if found.len() > 1 {
+            format!("one call may be counted in both `{name}` and its split-off part `{part}`")
+        } else {
+            format!("calls that return from the inlined start of `{name}` never reach `{part}`")
+        });
+    }
+    Ok((found, notes))
+}
+
+fn choose_by_glob(
+    kernel: &Kernel,
+    symbols: &Symbols,
+    target: &FunctionTarget,
+    mut found: Vec<Function>,
+) -> Choice {
+    let mut notes = keep_hookable(kernel, target, &mut found);
+    if symbols.hidden() {
+        let namesakes: Vec<_> = found.extract_if(.., |f| f.namesake.is_some()).collect();
+        if !namesakes.is_empty() {
+            notes.push(format!(
+                "`{target}` skips namesakes, which hidden addresses leave no way to tell apart \
+                 ({}); {}",
+                some_of(&namesakes),
+                kernel.environment().hidden_addresses().fix,
+            ));
+        }
+    }
+    if found.is_empty() {
+        return Err(none_hookable(target, notes));
+    }
+    Ok((found, notes))
+}
+
+/// Drops what ftrace cannot hook and what is unsafe to, and returns notes on that.
+pub(super) fn keep_hookable(
+    kernel: &Kernel,
+    target: &FunctionTarget,
+    found: &mut Vec<Function>,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    if found.is_empty() {
+        return notes;
+    }
+    if kernel.traceable().is_ok() {
+        found.retain(|function| kernel.is_traceable(function) == Some(true));
+    } else {
+        let why = match kernel.tracefs_problem() {
+            Some(problem) => format!("{}; {}", problem.cause, problem.fix),
+            None => "tracefs has no readable list of them".to_owned(),
+        };
+        notes.push(format!(
+            "could not check which functions ftrace can hook: {why}"
+        ));
+    }
+    let is_unsafe = |function: &mut Function| hazards::reason(&function.name).is_some();
+    let skipped: Vec<Function> = found.extract_if(.., is_unsafe).collect();
+    if !skipped.is_empty() {
+        let (count, list) = (functions_counted(skipped.len()), some_of(&skipped));
+        notes.push(format!("`{target}` skips {count} unsafe to hook: {list}"));
+    }
+    notes
+}
+
+pub(super) fn none_hookable(target: &FunctionTarget, notes: Vec<String>) -> Error {
+    let summary = format!("no function that matches `{target}` can be hooked");
+    let error = Error::new(ErrorKind::Refused, summary);
+    if notes.is_empty() {
+        return error.hint("ftrace lists none of them (`notrace`, `noinstr` or assembly code)");
+    }
+    error.hints(notes)
+}
+
+fn refusal(target: &FunctionTarget, kind: ErrorKind, cause: &str) -> Error {
+    Error::new(kind, format!("cannot hook `{target}`: {cause}"))
+}

@@ -1,0 +1,98 @@
+//! From what the user wrote to the places to hook.
+
+mod functions;
+mod listing;
+mod missing;
+mod similar;
+mod tracepoints;
+
+use std::{collections::hash_map::Entry, fmt::Display};
+
+use rustc_hash::FxHashMap;
+
+use crate::{Error, Kernel, Site, Target};
+
+/// The sites that some targets stand for, and what the user should know about the choice.
+#[derive(Clone, Debug, Default)]
+pub struct Resolution {
+    pub sites: Vec<Site>,
+    pub notes: Vec<String>,
+}
+
+impl Kernel {
+    /// Finds every site that the targets name, each once. Fails if any target names none.
+    pub fn resolve(&self, targets: &[Target]) -> Result<Resolution, Error> {
+        let mut chosen = Chosen::default();
+        for target in targets {
+            let found = match target {
+                Target::Function(target) => functions::resolve(self, target)?,
+                Target::Tracepoint(target) => tracepoints::resolve(self, target)?,
+            };
+            found.notes.into_iter().for_each(|note| chosen.note(note));
+            found.sites.into_iter().for_each(|site| chosen.add(site));
+        }
+        Ok(chosen.resolution)
+    }
+}
+
+/// What makes two sites the same. Hooking two aliases of one address would count each call twice.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Address(u64),
+    Name(String),
+}
+
+#[derive(Default)]
+struct Chosen {
+    resolution: Resolution,
+    positions: FxHashMap<Identity, usize>,
+}
+
+impl Chosen {
+    fn add(&mut self, site: Site) {
+        let identity = match &site {
+            Site::Function(function) if function.address != 0 => {
+                Identity::Address(function.address)
+            }
+            _ => Identity::Name(site.to_string()),
+        };
+        let sites = &mut self.resolution.sites;
+        match self.positions.entry(identity) {
+            Entry::Vacant(entry) => {
+                entry.insert(sites.len());
+                sites.push(site);
+            }
+            Entry::Occupied(_) if site.by_glob() => {}
+            Entry::Occupied(entry) => {
+                let earlier = &mut sites[*entry.get()];
+                if earlier.by_glob() {
+                    *earlier = site;
+                } else if earlier.name() != site.name() {
+                    let note = format!("`{site}` is another name for `{earlier}`: hooked once");
+                    self.note(note);
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.resolution.notes.contains(&note) {
+            self.resolution.notes.push(note);
+        }
+    }
+}
+
+/// `a, b, c, d and 7 more`.
+fn some_of(items: &[impl Display]) -> String {
+    const SHOWN: usize = 4;
+    let shown: Vec<String> = items.iter().take(SHOWN).map(|i| i.to_string()).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `1 function` or `2 functions`.
+fn functions_counted(count: usize) -> String {
+    format!("{count} function{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,177 @@
+//! What a user writes to name functions and tracepoints.
+
+use std::{fmt, str::FromStr};
+
+use crate::{Error, ErrorKind, glob};
+
+/// The kernel's KSYM_NAME_LEN.
+const LONGEST_NAME: usize = 512;
+/// The module name that stands for the kernel proper.
+const KERNEL_PROPER: &str = "vmlinux";
+const FORMS: &str = "a target is `function`, `module:function`, `tp:name` or `tp:category:name`, \
+                     and any part may be a glob";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Function(FunctionTarget),
+    Tracepoint(TracepointTarget),
+}
+
+/// `name`, `name#2`, `module:name`, or `name [module]` as profiles print it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FunctionTarget {
+    /// Spelt with `_` for `-`, as the kernel does. `vmlinux` is the kernel proper.
+    pub module: Option<String>,
+    pub name: String,
+    pub namesake: Option<u32>,
+}
+
+/// `tp:name` or `tp:category:name`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TracepointTarget {
+    pub category: Option<String>,
+    pub name: String,
+}
+
+impl FunctionTarget {
+    /// Whether it stands for whatever fits, rather than for functions that the user knows of.
+    pub fn is_glob(&self) -> bool {
+        glob::is_glob(&self.name) || self.module.as_deref().is_some_and(glob::is_glob)
+    }
+
+    pub(crate) fn fits_module(&self, module: Option<&str>) -> bool {
+        let fits = |pattern| glob::matches(pattern, module.unwrap_or(KERNEL_PROPER));
+        self.module.as_deref().is_none_or(fits)
+    }
+}
+
+impl TracepointTarget {
+    pub fn is_glob(&self) -> bool {
+        glob::is_glob(&self.name) || self.category.as_deref().is_some_and(glob::is_glob)
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse(text.trim()).map_err(|cause| {
+            let mut shown: String = text.chars().take(80).collect();
+            if shown.len() < text.len() {
+                shown.push_str("...");
+            }
+            let summary = format!("`{shown}` is not a target: {cause}");
+            Error::new(ErrorKind::Syntax, summary).hint(FORMS)
+        })
+    }
+}
+
+fn parse(text: &str) -> Result<Target, String> {
+    let parts: Vec<&str> = text.split(':').collect();
+    match parts[..] {
+        ["tp", name] => tracepoint(None, name),
+        ["tp", category, name] => tracepoint(Some(category), name),
+        ["tracepoint" | "t", category, name] => Err(format!("write `tp:{category}:{name}`")),
+        ["kprobe" | "kfunc" | "fentry", ref rest @ ..] if !rest.is_empty() => Err(format!(
+            "write `{}`; `--backend` chooses how it is hooked",
+            rest.join(":")
+        )),
+        [module, name] => function(Some(module), name),
+        [name] => match name.strip_suffix(']').and_then(|n| n.split_once(" [")) {
+            Some((name, module)) => function(Some(module), name),
+            None => function(None, name),
+        },
+        _ => Err("it has too many colons".into()),
+    }
+}
+
+fn tracepoint(category: Option<&str>, name: &str) -> Result<Target, String> {
+    let category = category.map(|c| checked("category", c)).transpose()?;
+    Ok(Target::Tracepoint(TracepointTarget {
+        category: category.map(str::to_owned),
+        name: checked("tracepoint name", name)?.to_owned(),
+    }))
+}
+
+fn function(module: Option<&str>, name: &str) -> Result<Target, String> {
+    let module = module.map(|m| checked("module name", m)).transpose()?;
+    let (name, namesake) = match name.split_once('#') {
+        None => (name, None),
+        Some((name, _)) if glob::is_glob(name) => return Err("`#` cannot follow a glob".into()),
+        Some((name, number)) => match number.parse() {
+            Ok(number @ 1..) => (name, Some(number)),
+            _ => return Err("`#` takes a namesake's number, from 1".into()),
+        },
+    };
+    if name.contains('+') {
+        return Err("functions are hooked at their entry, so leave out the offset".into());
+    }
+    Ok(Target::Function(FunctionTarget {
+        module: module.map(with_underscores),
+        name: checked("function name", name)?.to_owned(),
+        namesake,
+    }))
+}
+
+fn checked<'a>(what: &str, part: &'a str) -> Result<&'a str, String> {
+    if part.is_empty() {
+        return Err(format!("the {what} is empty"));
+    }
+    if part.len() > LONGEST_NAME {
+        return Err(format!("the {what} is over {LONGEST_NAME} bytes long"));
+    }
+    let mut in_set = false;
+    for c in part.chars() {
+        match c {
+            '[' if !in_set => in_set = true,
+            ']' if in_set => in_set = false,
+            '!' | '^' if in_set => {}
+            '_' | '-' | '.' | '$' | '*' | '?' => {}
+            ',' | ' ' => return Err("give each target as an argument of its own".into()),
+            _ if c.is_ascii_alphanumeric() => {}
+            _ => return Err(format!("a {what} cannot contain `{c}`")),
+        }
+    }
+    if in_set {
+        return Err("a `[` has no `]`".into());
+    }
+    Ok(part)
+}
+
+/// Replaces each `-` with `_`, except in a range such as `[a-z]`.
+fn with_underscores(module: &str) -> String {
+    let mut in_set = false;
+    let replace = |c| {
+        in_set = c == '[' || (in_set && c != ']');
+        if c == '-' && !in_set { '_' } else { c }
+    };
+    module.chars().map(replace).collect()
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Function(target) => target.fmt(f),
+            Self::Tracepoint(target) => target.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for FunctionTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(module) = &self.module {
+            write!(f, "{module}:")?;
+        }
+        f.write_str(&self.name)?;
+        self.namesake.map_or(Ok(()), |n| write!(f, "#{n}"))
+    }
+}
+
+impl fmt::Display for TracepointTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.category {
+            Some(category) => write!(f, "tp:{category}:{}", self.name),
+            None => write!(f, "tp:{}", self.name),
+        }
+    }
+}
