@@ -1,0 +1,74 @@
+//! Running a command in an emulated machine that sees the host's files.
+
+mod console;
+mod initramfs;
+mod qemu;
+mod watch;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::arch::GUEST;
+use crate::kernel::Kernel;
+use crate::paths;
+
+pub struct Guest<'a> {
+    kernel: &'a Kernel,
+    /// Put on the guest's PATH.
+    programs: &'a [PathBuf],
+    /// Put in $KFLAME_TEST_MODULES.
+    pub test_modules: Vec<PathBuf>,
+    pub cpus: u8,
+    /// One CPU, whose clock counts instructions.
+    pub icount: bool,
+    /// More for the kernel's command line.
+    pub append: String,
+    pub timeout: Option<Duration>,
+    /// The host's side of $KFLAME_OUT.
+    pub out: PathBuf,
+}
+
+impl<'a> Guest<'a> {
+    pub fn new(kernel: &'a Kernel, programs: &'a [PathBuf]) -> Self {
+        Self {
+            kernel,
+            programs,
+            test_modules: Vec::new(),
+            cpus: 2,
+            icount: false,
+            append: String::new(),
+            timeout: None,
+            out: paths::default_out(),
+        }
+    }
+
+    /// Boots, runs `command` (a shell if it is empty) and returns its exit status.
+    /// Trouble in the guest's kernel is an error.
+    pub fn run(&self, command: &[impl AsRef<str>]) -> Result<u8> {
+        ensure!(
+            std::env::consts::ARCH == GUEST.name,
+            "guests run this machine's programs, so they need an {} machine",
+            GUEST.name
+        );
+        let interactive = command.is_empty();
+        ensure!(
+            !interactive || std::io::stdin().is_terminal(),
+            "a shell needs a terminal\n  give a command: cargo xtask vm -- COMMAND"
+        );
+        let out = paths::folder(&self.out)?;
+        // Dropped last, so that an interrupted run ends only after it has cleaned up.
+        let _interrupts = watch::DeferInterrupts::new();
+        let run = tempfile::Builder::new()
+            .prefix("kflame-guest-")
+            .tempdir()
+            .context("cannot create a temporary folder")?;
+        let command: Vec<_> = command.iter().map(AsRef::as_ref).collect();
+        initramfs::write(self, &command, run.path())?;
+        let _tpm = qemu::start_tpm(run.path())?;
+        let qemu = qemu::start(self, interactive, run.path(), &out)?;
+        watch::until_done(qemu, run.path(), self.timeout)
+    }
+}

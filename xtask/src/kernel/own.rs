@@ -1,0 +1,75 @@
+//! A kernel of the user's own: an image, or a build tree.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Kernel;
+use crate::arch::GUEST;
+use crate::paths;
+use crate::process::Run;
+
+pub fn get(path: &Path) -> Result<Kernel> {
+    if path.is_dir() {
+        return from_tree(path);
+    }
+    let tree = path
+        .ancestors()
+        .find(|tree| tree.join(GUEST.image_in_tree) == path && tree.join(".config").exists());
+    tree.map_or_else(|| from_image(path), from_tree)
+}
+
+/// An installed or unpacked kernel has ROOT/boot/IMAGE beside ROOT/lib/modules.
+fn from_image(image: &Path) -> Result<Kernel> {
+    let release = GUEST.release_of(image)?;
+    let modules = Path::new("lib/modules").join(&release);
+    let root = image.ancestors().find(|root| root.join(&modules).is_dir());
+    Ok(Kernel {
+        image: image.to_owned(),
+        headers: root.and_then(|root| root.join(&modules).join("build").canonicalize().ok()),
+        module_root: root.map(Path::to_owned),
+        release,
+    })
+}
+
+fn from_tree(tree: &Path) -> Result<Kernel> {
+    let image = tree.join(GUEST.image_in_tree);
+    let release = GUEST.release_of(&image)?;
+    let has_modules = tree.join("modules.order").exists();
+    Ok(Kernel {
+        module_root: has_modules
+            .then(|| install_modules(tree, &release))
+            .transpose()?,
+        headers: has_modules.then(|| tree.to_owned()),
+        image,
+        release,
+    })
+}
+
+/// Installs a tree's modules in the cache, unless none has changed since the last time.
+fn install_modules(tree: &Path, release: &str) -> Result<PathBuf> {
+    let name = format!("own-{release}");
+    let root = paths::cache()?.join(&name);
+    let _lock = paths::lock(&name)?;
+    let order = fs::read_to_string(tree.join("modules.order"))?;
+    let newest = order
+        .lines()
+        .map(|module| tree.join(module).with_extension("ko"))
+        .filter_map(|module| module.metadata().ok()?.modified().ok())
+        .max();
+    let state = format!("{tree:?} {newest:?}");
+    let stamp = root.join("installed");
+    if fs::read_to_string(&stamp).ok().as_ref() != Some(&state) {
+        eprintln!("installing the modules of {} in the cache", tree.display());
+        paths::empty_folder(&root)?;
+        Command::new("make")
+            .current_dir(tree)
+            .args(["modules_install", "INSTALL_MOD_STRIP=1"])
+            .arg(format!("INSTALL_MOD_PATH={}", root.display()))
+            .read()?;
+        fs::write(stamp, state)?;
+    }
+    Ok(root)
+}

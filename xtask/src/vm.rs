@@ -1,0 +1,61 @@
+//! `cargo xtask vm`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::guest::Guest;
+use crate::kernel::{self, Kernel};
+use crate::{cargo, packages, testdriver};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// 6.1, 6.12, or the path of a kernel image or build tree
+    #[arg(long, default_value = kernel::DEFAULT)]
+    kernel: String,
+    /// How many CPUs the guest has
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    cpus: u8,
+    /// One CPU, on which a nanosecond is exactly one instruction
+    #[arg(long, conflicts_with = "cpus")]
+    icount: bool,
+    /// Do not run cargo; use what is in target/release
+    #[arg(long)]
+    no_build: bool,
+    /// More for the kernel's command line
+    #[arg(long, value_name = "ARGS")]
+    append: Option<String>,
+    /// Fail if the guest runs for more than this many seconds
+    #[arg(long, value_name = "S")]
+    timeout: Option<u64>,
+    /// The folder that the guest can write to, as $KFLAME_OUT [default: target/guest/out]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// What to run; without it, a shell
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let build = if args.no_build { &[] } else { packages::BUILD };
+    packages::require(&[packages::BOOT, build])?;
+    let kernel = Kernel::get(&args.kernel)?;
+    let programs = if args.no_build {
+        cargo::already_built()
+    } else {
+        cargo::build(&[])?
+    };
+    let mut guest = Guest::new(&kernel, &programs);
+    // Most commands have no use for the driver, so a broken one does not stop them.
+    match testdriver::build(&kernel) {
+        Ok(modules) => guest.test_modules = modules,
+        Err(error) => eprintln!("warning: {error:#}"),
+    }
+    guest.cpus = args.cpus;
+    guest.icount = args.icount;
+    guest.append = args.append.unwrap_or_default();
+    guest.timeout = args.timeout.map(Duration::from_secs);
+    guest.out = args.out.unwrap_or(guest.out);
+    guest.run(&args.command)
+}
