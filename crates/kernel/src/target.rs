@@ -78,7 +78,7 @@ fn parse(text: &str) -> Result<Target, String> {
         )),
         [module, name] => function(Some(module), name),
         [name] => match name.strip_suffix(']').and_then(|n| n.split_once(" [")) {
-            Some((name, module)) => function(Some(module), name),
+            Some((name, module)) => parse(&format!("{module}:{name}")),
             None => function(None, name),
         },
         _ => Err("it has too many colons".into()),

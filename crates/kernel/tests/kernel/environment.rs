@@ -1,0 +1,79 @@
+use crate::{assert_says, fake::Fake};
+
+fn preflight(fake: Fake) -> Result<(), String> {
+    fake.kernel().preflight().map_err(|error| error.to_string())
+}
+
+fn as_user(uid: u32, capabilities: u64) -> Fake {
+    let status = format!("Uid:\t{uid}\t{uid}\t{uid}\t{uid}\nCapEff:\t{capabilities:016x}\n");
+    Fake::new().with("proc/self/status", status)
+}
+
+#[test]
+fn capabilities_decide_and_not_the_user_id() {
+    let (admin, perfmon, bpf) = (1 << 21, 1 << 38, 1 << 39);
+    assert_eq!(preflight(as_user(1000, admin)), Ok(()));
+    assert_eq!(preflight(as_user(1000, bpf | perfmon)), Ok(()));
+    assert_says(
+        &preflight(as_user(1000, bpf)).unwrap_err(),
+        &["needs root", "sudo "],
+    );
+    assert_says(
+        &preflight(as_user(0, 0)).unwrap_err(),
+        &["is root, but lacks"],
+    );
+    let rootless = Fake::new().with("proc/self/uid_map", "0 1000 1\n");
+    assert_says(&preflight(rootless).unwrap_err(), &["user namespace"]);
+}
+
+#[test]
+fn the_sudo_command_can_be_pasted() {
+    let mut environment = as_user(1000, 0).kernel().environment().clone();
+    environment.command = ["./kflame", "callers", "tpm_*", "it's", ""]
+        .map(String::from)
+        .into();
+    let fix = environment.privilege_problem().unwrap().fix;
+    assert_eq!(fix, r"run: sudo ./kflame callers 'tpm_*' 'it'\''s' ''");
+}
+
+#[test]
+fn only_confidentiality_lockdown_stops_tracing() {
+    let locked = |modes| preflight(Fake::new().with("sys/kernel/security/lockdown", modes));
+    assert_eq!(locked("none [integrity] confidentiality\n"), Ok(()));
+    let error = locked("none integrity [confidentiality]\n").unwrap_err();
+    assert_says(&error, &["lockdown=confidentiality", "lockdown=integrity"]);
+}
+
+#[test]
+fn missing_btf_names_the_option() {
+    let error = preflight(Fake::new().without("sys/kernel/btf/vmlinux")).unwrap_err();
+    assert_says(&error, &["no BTF", "CONFIG_DEBUG_INFO_BTF"]);
+}
+
+#[test]
+fn lesser_problems_name_their_sysctl_and_stop_nothing() {
+    let problems = |fake: &Fake| {
+        let kernel = fake.kernel();
+        let env = kernel.environment();
+        let found = [
+            env.address_problem(),
+            env.ftrace_problem(),
+            env.stack_depth_problem(),
+        ];
+        found
+            .into_iter()
+            .flatten()
+            .map(|p| p.fix)
+            .collect::<String>()
+    };
+    assert_eq!(problems(&Fake::new()), "");
+    let fake = Fake::new()
+        .with_hidden_addresses()
+        .with("proc/sys/kernel/ftrace_enabled", "0\n")
+        .with("proc/sys/kernel/perf_event_max_stack", "16\n");
+    assert_says(
+        &problems(&fake),
+        &["kptr_restrict=1", "ftrace_enabled=1", "max_stack=127"],
+    );
+    assert_eq!(preflight(fake), Ok(()));
+}
