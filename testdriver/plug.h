@@ -30,7 +30,9 @@ static KFT_FRAME void __exit PLUG(exit)(void)
 	PLUG(call)();
 }
 
-module_init(PLUG(init));
-module_exit(PLUG(exit));
+/* These two turn their argument into a string, so it has to be expanded first. */
+#define EXPANDED(macro, name) macro(name)
+EXPANDED(module_init, PLUG(init));
+EXPANDED(module_exit, PLUG(exit));
 MODULE_DESCRIPTION("A caller that comes and goes, for kflame's tests");
 MODULE_LICENSE("Dual MIT/GPL");
