@@ -17,11 +17,13 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
     if found.is_empty() {
         return Err(missing::function(kernel, symbols, target, "cannot hook"));
     }
-    let (functions, notes) = if target.is_glob() {
+    let (functions, mut notes) = if target.is_glob() {
         choose_by_glob(kernel, symbols, target, found)?
     } else {
         choose_by_name(kernel, symbols, target, found)?
     };
+    let silenced = kernel.environment().ftrace_problem();
+    notes.extend(silenced.map(|problem| format!("{}; {}", problem.cause, problem.fix)));
     let sites = functions.into_iter().map(Site::Function).collect();
     Ok(Resolution { sites, notes })
 }
@@ -109,8 +111,27 @@ fn choose_by_name(
             .hint(problem.fix));
     }
 
+    let mut notes = copy_notes(name, &found);
+    notes.extend(found.iter().filter_map(|f| alias_note(symbols, f)));
+    Ok((found, notes))
+}
+
+/// Compilers and linkers merge identical functions, and a hook cannot tell their callers apart.
+fn alias_note(symbols: &Symbols, function: &Function) -> Option<String> {
+    let aliases = symbols.aliases(function.address).map(|symbol| symbol.name);
+    let others: Vec<&str> = aliases
+        .filter(|&name| name != function.name && !names::is_label(name))
+        .collect();
+    (!others.is_empty()).then(|| {
+        let list = some_of(&others);
+        format!("`{function}` is the same code as {list}: calls by every name are counted")
+    })
+}
+
+/// Says which namesakes and clones a name has found.
+fn copy_notes(name: &str, found: &[Function]) -> Vec<String> {
     let mut notes = Vec::new();
-    let (exact, clones): (Vec<_>, Vec<_>) = found.iter().partition(|f| f.name == *name);
+    let (exact, clones): (Vec<_>, Vec<_>) = found.iter().partition(|f| f.name == name);
     if exact.len() > 1 {
         let (count, list) = (exact.len(), some_of(&exact));
         notes.push(format!(
@@ -131,7 +152,7 @@ fn choose_by_name(
             format!("calls that return from the inlined start of `{name}` never reach `{part}`")
         });
     }
-    Ok((found, notes))
+    notes
 }
 
 fn choose_by_glob(

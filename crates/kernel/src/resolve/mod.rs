@@ -62,14 +62,10 @@ impl Chosen {
                 entry.insert(sites.len());
                 sites.push(site);
             }
-            Entry::Occupied(_) if site.by_glob() => {}
             Entry::Occupied(entry) => {
                 let earlier = &mut sites[*entry.get()];
-                if earlier.by_glob() {
+                if earlier.by_glob() && !site.by_glob() {
                     *earlier = site;
-                } else if earlier.name() != site.name() {
-                    let note = format!("`{site}` is another name for `{earlier}`: hooked once");
-                    self.note(note);
                 }
             }
         }

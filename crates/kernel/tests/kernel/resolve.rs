@@ -111,7 +111,13 @@ fn a_site_is_chosen_once_and_a_name_outranks_a_glob() {
         .resolve(&["__x64_sys_getpid", "__do_sys_getpid"])
         .unwrap();
     assert_eq!(names(&aliases), ["__x64_sys_getpid"]);
-    assert_says(&aliases.notes[0], &["another name"]);
+    assert_says(&aliases.notes[0], &["same code as __do_sys_getpid"]);
+}
+
+#[test]
+fn hooks_that_ftrace_would_never_fire_get_a_note() {
+    let fake = Fake::new().with("proc/sys/kernel/ftrace_enabled", "0\n");
+    assert_says(&fake.notes("schedule"), &["ftrace_enabled=1"]);
 }
 
 #[test]
