@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::paths;
 use crate::process::Run;
+use crate::{packages, paths};
 
 pub const GUEST_TESTS: &str = "kflame-guest-tests";
 
@@ -41,8 +41,16 @@ pub fn build(more: &[&str]) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// The executables that an earlier release build left.
-pub fn already_built() -> Vec<PathBuf> {
+/// kflame and the workloads: freshly built, or as an earlier build left them.
+pub fn programs(no_build: bool) -> Result<Vec<PathBuf>> {
+    if no_build {
+        return Ok(already_built());
+    }
+    packages::require(&[packages::BUILD])?;
+    build(&[])
+}
+
+fn already_built() -> Vec<PathBuf> {
     let mut files = paths::entries(&paths::target().join("release")).unwrap_or_default();
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -1,12 +1,15 @@
 //! `cargo xtask`: set-up, guests, tests and benchmarks.
 
 mod arch;
+mod bench;
 mod cargo;
+mod demo;
 mod guest;
 mod kernel;
 mod packages;
 mod paths;
 mod process;
+mod test;
 mod testdriver;
 mod vm;
 
@@ -20,11 +23,24 @@ use clap::Parser;
 enum Task {
     /// Run a command, or a shell, as root in a guest with a TPM
     Vm(vm::Args),
+    /// Profile the TPM driver in a guest, and leave tpm.svg
+    Demo(demo::Args),
+    /// Run the lints, the unit tests and the guest tests
+    Test(test::Args),
+    /// Measure kflame beside its peers
+    Bench(bench::Args),
+    /// The part of `bench hit-cost` that runs in a guest or in namespaces
+    #[command(hide = true)]
+    MeasureHitCost(bench::hit_cost::MeasureArgs),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Vm(args) => vm::run(args),
+        Task::Demo(args) => demo::run(args).map(|()| 0),
+        Task::Test(args) => test::run(args).map(|()| 0),
+        Task::Bench(args) => bench::run(args).map(|()| 0),
+        Task::MeasureHitCost(args) => bench::hit_cost::measure(args).map(|()| 0),
     };
     match result {
         Ok(status) => ExitCode::from(status),

@@ -1,11 +1,12 @@
 //! What each task needs from the system, and installing what is missing.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::arch::GUEST;
+use crate::paths;
 use crate::process::{self, Run};
 
 /// A program or file, and the package that has it.
@@ -42,6 +43,29 @@ pub const MODULES: &[Need] = &[
     Need::file("/usr/include/libelf.h", "libelf-dev"),
 ];
 
+pub const LINT: &[Need] = &[
+    Need::program("git", "git"),
+    Need::program("clang-format", "clang-format"),
+];
+
+pub const TPM_TOOLS: &[Need] = &[Need::program("tpm2_getrandom", "tpm2-tools")];
+
+/// The tracer that kflame is compared with, and what sets the stage for it.
+pub const PEERS: &[Need] = &[
+    Need::program("bpftrace", "bpftrace"),
+    Need::program("ip", "iproute2"),
+    Need::program("unshare", "util-linux"),
+];
+
+/// The other programs that guest tests run.
+pub const GUEST_TOOLS: &[Need] = &[
+    Need::program("bpftool", "bpftool").on_ubuntu("linux-tools-generic"),
+    Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic"),
+    Need::program("ping", "iputils-ping"),
+    Need::program("strace", "strace"),
+    Need::program("tmux", "tmux"),
+];
+
 impl Need {
     pub const fn program(what: &'static str, package: &'static str) -> Self {
         Self {
@@ -55,7 +79,14 @@ impl Need {
         Self::program(path, package)
     }
 
+    const fn on_ubuntu(self, ubuntu: &'static str) -> Self {
+        Self { ubuntu, ..self }
+    }
+
     fn is_met(&self) -> bool {
+        if self.ubuntu != self.debian && is_like("ubuntu") {
+            return ubuntu_kernel_tools().is_some();
+        }
         if self.what.starts_with('/') {
             return Path::new(self.what).exists();
         }
@@ -85,6 +116,14 @@ pub fn is_like(distribution: &str) -> bool {
         .lines()
         .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")))
         .any(|ids| ids.split(['"', ' ']).any(|id| id == distribution))
+}
+
+/// Where Ubuntu keeps perf and bpftool. Those on its PATH only look for the running kernel's.
+pub fn ubuntu_kernel_tools() -> Option<PathBuf> {
+    let folders = paths::entries(Path::new("/usr/lib/linux-tools")).ok()?;
+    folders
+        .into_iter()
+        .rfind(|folder| folder.join("perf").exists())
 }
 
 pub fn has_apt() -> bool {
@@ -142,15 +181,7 @@ fn install(packages: &[&str]) -> Result<()> {
 }
 
 fn apt_get() -> Result<Command> {
-    let mut command = if process::is_root() {
-        Command::new("env")
-    } else {
-        let sudo = process::find("sudo")
-            .context("this is not root and there is no sudo; install them as root with apt-get")?;
-        let mut sudo = Command::new(sudo);
-        sudo.arg("env");
-        sudo
-    };
+    let mut command = process::as_root()?;
     command
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"])
         .args(["-o", "DPkg::Lock::Timeout=600"])

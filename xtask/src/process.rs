@@ -21,9 +21,15 @@ pub fn command(program: &str) -> Command {
     Command::new(find(program).unwrap_or_else(|| program.into()))
 }
 
-pub fn is_root() -> bool {
+/// `env` as root, through sudo if need be. Add variables, then a program and its arguments.
+pub fn as_root() -> Result<Command> {
     // SAFETY: geteuid takes no arguments and cannot fail.
-    unsafe { libc::geteuid() == 0 }
+    if unsafe { libc::geteuid() } == 0 {
+        return Ok(Command::new("env"));
+    }
+    let mut sudo = Command::new(find("sudo").context("that needs root, and there is no sudo")?);
+    sudo.arg("env");
+    Ok(sudo)
 }
 
 pub trait Run {

@@ -38,14 +38,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let build = if args.no_build { &[] } else { packages::BUILD };
-    packages::require(&[packages::BOOT, build])?;
+    packages::require(&[packages::BOOT])?;
     let kernel = Kernel::get(&args.kernel)?;
-    let programs = if args.no_build {
-        cargo::already_built()
-    } else {
-        cargo::build(&[])?
-    };
+    let programs = cargo::programs(args.no_build)?;
     let mut guest = Guest::new(&kernel, &programs);
     // Most commands have no use for the driver, so a broken one does not stop them.
     match testdriver::build(&kernel) {

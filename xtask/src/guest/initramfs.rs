@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::Guest;
 use crate::kernel::{Kernel, decompress};
-use crate::paths;
 use crate::process::{self, Run};
+use crate::{packages, paths};
 
 pub const FILE: &str = "initramfs.cpio";
 
@@ -110,6 +110,9 @@ fn script(guest: &Guest, command: &[&str]) -> Result<String> {
          export HOME=/run/home USER=root LANG=C.UTF-8\n\
          export KFLAME=/run/guest/bin/kflame KFLAME_OUT=/run/out\n",
     );
+    if let Some(tools) = packages::ubuntu_kernel_tools() {
+        writeln!(script, "PATH={}:$PATH", quote(&tools.to_string_lossy()))?;
+    }
     if !guest.test_modules.is_empty() {
         script += "export KFLAME_TEST_MODULES=/run/guest/modules\n";
     }

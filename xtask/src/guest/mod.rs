@@ -15,6 +15,9 @@ use crate::arch::GUEST;
 use crate::kernel::Kernel;
 use crate::paths;
 
+/// The guest's folder of the programs that it was given.
+pub const PROGRAMS: &str = "/run/guest/bin";
+
 pub struct Guest<'a> {
     kernel: &'a Kernel,
     /// Put on the guest's PATH.

@@ -1,0 +1,42 @@
+//! `cargo xtask bench`: one module for each benchmark.
+
+pub mod hit_cost;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which benchmarks to run [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<Benchmark>,
+    /// Measure only here: `native`, 6.1, 6.12 or a kernel's path; repeatable
+    #[arg(long, value_name = "PLACE", default_values = ["6.1", "6.12", NATIVE])]
+    on: Vec<String>,
+    /// Do not run cargo; use what is in target/release
+    #[arg(long)]
+    no_build: bool,
+}
+
+/// The place that is this machine itself, not a guest.
+const NATIVE: &str = "native";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// What one hit costs with kflame and with bpftrace
+    HitCost,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let programs = crate::cargo::programs(args.no_build)?;
+    let names = match &args.names[..] {
+        [] => Benchmark::value_variants(),
+        names => names,
+    };
+    for name in names {
+        match name {
+            Benchmark::HitCost => hit_cost::run(&args.on, &programs)?,
+        }
+    }
+    Ok(())
+}

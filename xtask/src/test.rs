@@ -1,0 +1,166 @@
+//! `cargo xtask test`
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::guest::Guest;
+use crate::kernel::{self, Kernel};
+use crate::process::{self, Run};
+use crate::{cargo, packages, paths, testdriver};
+
+const GUEST_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+
+/// Runs the test program `$0` with the filter `$1`. Lockdown cannot be undone, so its tests come
+/// last, and by exact name, since a second filter would widen the choice instead of narrowing it.
+const IN_GUEST: &str = r#"
+export KFLAME_GUEST=1
+"$0" --list "$1" | sed -n 's/: test$//p' >/run/chosen
+[ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
+status=0
+"$0" --test-threads=1 --skip lockdown:: "$1" || status=$?
+if last=$(grep lockdown:: /run/chosen); then
+    "$0" --test-threads=1 --exact $last || status=$?
+fi
+exit $status
+"#;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// 6.1, 6.12, or the path of a kernel image or build tree; repeatable
+    #[arg(long, default_values = kernel::SERIES)]
+    kernel: Vec<String>,
+    /// Run one part alone
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Lint,
+    Unit,
+    Guest,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let wanted = |part| args.only.is_none_or(|only| only == part);
+    let mut needs = vec![packages::BUILD];
+    if wanted(Part::Lint) {
+        needs.push(packages::LINT);
+    }
+    if wanted(Part::Guest) {
+        needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
+        needs.extend([packages::PEERS, packages::GUEST_TOOLS]);
+    }
+    let mut phases = Phases::default();
+    if phases.run("set-up", || packages::require(&needs)).is_none() {
+        return phases.report();
+    }
+    if wanted(Part::Lint) {
+        phases.run("rustfmt", rustfmt);
+        phases.run("clang-format", clang_format);
+        phases.run("clippy", clippy);
+    }
+    if wanted(Part::Unit) {
+        phases.run("unit tests", || unit_tests(args.filter.as_deref()));
+    }
+    if wanted(Part::Guest)
+        && let Some(programs) = phases.run("release build", || cargo::build(&["--test", "guest"]))
+    {
+        for choice in &args.kernel {
+            let prepared = phases.run(&format!("kernel and driver, {choice}"), || {
+                let kernel = Kernel::get(choice)?;
+                Ok((testdriver::build(&kernel)?, kernel))
+            });
+            if let Some((modules, kernel)) = prepared {
+                let mut guest = Guest::new(&kernel, &programs);
+                guest.test_modules = modules;
+                guest.timeout = Some(GUEST_TIMEOUT);
+                phases.run(&format!("guest tests, {choice}"), || {
+                    guest_tests(&guest, &programs, &args)
+                });
+            }
+        }
+    }
+    phases.report()
+}
+
+fn rustfmt() -> Result<()> {
+    cargo::command().args(["fmt", "--all", "--check"]).run()
+}
+
+fn clang_format() -> Result<()> {
+    let mut git = process::command("git");
+    git.args(["ls-files", "-z", "*.c", "*.h"]);
+    let files = git.current_dir(paths::checkout()).read()?;
+    ensure!(!files.is_empty(), "git lists no C files");
+    process::command("clang-format")
+        .args(["--dry-run", "--Werror"])
+        .args(files.split_terminator('\0'))
+        .current_dir(paths::checkout())
+        .run()
+}
+
+fn clippy() -> Result<()> {
+    cargo::command()
+        .args(["clippy", "--workspace", "--all-targets"])
+        .args(["--", "-D", "warnings"])
+        .run()
+}
+
+fn unit_tests(filter: Option<&str>) -> Result<()> {
+    cargo::command()
+        .args(["test", "--no-fail-fast", "--workspace"])
+        .args(["--exclude", cargo::GUEST_TESTS])
+        .args(filter)
+        .run()
+}
+
+fn guest_tests(guest: &Guest, programs: &[PathBuf], args: &Args) -> Result<()> {
+    let tests = programs
+        .iter()
+        .filter_map(|path| Path::file_name(path)?.to_str())
+        .find(|name| name.starts_with("guest-"))
+        .context("cargo built no test program called `guest`")?;
+    // A filter may be meant for the unit tests, unless those were left out.
+    let may_match_none = args.filter.is_some() && args.only.is_none();
+    let status_if_none = if may_match_none { "0" } else { "1" };
+    let filter = args.filter.as_deref().unwrap_or_default();
+    let status = guest.run(&["sh", "-c", IN_GUEST, tests, filter, status_if_none])?;
+    ensure!(status == 0, "the guest tests failed (exit status {status})");
+    Ok(())
+}
+
+/// The phases so far, with their times and whether they passed. One failure does not stop the rest.
+#[derive(Default)]
+struct Phases(Vec<(String, Duration, bool)>);
+
+impl Phases {
+    fn run<T>(&mut self, name: &str, phase: impl FnOnce() -> Result<T>) -> Option<T> {
+        eprintln!("== {name}");
+        let started = Instant::now();
+        let result = phase().inspect_err(|error| eprintln!("error: {error:#}"));
+        self.0
+            .push((name.into(), started.elapsed(), result.is_ok()));
+        result.ok()
+    }
+
+    fn report(&self) -> Result<()> {
+        eprintln!();
+        let mut failed = Vec::new();
+        for (name, time, passed) in &self.0 {
+            let verdict = if *passed { "ok" } else { "FAILED" };
+            eprintln!("{verdict:<6} {:>7.1} s  {name}", time.as_secs_f64());
+            if !passed {
+                failed.push(name.as_str());
+            }
+        }
+        let total: Duration = self.0.iter().map(|(_, time, _)| time).sum();
+        eprintln!("{:<6} {:>7.1} s  in all", "", total.as_secs_f64());
+        ensure!(failed.is_empty(), "failed: {}", failed.join("; "));
+        Ok(())
+    }
+}
