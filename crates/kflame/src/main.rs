@@ -1,1 +1,46 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use kflame::commands::{callers, doctor, list};
+use kflame::{console, exit};
+
+/// A Linux profiler for kernel and driver developers
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show who reaches a kernel function or tracepoint, and how often
+    Callers(Box<callers::Args>),
+    /// List the functions and tracepoints that can be traced here
+    List(list::Args),
+    /// Check what this kernel allows, and say how to fix what it does not
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            if !error.use_stderr() {
+                return ExitCode::SUCCESS;
+            }
+            let has_command = std::env::args_os().skip_while(|word| word != "--").count() > 1;
+            return exit::Kind::Usage.code(has_command);
+        }
+    };
+    let (result, has_command) = match &cli.command {
+        Command::Callers(args) => (callers::run(args), args.run.has_command()),
+        Command::List(args) => (list::run(args), false),
+        Command::Doctor(args) => (doctor::run(args), false),
+    };
+    result.unwrap_or_else(|error| {
+        console::error(&error);
+        exit::Kind::of(&error).code(has_command)
+    })
+}

@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use kflame_capture::{Backend, HookOptions, Scope};
+
+/// Whose hits are counted.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Scope")]
+#[group(multiple = false)]
+pub struct ScopeArgs {
+    /// Count only COMMAND and its children
+    #[arg(long, requires = "command")]
+    pub only_command: bool,
+
+    /// Count only this process, and stop when it exits
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pub pid: Option<u32>,
+
+    /// Count only tasks in this cgroup
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<PathBuf>,
+}
+
+/// How functions are hooked.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Hooks")]
+pub struct HookArgs {
+    /// Measure one hit in N, at a random stride, and scale the totals
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    every: u32,
+
+    /// How functions are hooked
+    #[arg(long, value_enum, default_value_t = BackendChoice::Auto)]
+    backend: BackendChoice,
+
+    /// Attach even if that would take minutes
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum BackendChoice {
+    Auto,
+    Fentry,
+    Kprobe,
+    KprobeMulti,
+}
+
+impl HookArgs {
+    pub fn options(&self, scope: &ScopeArgs) -> HookOptions {
+        HookOptions {
+            backend: match self.backend {
+                BackendChoice::Auto => None,
+                BackendChoice::Fentry => Some(Backend::Fentry),
+                BackendChoice::Kprobe => Some(Backend::Kprobe),
+                BackendChoice::KprobeMulti => Some(Backend::KprobeMulti),
+            },
+            force: self.force,
+            every: self.every,
+            scope: Scope {
+                only_command: scope.only_command,
+                pid: scope.pid,
+                cgroup: scope.cgroup.clone(),
+            },
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Groups of flags that mean the same in every command that takes them.
+
+mod hook;
+mod output;
+mod run;
+mod stack;
+pub mod units;
+
+pub use hook::{HookArgs, ScopeArgs};
+pub use output::{Format, Orient, OutputArgs};
+pub use run::RunArgs;
+pub use stack::StackArgs;

@@ -1,0 +1,21 @@
+/// The deepest stack that the kernel's unwinder gives by default.
+const MAX_DEPTH: u8 = 127;
+
+/// How much of each stack is kept. The default depth differs from command to command.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Stacks")]
+pub struct StackArgs<const DEFAULT_DEPTH: u8> {
+    /// Keep the innermost N frames, the hooked function among them (1 to 127)
+    #[arg(short = 'n', long, value_name = "N", default_value = depth_text(DEFAULT_DEPTH))]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_DEPTH)))]
+    pub depth: u8,
+
+    /// Keep call sites apart, as `name+0x25`
+    #[arg(long)]
+    pub offsets: bool,
+}
+
+/// `default_value_t` keeps its text in a static, which all instances of a generic type would share.
+fn depth_text(depth: u8) -> &'static str {
+    depth.to_string().leak()
+}

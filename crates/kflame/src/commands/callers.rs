@@ -1,0 +1,132 @@
+//! `kflame callers`: who reaches a function or tracepoint, and how often.
+
+use std::process::ExitCode;
+
+use kflame_capture::{Callers, CallersOptions, Transport};
+use kflame_kernel::{Kernel, Target};
+use kflame_profile::{Metric, Profile};
+
+use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::console;
+use crate::run::{Recording, Source};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
+    #[arg(value_name = "TARGET", required = true)]
+    targets: Vec<Target>,
+
+    #[command(flatten)]
+    stack: StackArgs<32>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    hooks: HookArgs,
+    #[command(flatten)]
+    tuning: TuningArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tuning")]
+struct TuningArgs {
+    /// Count stacks in the kernel, or send each hit as rows of names
+    #[arg(long, value_enum, default_value_t = TransportChoice::Auto)]
+    transport: TransportChoice,
+
+    /// Recognise stacks seen before, or run the kernel's unwinder on every hit
+    #[arg(long, value_enum, default_value_t = Unwind::Remembered)]
+    unwind: Unwind,
+
+    /// Check one remembered hit in N against the kernel's unwinder
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    audit: u32,
+
+    /// The size of the ring buffer (64K, 8M), rounded up to a power of two
+    #[arg(long, value_name = "BYTES", value_parser = units::ring_size)]
+    ring_size: Option<u32>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum TransportChoice {
+    Auto,
+    Counts,
+    Rows,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Unwind {
+    Remembered,
+    Kernel,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let mut profile = Profile::new(vec![Metric::count("hits")]);
+    profile.title = title(&args.targets);
+    let recording = Recording::prepare(
+        profile,
+        &args.output,
+        Orient::Callers,
+        &args.run,
+        args.scope.pid,
+    )?;
+
+    let kernel = Kernel::open()?;
+    kernel.preflight()?;
+    let resolution = kernel.resolve(&args.targets)?;
+    for note in &resolution.notes {
+        console::note(note);
+    }
+    let sites = resolution.sites;
+    let options = args.options();
+    recording.record(
+        |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
+        || kernel.similar_sites(&sites),
+    )
+}
+
+fn title(targets: &[Target]) -> String {
+    const NAMED: usize = 3;
+    let names: Vec<_> = targets.iter().take(NAMED).map(Target::to_string).collect();
+    let mut title = format!("Callers of {}", names.join(", "));
+    if targets.len() > NAMED {
+        title += &format!(" and {} more", targets.len() - NAMED);
+    }
+    title
+}
+
+impl Args {
+    fn options(&self) -> CallersOptions {
+        CallersOptions {
+            hooks: self.hooks.options(&self.scope),
+            depth: self.stack.depth.into(),
+            offsets: self.stack.offsets,
+            transport: match self.tuning.transport {
+                TransportChoice::Auto => None,
+                TransportChoice::Counts => Some(Transport::Counts),
+                TransportChoice::Rows => Some(Transport::Rows),
+            },
+            remember: self.tuning.unwind == Unwind::Remembered,
+            audit: self.tuning.audit,
+            ring_bytes: self.tuning.ring_size,
+        }
+    }
+}
+
+impl Source for Callers {
+    fn attached(&self) -> String {
+        Callers::attached(self)
+    }
+
+    fn collect(&mut self, profile: &mut Profile) {
+        Callers::collect(self, profile);
+    }
+
+    fn stop(&mut self) {
+        Callers::stop(self);
+    }
+}

@@ -1,0 +1,5 @@
+//! One module for each command.
+
+pub mod callers;
+pub mod doctor;
+pub mod list;

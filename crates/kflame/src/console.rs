@@ -1,0 +1,92 @@
+//! Standard error: messages, and on a terminal one status line that they replace.
+//!
+//! A failed write is ignored, since the profile must still be saved after a hang-up.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kflame_profile::text::printable;
+use rustix::{process, termios};
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+/// Only changed while standard error is locked.
+static STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// Prints whole lines, with control characters spelt out.
+pub fn say(text: &str) {
+    let mut stderr = io::stderr().lock();
+    clear_status();
+    let lines: String = text.lines().map(|line| printable(line) + "\n").collect();
+    let _ = stderr.write_all(lines.as_bytes());
+}
+
+pub fn note(text: &str) {
+    say(&format!("note: {text}"));
+}
+
+pub fn warn(text: &str) {
+    say(&format!("warning: {text}"));
+}
+
+pub fn error(error: &anyhow::Error) {
+    say(&format!("error: {error:#}"));
+}
+
+/// Shows as many of `parts` as fit on one line, if standard error is a terminal that is ours.
+pub fn status(parts: &[String]) {
+    let mut stderr = io::stderr().lock();
+    let in_background = termios::tcgetpgrp(&stderr).is_ok_and(|group| group != process::getpgrp());
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    if !stderr.is_terminal() || in_background || is_dumb {
+        return;
+    }
+    // A serial console has no size.
+    let columns = match termios::tcgetwinsize(&stderr) {
+        Ok(size) if size.ws_col > 0 => usize::from(size.ws_col),
+        _ => 80,
+    };
+    // Leave room for the `^C` that the terminal echoes, or the line would wrap and stay.
+    let line = fit(parts, columns.saturating_sub(3));
+    let _ = stderr.write_all(format!("{ERASE_LINE}{line}").as_bytes());
+    STATUS_SHOWN.store(true, Ordering::Relaxed);
+}
+
+pub fn clear_status() {
+    let mut stderr = io::stderr().lock();
+    if STATUS_SHOWN.swap(false, Ordering::Relaxed) {
+        let _ = stderr.write_all(ERASE_LINE.as_bytes());
+    }
+}
+
+/// Why a system call failed, without the number that `io::Error` appends.
+pub fn cause(error: &io::Error) -> String {
+    let text = error.to_string();
+    match text.split_once(" (os error") {
+        Some((words, _)) => words.to_lowercase(),
+        None => text,
+    }
+}
+
+fn fit(mut parts: &[String], width: usize) -> String {
+    loop {
+        let line = parts.join(", ");
+        if line.chars().count() <= width || parts.len() <= 1 {
+            return line.chars().take(width).collect();
+        }
+        parts = &parts[..parts.len() - 1];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fit;
+
+    #[test]
+    fn a_narrow_terminal_drops_the_last_parts() {
+        let parts = ["2.0 s", "15 hits", "3 stacks"].map(String::from);
+        assert_eq!(fit(&parts, 24), "2.0 s, 15 hits, 3 stacks");
+        assert_eq!(fit(&parts, 23), "2.0 s, 15 hits");
+        assert_eq!(fit(&parts, 3), "2.0");
+    }
+}

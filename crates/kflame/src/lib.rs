@@ -1,0 +1,9 @@
+//! The parts of the `kflame` binary. They are a library so that tests can drive the run loop with a
+//! source that needs no privileges; this is not a stable interface.
+
+pub mod args;
+pub mod commands;
+pub mod console;
+pub mod exit;
+mod output;
+pub mod run;

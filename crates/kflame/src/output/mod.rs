@@ -1,0 +1,202 @@
+//! The files and streams that a run writes.
+
+mod atomic_file;
+mod destination;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use kflame_formats::svg::Orientation;
+use kflame_formats::{folded, svg};
+use kflame_profile::{Accounting, Metric, Profile};
+
+use self::destination::Destination;
+use crate::args::{Format, Orient, OutputArgs};
+use crate::{console, exit};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Profile(Format),
+    Summary,
+}
+
+struct Output {
+    path: PathBuf,
+    content: Content,
+    destination: Destination,
+    /// The profile's revision and accounting when it was last written here.
+    written: Option<(u64, Accounting)>,
+    warned: bool,
+}
+
+pub struct Outputs {
+    outputs: Vec<Output>,
+    style: Style,
+}
+
+#[derive(Clone, Copy)]
+struct Style {
+    metric_index: usize,
+    orientation: Orientation,
+}
+
+impl Outputs {
+    /// Makes sure that every output can be written, and changes none of them.
+    pub fn check(args: &OutputArgs, metrics: &[Metric], default: Orient) -> anyhow::Result<Self> {
+        let style = Style {
+            metric_index: metric_index(metrics, args.metric.as_deref())?,
+            orientation: args.orient.unwrap_or(default).into(),
+        };
+        let mut wanted = Vec::new();
+        let stdout = args.output.is_empty().then(|| PathBuf::from("-"));
+        for path in args.output.iter().chain(&stdout) {
+            wanted.push((path, Content::Profile(format_of(path, args.format)?)));
+        }
+        wanted.extend(args.summary.iter().map(|path| (path, Content::Summary)));
+
+        let mut outputs: Vec<Output> = Vec::new();
+        for (path, content) in wanted {
+            let destination = Destination::check(path).map_err(|error| {
+                anyhow!(
+                    "{}\n  nothing was attached; choose another place for it",
+                    cannot_write(path, &error)
+                )
+            })?;
+            if outputs
+                .iter()
+                .any(|other| other.destination.is_same_file(&destination))
+            {
+                let path = path.display();
+                return Err(exit::Kind::Usage.error(format!(
+                    "`{path}` is named as an output twice\n  give each output a file of its own"
+                )));
+            }
+            outputs.push(Output {
+                path: path.clone(),
+                content,
+                destination,
+                written: None,
+                warned: false,
+            });
+        }
+        // A pipe can block, so files are saved before any is written to.
+        outputs.sort_by_key(|output| !output.destination.is_file());
+        Ok(Self { outputs, style })
+    }
+
+    pub fn use_stdout(&self) -> bool {
+        let mut destinations = self.outputs.iter().map(|output| &output.destination);
+        destinations.any(|destination| matches!(destination, Destination::Stdout))
+    }
+
+    /// Replaces the regular files that are out of date. One that fails is tried again next time.
+    pub fn redraw(&mut self, profile: &Profile) {
+        let state = Some((profile.revision(), profile.accounting.clone()));
+        for output in &mut self.outputs {
+            let Destination::File(file) = &output.destination else {
+                continue;
+            };
+            if output.written == state {
+                continue;
+            }
+            match render(profile, output.content, self.style).and_then(|bytes| file.replace(&bytes))
+            {
+                Ok(()) => output.written.clone_from(&state),
+                Err(_) if output.warned => {}
+                Err(error) => {
+                    output.warned = true;
+                    let problem = cannot_write(&output.path, &error);
+                    console::warn(&format!(
+                        "{problem}\n  still counting, and trying again at each interval"
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Writes every output for the last time, and tells whether all of them worked.
+    pub fn finish(self, profile: &Profile) -> bool {
+        let stdout_tried = self.use_stdout();
+        let (mut all_written, mut profile_saved) = (true, false);
+        for output in self.outputs {
+            let bytes = render(profile, output.content, self.style);
+            match bytes.and_then(|bytes| output.destination.write_last(&bytes)) {
+                Ok(()) => profile_saved |= output.content != Content::Summary,
+                Err(error) => {
+                    all_written = false;
+                    console::error(&anyhow!(cannot_write(&output.path, &error)));
+                }
+            }
+        }
+        if !profile_saved
+            && let Ok(text) = render(profile, Content::Profile(Format::Folded), self.style)
+        {
+            rescue(&text, stdout_tried);
+        }
+        all_written
+    }
+}
+
+/// Puts a profile that no output took wherever it can still go.
+fn rescue(folded_text: &[u8], stdout_taken: bool) {
+    if !stdout_taken {
+        console::note(
+            "so that it is not lost, the profile follows on standard output as folded text",
+        );
+        if Destination::Stdout.write_last(folded_text).is_ok() {
+            return;
+        }
+    }
+    console::note("so that it is not lost, the profile follows here as folded text");
+    let _ = io::stderr().write_all(folded_text);
+}
+
+fn render(profile: &Profile, content: Content, style: Style) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match content {
+        Content::Profile(Format::Folded) => folded::write(profile, style.metric_index, &mut bytes)?,
+        Content::Profile(Format::Svg) => {
+            svg::write(profile, style.metric_index, style.orientation, &mut bytes)?
+        }
+        Content::Summary => {
+            let mut summary = serde_json::to_value(&profile.accounting)?;
+            summary["duration_ns"] = (profile.duration.as_nanos() as u64).into();
+            writeln!(bytes, "{summary}")?;
+        }
+    }
+    Ok(bytes)
+}
+
+fn format_of(path: &Path, forced: Option<Format>) -> anyhow::Result<Format> {
+    forced.or_else(|| Format::by_ending(path)).ok_or_else(|| {
+        exit::Kind::Usage.error(format!(
+            "cannot tell the format of `{}` from its ending\n  \
+             end the name in .svg or .folded, or give --format",
+            path.display()
+        ))
+    })
+}
+
+fn metric_index(metrics: &[Metric], wanted: Option<&str>) -> anyhow::Result<usize> {
+    let Some(wanted) = wanted else { return Ok(0) };
+    let names: Vec<&str> = metrics.iter().map(|metric| &*metric.name).collect();
+    names
+        .iter()
+        .position(|&name| name == wanted)
+        .ok_or_else(|| {
+            let names = names.join(", ");
+            exit::Kind::Usage.error(format!(
+                "this command has no metric `{wanted}`\n  it has: {names}"
+            ))
+        })
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> String {
+    let cause = console::cause(error);
+    if path == Path::new("-") {
+        format!("cannot write to standard output: {cause}")
+    } else {
+        format!("cannot write `{}`: {cause}", path.display())
+    }
+}

@@ -1,0 +1,98 @@
+//! COMMAND and every process that it started.
+//!
+//! COMMAND stays in kflame's process group, so that it can read the terminal and gets Ctrl-C and
+//! Ctrl-Z. Its processes are therefore found by ancestry, and kflame adopts orphans to keep that whole.
+
+use std::collections::HashMap;
+use std::fs;
+
+use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+
+#[derive(Clone)]
+pub struct Descendants {
+    /// What the shell started before it became kflame, as for `-o >(gzip)`. These are not COMMAND's.
+    inherited: Vec<Process>,
+}
+
+/// A process id with its start time, which tells it from a later process with the same id.
+#[derive(Clone, Copy, PartialEq)]
+struct Process {
+    pid: Pid,
+    started: u64,
+}
+
+impl Descendants {
+    /// Call just before starting COMMAND.
+    pub fn from_now_on() -> Self {
+        let _ = set_child_subreaper(Some(getpid()));
+        Self {
+            inherited: below_this_process(&[]),
+        }
+    }
+
+    pub fn any_alive(&self) -> bool {
+        !below_this_process(&self.inherited).is_empty()
+    }
+
+    /// Sends the signals to each process, and tells whether there was one.
+    pub fn signal(&self, signals: &[Signal]) -> bool {
+        let processes = below_this_process(&self.inherited);
+        for process in &processes {
+            for &signal in signals {
+                let _ = kill_process(process.pid, signal);
+            }
+        }
+        !processes.is_empty()
+    }
+}
+
+/// Parents come before their children. The `excluded` are left out with all that is below them.
+fn below_this_process(excluded: &[Process]) -> Vec<Process> {
+    let mut children = children_by_parent();
+    let mut found = Vec::new();
+    let mut parents = vec![getpid()];
+    while let Some(parent) = parents.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            if !excluded.contains(&child) {
+                parents.push(child.pid);
+                found.push(child);
+            }
+        }
+    }
+    found
+}
+
+fn children_by_parent() -> HashMap<Pid, Vec<Process>> {
+    let mut children: HashMap<_, Vec<_>> = HashMap::new();
+    // The numbers in another PID namespace's /proc would name the wrong processes.
+    let own_id = std::process::id().to_string();
+    if !fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*own_id) {
+        return children;
+    }
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let pid = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse().ok());
+        if let Some((parent, process)) = pid.and_then(read_stat) {
+            children.entry(parent).or_default().push(process);
+        }
+    }
+    children
+}
+
+fn read_stat(pid: i32) -> Option<(Pid, Process)> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // Fields 4 and 22 of proc_pid_stat(5). Field 2 is the name, which may hold any character.
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?)?;
+    let started = fields.nth(17)?.parse().ok()?;
+    Some((
+        parent,
+        Process {
+            pid: Pid::from_raw(pid)?,
+            started,
+        },
+    ))
+}

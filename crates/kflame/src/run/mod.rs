@@ -1,0 +1,23 @@
+//! A run from attaching to detaching. [`Lifetime`] decides when it ends and looks after COMMAND;
+//! [`Recording`] adds a profile and its outputs.
+
+mod child;
+mod descendants;
+mod lifetime;
+mod progress;
+mod recording;
+mod report;
+mod signals;
+
+pub use lifetime::{Lifetime, Running};
+pub use recording::{Recording, Source};
+
+/// What wakes the main thread.
+enum Event {
+    /// SIGINT, SIGTERM or SIGHUP. A terminal sends its signals to COMMAND as well.
+    Signal { from_terminal: bool },
+    /// A child of kflame has exited or stopped.
+    ChildChanged,
+    /// The process of `--pid` has exited.
+    ProcessExited,
+}

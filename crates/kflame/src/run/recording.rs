@@ -1,0 +1,142 @@
+//! The run loop of every command that makes a profile.
+
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kflame_capture::Progress;
+use kflame_profile::Profile;
+
+use super::{Lifetime, report};
+use crate::args::{Orient, OutputArgs, RunArgs};
+use crate::output::Outputs;
+use crate::{console, exit};
+
+/// Something that is attached and counting. Dropping it detaches.
+pub trait Source: Send {
+    /// What it is attached to, such as `2 functions by fentry`.
+    fn attached(&self) -> String;
+
+    /// Adds what is new since the last call, and sets the accounting.
+    fn collect(&mut self, profile: &mut Profile);
+
+    /// Ends counting. One more `collect` follows.
+    fn stop(&mut self);
+}
+
+/// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
+pub struct Recording {
+    lifetime: Lifetime,
+    composer: Composer,
+}
+
+struct Composer {
+    profile: Profile,
+    outputs: Outputs,
+    interval: Duration,
+}
+
+impl Recording {
+    /// Must be called before any thread starts. `profile` is empty, with its metrics and title.
+    pub fn prepare(
+        profile: Profile,
+        output: &OutputArgs,
+        default_orient: Orient,
+        run: &RunArgs,
+        pid: Option<u32>,
+    ) -> anyhow::Result<Self> {
+        let outputs = Outputs::check(output, profile.metrics(), default_orient)?;
+        Ok(Self {
+            lifetime: Lifetime::prepare(run, pid)?,
+            composer: Composer {
+                profile,
+                outputs,
+                interval: output.interval,
+            },
+        })
+    }
+
+    /// Attaches, counts until the run ends, writes the profile and detaches. `similar` names what
+    /// else to try if there was no hit.
+    pub fn record<S: Source>(
+        self,
+        attach: impl FnOnce(&mut dyn Progress) -> anyhow::Result<S>,
+        similar: impl FnOnce() -> Vec<String>,
+    ) -> anyhow::Result<ExitCode> {
+        let Self {
+            lifetime,
+            mut composer,
+        } = self;
+        let source = lifetime.attach(attach)?;
+        console::say(&format!("attached to {}", source.attached()));
+        let mut running = lifetime.start(composer.outputs.use_stdout())?;
+        let (started, has_command) = (running.started(), running.has_command());
+
+        let source = Mutex::new(source);
+        let (keep_composing, stopped) = mpsc::channel();
+        let duration = thread::scope(|scope| {
+            // A status line would overwrite what COMMAND prints.
+            scope.spawn(|| composer.run(&source, started, !has_command, stopped));
+            running.wait();
+            drop(keep_composing);
+            let mut source = lock(&source);
+            let duration = started.elapsed();
+            source.stop();
+            running.ask_command_to_end();
+            duration
+        });
+        console::clear_status();
+
+        let Composer {
+            mut profile,
+            outputs,
+            ..
+        } = composer;
+        lock(&source).collect(&mut profile);
+        profile.duration = duration;
+        let all_written = outputs.finish(&profile);
+        let code = running.finish();
+        report::closing(&profile, similar);
+
+        console::status(&[
+            "detaching".into(),
+            "which can take a while with many hooks".into(),
+        ]);
+        drop(source);
+        console::clear_status();
+        Ok(if all_written {
+            code
+        } else {
+            exit::Kind::Failure.code(has_command)
+        })
+    }
+}
+
+impl Composer {
+    /// Redraws every interval until the sender of `stopped` is dropped. The source is not locked
+    /// while files are written, so a slow disk cannot keep it from being stopped.
+    fn run(
+        &mut self,
+        source: &Mutex<impl Source>,
+        started: Instant,
+        show_status: bool,
+        stopped: Receiver<()>,
+    ) {
+        let mut status = report::Status::default();
+        while stopped.recv_timeout(self.interval) == Err(RecvTimeoutError::Timeout) {
+            lock(source).collect(&mut self.profile);
+            self.profile.duration = started.elapsed();
+            self.outputs.redraw(&self.profile);
+            if show_status {
+                console::status(&status.next(&self.profile));
+            }
+        }
+    }
+}
+
+/// A panic in the composer is passed on when it is joined; the source must be stopped first.
+fn lock<S>(source: &Mutex<S>) -> MutexGuard<'_, S> {
+    source.lock().unwrap_or_else(PoisonError::into_inner)
+}

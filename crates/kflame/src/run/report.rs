@@ -1,0 +1,154 @@
+//! What a run says about its numbers, while it goes and when it ends.
+
+use std::time::Duration;
+
+use kflame_profile::text::{counted, elapsed, grouped};
+use kflame_profile::{Accounting, Profile};
+
+use crate::console;
+
+/// The status line, which remembers its last figures to give the current rate.
+#[derive(Default)]
+pub struct Status {
+    hits: u64,
+    at: Duration,
+}
+
+impl Status {
+    /// The most important parts come first, since a narrow terminal drops the last.
+    pub fn next(&mut self, profile: &Profile) -> Vec<String> {
+        let accounting = &profile.accounting;
+        let seconds = profile.duration.saturating_sub(self.at).as_secs_f64();
+        let rate = accounting.hits.saturating_sub(self.hits) as f64 / seconds;
+        (self.hits, self.at) = (accounting.hits, profile.duration);
+
+        let mut parts = vec![elapsed(profile.duration), counted(accounting.hits, "hit")];
+        parts.extend(shortfalls(accounting));
+        parts.push(format!("{}/s", grouped(rate.round() as u64)));
+        parts.push(counted(profile.stack_count() as u64, "stack"));
+        parts.extend(remembered_share(accounting));
+        parts
+    }
+}
+
+/// Prints the totals, and a warning for each way in which they fall short.
+pub fn closing(profile: &Profile, similar: impl FnOnce() -> Vec<String>) {
+    let accounting = &profile.accounting;
+    let time = elapsed(profile.duration);
+    if accounting.hits == 0 {
+        console::say(&format!(
+            "no hits in {time}: nothing that was counted reached the target"
+        ));
+        let similar = similar();
+        if !similar.is_empty() {
+            console::say(&format!("  similar names to try: {}", similar.join(", ")));
+        }
+    } else {
+        let mut parts = vec![format!("{} in {time}", counted(accounting.hits, "hit"))];
+        if accounting.every > 1 {
+            let (measured, every) = (grouped(accounting.counted), grouped(accounting.every));
+            parts.push(format!("{measured} measured and scaled by {every}"));
+        }
+        parts.push(counted(profile.stack_count() as u64, "stack"));
+        parts.extend(remembered_share(accounting));
+        parts.extend(shortfalls(accounting));
+        console::say(&parts.join(", "));
+    }
+    for warning in warnings(accounting) {
+        console::warn(&warning);
+    }
+}
+
+fn shortfalls(accounting: &Accounting) -> impl Iterator<Item = String> {
+    accounting
+        .shortfalls()
+        .map(|(name, count)| format!("{} {name}", grouped(count)))
+}
+
+fn remembered_share(accounting: &Accounting) -> Option<String> {
+    let percent = accounting
+        .remembered
+        .saturating_mul(100)
+        .checked_div(accounting.counted)?;
+    (accounting.remembered > 0).then(|| format!("{}% remembered", percent.min(100)))
+}
+
+fn warnings(accounting: &Accounting) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if accounting.lost > 0 {
+        warnings.push(format!(
+            "the profile lacks {} that kflame had no room for\n  \
+             raise --ring-size, lower --depth, or measure fewer hits with --every N",
+            counted(accounting.lost, "hit")
+        ));
+    }
+    if let Some(missed @ 1..) = accounting.missed {
+        warnings.push(format!(
+            "the kernel missed {}: it skips a probe that fires while another runs on the same CPU\n  \
+             hook fewer functions, or try another --backend",
+            counted(missed, "call")
+        ));
+    }
+    if accounting.audit_mismatches > 0 || accounting.suspect > 0 {
+        warnings.push(format!(
+            "the kernel's unwinder disagreed with a remembered stack in {}, which leaves {} suspect\n  \
+             `--unwind kernel` unwinds every hit",
+            counted(accounting.audit_mismatches, "audit"),
+            counted(accounting.suspect, "hit")
+        ));
+    }
+    warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use kflame_profile::Metric;
+
+    use super::*;
+
+    #[test]
+    fn the_status_gives_the_rate_since_the_last_one() {
+        let mut profile = Profile::new(vec![Metric::count("hits")]);
+        let mut status = Status {
+            hits: 1000,
+            at: Duration::from_secs(1),
+        };
+        profile.duration = Duration::from_secs(3);
+        profile.accounting = Accounting {
+            hits: 5000,
+            counted: 4990,
+            lost: 10,
+            remembered: 4900,
+            ..Accounting::default()
+        };
+        assert_eq!(
+            status.next(&profile).join(", "),
+            "3.0 s, 5,000 hits, 10 lost, 2,000/s, 0 stacks, 98% remembered"
+        );
+    }
+
+    #[test]
+    fn each_shortfall_has_a_warning() {
+        let exact = Accounting {
+            missed: Some(0),
+            ..Accounting::default()
+        };
+        assert!(warnings(&exact).is_empty());
+        let short = Accounting {
+            lost: 1,
+            missed: Some(2),
+            audit_mismatches: 3,
+            suspect: 4,
+            ..exact
+        };
+        let text = warnings(&short).join("\n");
+        for expected in [
+            "lacks 1 hit",
+            "missed 2 calls",
+            "3 audits",
+            "4 hits suspect",
+        ] {
+            assert!(text.contains(expected), "{text}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Mistakes that are refused before anything is attached. The target is a function that no kernel
+//! has, so that these tests could not attach even if a check were lost.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+const NOBODY: u32 = 65534;
+
+fn assert_refused(folder: &Path, args: &str, code: i32, message: &str) {
+    let command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+    assert_refused_by(command, folder, args, code, message);
+}
+
+fn assert_refused_by(mut command: Command, folder: &Path, args: &str, code: i32, message: &str) {
+    command
+        .args(["callers", "no_kernel_has_this_function"])
+        .args(args.split(' '));
+    let output = command.current_dir(folder).output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(code), "{args}: {stderr}");
+    assert!(
+        stderr.starts_with("error: ") && stderr.contains(message),
+        "{args}: {stderr}"
+    );
+    assert!(
+        !stderr.contains("os error") && output.stdout.is_empty(),
+        "{args}: {stderr}"
+    );
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let folder = tempfile::tempdir().unwrap();
+    for (args, message) in [
+        ("-n 0", "1..=127"),
+        ("-n 128", "1..=127"),
+        ("-d soon", "500ms"),
+        ("--interval 0", "more than zero"),
+        ("--every 0", "--every"),
+        ("--audit 0", "--audit"),
+        ("--ring-size 1T", "64K"),
+        ("--backend uprobe", "kprobe-multi"),
+        ("--only-command", "COMMAND"),
+        ("-p 1 --cgroup /", "cannot be used with"),
+        ("--metric cycles", "it has: hits"),
+        ("-o out.png", "--format"),
+        ("-o a.svg --summary ./a.svg", "twice"),
+    ] {
+        assert_refused(folder.path(), args, 2, message);
+    }
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn an_unwritable_output_is_refused_and_the_others_are_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    fs::write(folder.join("old.svg"), "precious").unwrap();
+    fs::create_dir(folder.join("folder.svg")).unwrap();
+    symlink("loop.svg", folder.join("loop.svg")).unwrap();
+    for (args, message) in [
+        (
+            "-o missing/a.svg",
+            "`missing/a.svg`: its folder does not exist",
+        ),
+        ("--summary missing/a.json", "its folder does not exist"),
+        ("-o folder.svg", "it is a directory"),
+        ("-o new.svg/", "it names a directory"),
+        ("-o old.svg/a.svg", "not a directory"),
+        ("-o loop.svg", "symbolic links"),
+        ("-o /proc/a.svg", "no file can be made"),
+    ] {
+        assert_refused(
+            folder,
+            &format!("-o old.svg -o a.folded {args}"),
+            1,
+            message,
+        );
+    }
+    assert_eq!(
+        fs::read_to_string(folder.join("old.svg")).unwrap(),
+        "precious"
+    );
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 3);
+}
+
+#[test]
+fn a_folder_without_write_permission_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
+    fs::create_dir(folder.join("locked")).unwrap();
+    fs::set_permissions(folder.join("locked"), fs::Permissions::from_mode(0o555)).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+    if rustix::process::geteuid().is_root() {
+        // Root may write anywhere, and others may not reach the build folder.
+        let copied = Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_kflame"))
+            .arg(folder)
+            .status();
+        assert!(copied.unwrap().success());
+        command = Command::new(folder.join("kflame"));
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    assert_refused_by(command, folder, "-o locked/a.svg", 1, "permission denied");
+}
+
+#[test]
+fn with_a_command_failures_use_the_codes_of_timeout() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("text"), "").unwrap();
+    for (args, code, message) in [
+        ("-n 0 -- true", 125, "1..=127"),
+        ("-o missing/a.svg -- true", 125, "cannot write"),
+        ("-- ./text", 126, "permission denied"),
+        ("-- /", 126, "it is a directory"),
+        ("-- no-such-command-anywhere", 127, "no such command"),
+    ] {
+        assert_refused(folder.path(), args, code, message);
+    }
+}
+
+#[test]
+fn a_process_that_does_not_exist_is_refused() {
+    assert_refused(Path::new("/"), "-p 2147483647", 1, "no such process");
+}

@@ -1,0 +1,86 @@
+//! A profiling command whose source needs no kernel: each `collect` finds one more hit.
+
+use std::process::ExitCode;
+use std::thread::sleep;
+use std::time::Duration;
+
+use clap::Parser;
+use kflame::args::{Orient, OutputArgs, RunArgs};
+use kflame::run::{Recording, Source};
+use kflame::{console, exit};
+use kflame_profile::{Frame, Metric, Profile};
+
+#[derive(Parser)]
+struct Args {
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[arg(long)]
+    pid: Option<u32>,
+    #[arg(long, default_value_t = u64::MAX)]
+    max_hits: u64,
+    #[arg(long)]
+    slow_attach: bool,
+    #[arg(long)]
+    slow_detach: bool,
+}
+
+struct Fake {
+    max_hits: u64,
+    slow_detach: bool,
+}
+
+impl Source for Fake {
+    fn attached(&self) -> String {
+        "nothing".into()
+    }
+
+    fn collect(&mut self, profile: &mut Profile) {
+        if profile.accounting.hits < self.max_hits {
+            let frames = ["outer", "inner"].map(|name| profile.intern(Frame::kernel(name)));
+            let node = profile.stack(&frames, false);
+            profile.add(node, 0, 1);
+            profile.accounting.hits += 1;
+            profile.accounting.counted += 1;
+        }
+    }
+
+    fn stop(&mut self) {
+        console::say("fake: stopped");
+    }
+}
+
+impl Drop for Fake {
+    fn drop(&mut self) {
+        console::say("fake: detaching");
+        if self.slow_detach {
+            sleep(Duration::from_secs(60));
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    run(&args).unwrap_or_else(|error| {
+        console::error(&error);
+        exit::Kind::of(&error).code(args.run.has_command())
+    })
+}
+
+fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let profile = Profile::new(vec![Metric::count("hits")]);
+    Recording::prepare(profile, &args.output, Orient::Callers, &args.run, args.pid)?.record(
+        |progress| {
+            progress.note("attaching");
+            while args.slow_attach && !progress.cancelled() {
+                sleep(Duration::from_millis(5));
+            }
+            Ok(Fake {
+                max_hits: args.max_hits,
+                slow_detach: args.slow_detach,
+            })
+        },
+        || vec!["tp:similar".into()],
+    )
+}

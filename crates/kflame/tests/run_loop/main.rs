@@ -1,0 +1,52 @@
+//! The run loop, in processes of its own, because it takes over signals and children.
+
+mod endings;
+mod fake;
+mod harness;
+mod outputs;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! trials {
+    ($($test:path),* $(,)?) => {
+        vec![$(Trial::test(stringify!($test), || {
+            $test();
+            Ok(())
+        })),*]
+    };
+}
+
+fn main() -> ExitCode {
+    if std::env::var_os(harness::FAKE_VARIABLE).is_some() {
+        return fake::main();
+    }
+    let mut trials = trials![
+        endings::a_signal_writes_the_profile_even_if_it_comes_twice,
+        endings::a_signal_while_attaching_cancels,
+        endings::the_profile_is_saved_before_a_detach_that_a_second_signal_cuts_short,
+        endings::the_status_of_the_command_is_passed_on,
+        endings::the_duration_ends_the_command_and_its_orphans,
+        endings::a_command_that_ignores_sigterm_is_killed,
+        endings::the_exit_of_the_followed_process_ends_the_run,
+        endings::no_hits_points_to_similar_names,
+        outputs::files_are_redrawn_only_when_something_changed,
+        outputs::a_link_is_followed_and_the_mode_is_kept,
+        outputs::pipes_and_descriptors_are_written_once,
+        outputs::a_failing_output_warns_once_and_loses_nothing,
+        outputs::a_closed_pipe_is_a_clean_exit,
+    ];
+    let is_root = rustix::process::geteuid().is_root();
+    let skip = !is_root && std::env::var_os("CI").is_none();
+    let as_root = trials![
+        outputs::as_root_only_new_files_go_to_the_sudo_user,
+        outputs::as_root_a_strangers_link_in_a_shared_folder_is_refused,
+    ];
+    trials.extend(
+        as_root
+            .into_iter()
+            .map(|trial| trial.with_ignored_flag(skip)),
+    );
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
