@@ -1,1 +1,25 @@
+//! Hooks kernel functions and tracepoints with BPF programs, and turns their hits into profiles.
 
+mod bpf;
+mod callers;
+mod error;
+mod hook;
+mod layout;
+mod options;
+mod scope;
+mod stacks;
+
+pub use callers::Callers;
+pub use error::Error;
+pub use hook::probe_backends;
+pub use options::{Backend, CallersOptions, HookOptions, Progress, Scope, Transport};
+
+/// The same cases in every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

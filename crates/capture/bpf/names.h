@@ -1,0 +1,189 @@
+/* Names frames in the kernel, while their code is certain to be loaded. */
+#pragma once
+
+#include "state.h"
+
+#define MAX_NAMES (1 << 17)
+
+/* The hook is a function's first call: after it lies this offset at most. */
+#define LAST_ENTRY_DIGIT '9'
+
+enum frame_class {
+	FRAME_PLAIN,
+	/* The hooked address at a function's start */
+	FRAME_ENTRY,
+	/* The assembly code that an interrupt or exception enters by */
+	FRAME_INTERRUPT,
+	/* What a tracepoint calls a program through */
+	FRAME_GLUE,
+	/* What a trampoline calls around a program */
+	FRAME_GUARD,
+	/* These come and go without notice, so their addresses prove nothing. */
+	FRAME_TRANSIENT,
+	FRAME_PROGRAM = FRAME_TRANSIENT,
+	FRAME_OWN_PROGRAM,
+	FRAME_TRAMPOLINE,
+	FRAME_UNNAMED,
+};
+
+struct frame_key {
+	u64 address;
+	/* The address is an interrupted instruction, not a return address. */
+	u32 exact;
+	/* Only machinery can lie here, and which does not matter. */
+	u32 in_probe;
+};
+
+struct frame_info {
+	u32 name;
+	u32 class;
+	u32 generation;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_NAMES);
+	__type(key, struct frame_key);
+	__type(value, struct frame_info);
+} known_frames SEC(".maps");
+
+/* Keyed by the text, so an id outlives generations and never stands for two names. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_NAMES);
+	__type(key, struct row);
+	__type(value, u32);
+} name_ids SEC(".maps");
+
+/* How a word of the text differs from that of a constant prefix. The compiler folds the rest. */
+static __always_inline u64 difference(const u8 *text, const char *prefix, int length, int start)
+{
+	int bytes = length - start;
+	u64 wanted = 0;
+
+	if (bytes <= 0)
+		return 0;
+	if (bytes > sizeof(u64))
+		bytes = sizeof(u64);
+	__builtin_memcpy(&wanted, prefix + start, bytes);
+	return (*(u64 *)(text + start) ^ wanted) << (64 - 8 * bytes);
+}
+
+/* For prefixes of up to 16 bytes. */
+#define STARTS_WITH(text, prefix)                                                                  \
+	!(difference(text, prefix, sizeof(prefix) - 1, 0) |                                        \
+	  difference(text, prefix, sizeof(prefix) - 1, 8))
+
+static __always_inline bool is_digit(u8 c)
+{
+	return (u8)(c - '0') <= 9;
+}
+
+/* `bpf_prog_` and a 16-digit tag, unlike bpf_prog_load and its kin. */
+static __always_inline bool is_program(const u8 *text)
+{
+	if (!STARTS_WITH(text, "bpf_prog_"))
+		return false;
+	for (int i = 9; i < 25; i++)
+		if (text[i] < '0' || text[i] > 'f' || text[i] == '_')
+			return false;
+	return true;
+}
+
+static long find_offset(u32 index, struct row **row)
+{
+	const u8 *text;
+
+	if (index > ROW_TEXT_BYTES - 5)
+		return 1;
+	text = (*row)->text + index;
+	return !text[0] || text[0] == '+';
+}
+
+static __always_inline bool is_entry(struct row *row)
+{
+	u64 plus = bpf_loop(ROW_TEXT_BYTES, find_offset, &row, 0) - 1;
+
+	barrier_var(plus);
+	if (plus > ROW_TEXT_BYTES - 5)
+		return false;
+	return row->text[plus] == '+' && row->text[plus + 3] <= LAST_ENTRY_DIGIT &&
+	       row->text[plus + 4] == '/';
+}
+
+static __always_inline enum frame_class classify(struct row *row)
+{
+	const u8 *text = row->text;
+
+	if (STARTS_WITH(text, "0x"))
+		return FRAME_UNNAMED;
+	if (is_program(text))
+		return STARTS_WITH(text + 25, "_kflame_") ? FRAME_OWN_PROGRAM : FRAME_PROGRAM;
+	if (STARTS_WITH(text, "bpf_trampoline_") && is_digit(text[15]))
+		return FRAME_TRAMPOLINE;
+	if (STARTS_WITH(text, "asm_"))
+		return FRAME_INTERRUPT;
+	if (STARTS_WITH(text, "__bpf_prog_e"))
+		return FRAME_GUARD;
+	if (STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
+	    STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "perf_trace_") ||
+	    STARTS_WITH(text, "perf_syscall_e") || STARTS_WITH(text, "__bpf_prog_run") ||
+	    STARTS_WITH(text, "___bpf_prog_run") || STARTS_WITH(text, "bpf_get_stack"))
+		return FRAME_GLUE;
+	return is_entry(row) ? FRAME_ENTRY : FRAME_PLAIN;
+}
+
+/* Fills the row and returns its class, or a negative error. Global, so it is verified once. */
+__noinline int kflame_name(struct row *row, u64 address, u32 exact)
+{
+	/* %pB looks one byte back: a call at a function's very end returns into the next one. */
+	static const char as_return[] = "%pB", as_instruction[] = "%pS";
+	long length;
+
+	if (!row)
+		return -1;
+	__builtin_memset(row, 0, sizeof(*row));
+	row->address = address;
+	if (exact)
+		length = bpf_snprintf((char *)row->text, ROW_TEXT_BYTES, as_instruction,
+				      &row->address, sizeof(u64));
+	else
+		length = bpf_snprintf((char *)row->text, ROW_TEXT_BYTES, as_return, &row->address,
+				      sizeof(u64));
+	if (length < 0)
+		return -1;
+	if (length > ROW_TEXT_BYTES)
+		__builtin_memcpy(row->text + ROW_TEXT_BYTES - 4, "...", 4);
+	return classify(row);
+}
+
+/* The row's id, published to user space if it is new; 0 if the ring is full. */
+__noinline int kflame_name_id(struct row *row)
+{
+	struct name_record *record;
+	u32 *known, id;
+	u64 serial;
+
+	if (!row)
+		return 0;
+	known = bpf_map_lookup_elem(&name_ids, row);
+	if (known)
+		return *known;
+
+	/* Reserved first, so the name precedes every record of a CPU that finds the id. */
+	record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
+	if (!record)
+		return 0;
+	serial = __sync_fetch_and_add(&supply.next_name, 1) + 1;
+	id = serial;
+	if (serial >= SINGLE_USE_NAME || bpf_map_update_elem(&name_ids, row, &id, BPF_NOEXIST))
+		id = __sync_fetch_and_add(&supply.next_single_use_name, 1) % SINGLE_USE_NAME |
+		     SINGLE_USE_NAME;
+	record->kind = RECORD_NAME;
+	record->id = id;
+	record->row = *row;
+	submit(record);
+	return id;
+}

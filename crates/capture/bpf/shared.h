@@ -1,0 +1,199 @@
+/* What the programs and user space exchange. The Rust definitions are generated from these. */
+#pragma once
+
+#include "kernel.h"
+
+enum limit {
+	MAX_FRAMES = 127,
+	/* A power of two above MAX_FRAMES, so that a mask proves an index safe. */
+	FRAME_SLOTS = 128,
+	ROW_TEXT_BYTES = 248,
+	/* Set in the id of a name that no map had room for. Such an id is used once. */
+	SINGLE_USE_NAME = 1 << 30,
+	/* The stack record stands for one hit, and no counter will follow. */
+	NO_COUNTER = 0x7fffffff,
+	LAYOUT_TABLE_BYTES = 1 << 21,
+	MAX_EDGES = 1 << 12,
+	/* No frame is larger, and no read can then leap a stack's guard page. */
+	MAX_FRAME_BYTES = 4096,
+	/* Stacks are aligned to at least this. */
+	STACK_ALIGNMENT = 1 << 14,
+	LESSON_INTERRUPT_WORDS = 512,
+	LESSON_TASK_WORDS = 1024,
+	PID_LIMIT = 1 << 22,
+};
+
+enum hook_kind {
+	HOOK_FENTRY,
+	HOOK_KPROBE,
+	HOOK_RAW_TRACEPOINT,
+	HOOK_TRACE_EVENT,
+	HOOK_KINDS,
+};
+
+/* Whose hits count. Fixed before loading, so the verifier removes the tests that are off. */
+struct scope_settings {
+	u32 pid_namespace;
+	u32 own_pid;
+	u32 pid;
+	u32 only_command;
+	u32 cgroup;
+};
+
+/* Process ids as the kernel's first namespace knows them; 0 until found. */
+struct scope_state {
+	u32 tgid;
+	u32 command_tgid;
+};
+
+struct stack_settings {
+	/* A hit is measured, or audited, if 32 random bits are below this. */
+	u64 measure_below;
+	u64 audit_below;
+	u64 return_trampolines[2];
+	u32 depth;
+	u32 kernel_max_frames;
+	u32 counters;
+	u32 rows;
+	u32 remember;
+	u32 direct_loads;
+	u32 frame_pointers;
+	u32 unused;
+};
+
+struct control {
+	u32 counting;
+	/* Moves whenever what was learned about addresses may no longer hold. */
+	u32 generation;
+};
+
+/* Written only when something new is seen, and kept off the cache line of `control`. */
+struct supply {
+	u64 next_name;
+	u32 next_single_use_name;
+	u32 next_counter;
+	s64 lessons;
+};
+
+struct books {
+	u64 hits;
+	u64 lost;
+	u64 skipped;
+	u64 unwound;
+	u64 audited;
+	u64 audit_mismatches;
+};
+
+/* One stack on one CPU. */
+struct counter {
+	u64 hits;
+	/* The low bits of: hits that only the unwinder knew, and the others at the last good audit.
+	 */
+	u32 unwound;
+	u32 vouched;
+	/* The generation in which the stack's layout passed its first audits. */
+	u32 trusted;
+	u16 passes;
+	u16 refuted;
+};
+
+/* The start of each CPU's area. Its counters follow. */
+struct cpu_area {
+	u64 random;
+	struct books books;
+	/* How many frames the probe itself put on the last stack, by hook_kind. */
+	u16 probe_frames[HOOK_KINDS];
+};
+
+/* One frame, as the kernel prints it: `name+0x25/0x80 [module]`. */
+struct row {
+	u64 address;
+	u8 text[ROW_TEXT_BYTES];
+};
+
+enum record_kind {
+	RECORD_NAME,
+	RECORD_STACK,
+	RECORD_ROWS,
+};
+
+struct name_record {
+	u32 kind;
+	u32 id;
+	struct row row;
+};
+
+/* Followed by `depth` name ids or rows, innermost first, of which `frames` are in use. */
+struct stack_header {
+	u32 kind;
+	u32 counter;
+	u32 hook;
+	u16 frames;
+	u16 cut;
+};
+
+/* An unwound stack beside its raw bytes, from which user space learns its layout. */
+struct lesson {
+	u64 anchor;
+	u64 frame_register;
+	u64 interrupt_start;
+	u64 task_start;
+	u32 interrupt_words;
+	u32 task_words;
+	u32 hook;
+	u32 counter;
+	u32 generation;
+	u16 frames;
+	u16 cut;
+	/* frame[first..end] is what a later hit must show to be this stack. */
+	u16 first;
+	u16 end;
+	u32 unused;
+	/* A bit for each frame that is an interrupt's entry code. */
+	u64 interrupt_entries[2];
+	u64 frame[FRAME_SLOTS];
+	u64 interrupt_stack[LESSON_INTERRUPT_WORDS];
+	u64 task_stack[LESSON_TASK_WORDS];
+};
+
+/* How a step finds the next return address from the slot of the last one. */
+enum step_op {
+	/* slot + distance */
+	STEP_FIXED,
+	/* The walk is over: `next` is the stack's counter. */
+	STEP_COUNT,
+	/* *(slot + link) + distance, on the same stack */
+	STEP_LINK,
+	/* The same, from an interrupt stack to the task's */
+	STEP_SWITCH,
+	/* The frame pointer register + distance */
+	STEP_REGISTER,
+	/* Reads no word, but yields STACK_ENDS if the slot lies `link` bytes into its stack */
+	STEP_END,
+};
+
+enum step_word {
+	STACK_ENDS = 1,
+	STACK_GOES_ON = 2,
+};
+
+struct edge {
+	u64 word;
+	u64 next;
+};
+
+/* A node of the layout table. Its first edge is inline, and a perfect hash finds the others. */
+struct step {
+	u64 word;
+	u32 next;
+	s32 distance;
+	s32 link;
+	u32 op;
+	u32 multiplier;
+	u32 edge_mask;
+};
+
+struct layout_root {
+	u32 step;
+	u32 generation;
+};

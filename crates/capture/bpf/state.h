@@ -1,0 +1,68 @@
+/* The settings, each CPU's books and counters, and the ring to user space. */
+#pragma once
+
+#include "shared.h"
+
+const volatile struct stack_settings settings SEC(".rodata.stacks");
+struct control control SEC(".data.control");
+struct supply supply SEC(".data.supply");
+
+/* An entry for each CPU. Unlike a per-CPU map it can be mapped, and read with no system call. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(key_size, sizeof(u32));
+	__uint(value_size, sizeof(struct cpu_area));
+} cpu_areas SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} records SEC(".maps");
+
+static __always_inline struct cpu_area *this_cpu(void)
+{
+	u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&cpu_areas, &cpu);
+}
+
+static __always_inline struct counter *counter_of(struct cpu_area *cpu, u64 id)
+{
+	barrier_var(id);
+	if (id >= settings.counters)
+		return NULL;
+	return (struct counter *)(cpu + 1) + id;
+}
+
+/* Knuth's linear congruential generator, whose high bits are good and cost four instructions. */
+static __always_inline u64 random_32_bits(struct cpu_area *cpu)
+{
+	u64 state = cpu->random * 6364136223846793005ULL + 1;
+
+	cpu->random = state;
+	return state >> 32;
+}
+
+/* A wake-up costs more than a record, so the reader sleeps on until the ring is a quarter full. */
+static __always_inline void submit(void *record)
+{
+	bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
+		       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4;
+
+	bpf_ringbuf_submit(record, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* A module's addresses may have been another's. */
+SEC("raw_tp/module_load")
+int kflame_load(void *args)
+{
+	bump(control.generation);
+	return 0;
+}
+
+SEC("raw_tp/module_free")
+int kflame_unload(void *args)
+{
+	bump(control.generation);
+	return 0;
+}

@@ -1,0 +1,23 @@
+/* Never loaded: its skeleton is where Rust gets the types of shared.h. */
+#include "shared.h"
+
+#define EXPORT(kind, name) kind name exported_##name
+
+EXPORT(enum, limit);
+EXPORT(enum, hook_kind);
+EXPORT(enum, record_kind);
+EXPORT(enum, step_op);
+EXPORT(enum, step_word);
+EXPORT(struct, scope_settings);
+EXPORT(struct, scope_state);
+EXPORT(struct, stack_settings);
+EXPORT(struct, control);
+EXPORT(struct, supply);
+EXPORT(struct, counter);
+EXPORT(struct, cpu_area);
+EXPORT(struct, name_record);
+EXPORT(struct, stack_header);
+EXPORT(struct, lesson);
+EXPORT(struct, edge);
+EXPORT(struct, step);
+EXPORT(struct, layout_root);

@@ -1,0 +1,266 @@
+/* Asks the kernel's unwinder for the stack, and drops the frames that tracing itself put there. */
+#pragma once
+
+#include "names.h"
+
+/* One for each program that can be under way on a CPU: interrupted, or preempted. */
+#define WALKS_PER_CPU 8
+
+enum walk_state {
+	/* Among the frames of the probe that is running now */
+	IN_PROBE,
+	/* Among those of a probe that an interrupt broke into */
+	IN_INTERRUPTED_PROBE,
+	/* The function that a trampoline serves may come next, a second time. */
+	AFTER_TRAMPOLINE,
+	IN_CALLERS,
+};
+
+struct stack_key {
+	u32 hook;
+	u16 frames;
+	u16 cut;
+	u32 name[FRAME_SLOTS];
+};
+
+struct walk_progress {
+	u32 state;
+	u32 wanted;
+	u32 generation;
+	/* Indexes into `raw` of the first frame that was kept, and of the first a layout holds. */
+	u32 first_kept;
+	u32 first_in_layout;
+	u32 kept_at_interrupt;
+	bool after_interrupt;
+	bool failed;
+	/* Its frames are not simply those on the stack, or not there to stay. */
+	bool irregular;
+	bool has_single_use_name;
+	u64 interrupt_entries[2];
+};
+
+struct walk {
+	u64 busy;
+	struct walk_progress at;
+	struct stack_key key;
+	struct row row;
+	u64 raw[FRAME_SLOTS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, WALKS_PER_CPU);
+	__type(key, u32);
+	__type(value, struct walk);
+} walks SEC(".maps");
+
+struct walk_context {
+	struct walk *walk;
+	/* Where the rows transport wants the names. */
+	struct row *rows;
+};
+
+static __always_inline struct walk *claim_walk(void)
+{
+	for (u32 i = 0; i < WALKS_PER_CPU; i++) {
+		u32 index = i;
+		struct walk *walk = bpf_map_lookup_elem(&walks, &index);
+
+		if (walk && !__sync_lock_test_and_set(&walk->busy, 1))
+			return walk;
+	}
+	return NULL;
+}
+
+static __always_inline void release_walk(struct walk *walk)
+{
+	barrier();
+	WRITE_ONCE(walk->busy, 0);
+}
+
+static __always_inline bool identify(struct walk *walk, u64 address, struct frame_info *frame)
+{
+	struct frame_key key = {address, walk->at.after_interrupt, walk->at.state == IN_PROBE};
+	struct frame_info *known = settings.rows ? NULL : bpf_map_lookup_elem(&known_frames, &key);
+	int class;
+
+	if (known && known->generation == walk->at.generation) {
+		*frame = *known;
+		return true;
+	}
+	class = kflame_name(&walk->row, address, key.exact);
+	if (class < 0)
+		return false;
+	frame->class = class;
+	if (settings.rows)
+		return true;
+	frame->generation = walk->at.generation;
+	frame->name = kflame_name_id(&walk->row);
+	if (!frame->name)
+		return false;
+	if (!(frame->name & SINGLE_USE_NAME) && (class < FRAME_TRANSIENT || key.in_probe))
+		bpf_map_update_elem(&known_frames, &key, frame, BPF_ANY);
+	return true;
+}
+
+/* Moves the walk's state past a frame, and says whether the frame is tracing machinery. */
+static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
+{
+	struct walk_progress *at = &walk->at;
+	u32 state = at->state;
+
+	if (state == IN_PROBE && class >= FRAME_GLUE) {
+		/* Frames up to the one that holds the program's context lie below the anchor. */
+		if (class >= FRAME_TRANSIENT)
+			at->first_in_layout = index + 1;
+		if (class == FRAME_TRAMPOLINE)
+			at->state = AFTER_TRAMPOLINE;
+		return true;
+	}
+	if (state == IN_INTERRUPTED_PROBE && class >= FRAME_GLUE)
+		return true;
+	at->state = IN_CALLERS;
+	if (class == FRAME_ENTRY)
+		return state == IN_PROBE || state == AFTER_TRAMPOLINE;
+	if (class == FRAME_OWN_PROGRAM || class == FRAME_GUARD ||
+	    (at->after_interrupt && (class == FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
+		/* The frames since the interrupt are helpers that the probe called. */
+		walk->key.frames = at->kept_at_interrupt;
+		at->state = IN_INTERRUPTED_PROBE;
+		at->irregular = true;
+		return true;
+	}
+	if (class >= FRAME_TRANSIENT)
+		at->irregular = true;
+	if (class == FRAME_TRAMPOLINE)
+		at->state = AFTER_TRAMPOLINE;
+	return class == FRAME_TRAMPOLINE;
+}
+
+static long take_frame(u32 index, struct walk_context *context)
+{
+	struct walk *walk = context->walk;
+	struct walk_progress *at = &walk->at;
+	struct frame_info frame = {};
+	u64 kept;
+
+	index %= FRAME_SLOTS;
+	if (!identify(walk, walk->raw[index], &frame)) {
+		at->failed = true;
+		return 1;
+	}
+	if (drops(walk, frame.class, index)) {
+		at->after_interrupt = false;
+		return 0;
+	}
+
+	kept = walk->key.frames;
+	if (!kept)
+		at->first_kept = index;
+	if (kept >= at->wanted) {
+		walk->key.cut = true;
+		return 1;
+	}
+	barrier_var(kept);
+	if (kept >= settings.depth)
+		return 1;
+	if (settings.rows)
+		context->rows[kept] = walk->row;
+	walk->key.name[kept % FRAME_SLOTS] = frame.name;
+	walk->key.frames = kept + 1;
+	at->has_single_use_name |= !!(frame.name & SINGLE_USE_NAME);
+	at->after_interrupt = frame.class == FRAME_INTERRUPT;
+	if (at->after_interrupt) {
+		at->kept_at_interrupt = kept + 1;
+		at->interrupt_entries[index / 64] |= 1ULL << (index % 64);
+	}
+	return 0;
+}
+
+static long clear_name(u32 index, struct walk_context *context)
+{
+	struct stack_key *key = &context->walk->key;
+
+	key->name[(key->frames + index) % FRAME_SLOTS] = 0;
+	return 0;
+}
+
+/*
+ * A frame-pointer unwinder misses the caller of a function that has not yet pushed its frame.
+ * The hooked address is dropped anyway, so the caller can take its place.
+ */
+static __always_inline void restore_caller(struct pt_regs *regs, u64 *raw)
+{
+	u64 caller;
+
+	if (bpf_probe_read_kernel(&caller, sizeof(caller), (void *)regs->sp))
+		return;
+	if (raw[0] == regs->ip && raw[1] != caller && caller != settings.return_trampolines[0] &&
+	    caller != settings.return_trampolines[1])
+		raw[0] = caller;
+}
+
+/* Inlined, since each BPF function on the way would be one more frame to unwind. */
+static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw, u64 limit)
+{
+	long bytes;
+
+	barrier_var(limit);
+	if (limit > MAX_FRAMES)
+		limit = MAX_FRAMES;
+	bytes = bpf_get_stack(ctx, raw, limit * sizeof(u64), 0);
+	if (bytes <= 0)
+		return 0;
+	if (kind == HOOK_KPROBE && settings.frame_pointers)
+		restore_caller(ctx, raw);
+	return (u64)bytes / sizeof(u64);
+}
+
+static __always_inline bool is_function(enum hook_kind kind)
+{
+	return kind == HOOK_FENTRY || kind == HOOK_KPROBE;
+}
+
+static __noinline void take_frames(struct walk_context *context, enum hook_kind kind, u32 frames)
+{
+	struct walk *walk = context->walk;
+
+	walk->at = (struct walk_progress){
+		.state = kind == HOOK_KPROBE ? AFTER_TRAMPOLINE : IN_PROBE,
+		/* User space adds the hooked function, which some probes leave out. */
+		.wanted = settings.depth - is_function(kind),
+		.generation = READ_ONCE(control.generation),
+	};
+	walk->key.frames = 0;
+	walk->key.cut = false;
+	bpf_loop(frames, take_frame, context, 0);
+	if (!settings.rows)
+		bpf_loop(settings.depth - walk->key.frames, clear_name, context, 0);
+}
+
+/* Leaves the stack in walk->key, or in the rows. Unwinds no further than it must. */
+static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
+				   struct walk_context *context)
+{
+	struct walk *walk = context->walk;
+	/* One frame past the depth tells a cut stack from a whole one. */
+	u64 limit = cpu->probe_frames[kind] + settings.depth - is_function(kind) + 1;
+
+#pragma nounroll
+	for (int attempt = 0; attempt < 2; attempt++) {
+		long frames = get_frames(ctx, kind, walk->raw, limit);
+
+		if (!frames)
+			return false;
+		take_frames(context, kind, frames);
+		if (walk->at.failed)
+			return false;
+		if (frames >= settings.kernel_max_frames)
+			walk->key.cut = true;
+		if (walk->key.cut || frames < limit)
+			break;
+		limit = MAX_FRAMES;
+	}
+	cpu->probe_frames[kind] = walk->at.first_kept;
+	return true;
+}

@@ -1,0 +1,62 @@
+//! An array map's memory, which BPF programs change while it is being read.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+pub(crate) struct Mapping {
+    start: NonNull<u8>,
+    bytes: usize,
+}
+
+// SAFETY: the memory is only ever reached through atomics.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub fn of_map(map: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
+        Self::new(map.as_raw_fd(), libc::MAP_SHARED, bytes)
+    }
+
+    #[cfg(test)]
+    pub fn anonymous(bytes: usize) -> Self {
+        Self::new(-1, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, bytes).unwrap()
+    }
+
+    fn new(fd: i32, flags: i32, bytes: usize) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, fd, 0) };
+        match NonNull::new(start.cast()) {
+            Some(start) if start.as_ptr() != libc::MAP_FAILED.cast() => Ok(Self { start, bytes }),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    pub fn u64(&self, offset: usize) -> &AtomicU64 {
+        self.atomic(offset)
+    }
+
+    pub fn u32(&self, offset: usize) -> &AtomicU32 {
+        self.atomic(offset)
+    }
+
+    pub fn u16(&self, offset: usize) -> &AtomicU16 {
+        self.atomic(offset)
+    }
+
+    fn atomic<T>(&self, offset: usize) -> &T {
+        assert!(offset.is_multiple_of(size_of::<T>()) && offset + size_of::<T>() <= self.bytes);
+        // SAFETY: it is aligned and inside the mapping, and T is an atomic integer.
+        unsafe { self.start.add(offset).cast().as_ref() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every reference into the mapping borrowed `self`.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.bytes) };
+    }
+}

@@ -1,0 +1,73 @@
+//! Loading BPF objects, and sharing memory with them.
+
+mod mapping;
+mod object;
+mod ring;
+mod template;
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+pub(crate) use mapping::Mapping;
+pub(crate) use object::{Loaded, Unloaded, take_warnings};
+pub(crate) use ring::{Reader, RingThread};
+pub(crate) use template::{LoadError, LoadTarget, Template};
+
+#[allow(clippy::undocumented_unsafe_blocks)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/types.rs"));
+}
+pub(crate) use generated::types;
+
+/// A C struct that is made of integers alone.
+///
+/// # Safety
+/// Any bytes must be a valid value, and the struct must have no implicit padding.
+pub(crate) unsafe trait Plain: Copy {
+    fn as_bytes(&self) -> &[u8] {
+        // SAFETY: with no padding, every byte of the value is initialised.
+        unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) }
+    }
+
+    /// The value at the start of `bytes`, and what follows it.
+    fn split_from(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (head, rest) = bytes.split_at_checked(size_of::<Self>())?;
+        // SAFETY: `head` is as long as the value, and any bytes are valid.
+        Some((
+            unsafe { head.as_ptr().cast::<Self>().read_unaligned() },
+            rest,
+        ))
+    }
+}
+
+macro_rules! plain {
+    ($($name:ident),*) => {
+        // SAFETY: they hold only integers, and the generator spells out any padding as a field.
+        $(unsafe impl Plain for types::$name {})*
+    };
+}
+plain!(
+    scope_settings,
+    scope_state,
+    stack_settings,
+    control,
+    name_record,
+    stack_header,
+    row,
+    lesson,
+    step
+);
+
+/// Takes over the descriptor that a libbpf call returned, or its negative error.
+pub(crate) fn owned_fd(result: i32) -> io::Result<OwnedFd> {
+    if result < 0 {
+        return Err(io::Error::from_raw_os_error(-result));
+    }
+    // SAFETY: the call has just opened it, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(result) })
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

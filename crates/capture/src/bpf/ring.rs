@@ -1,0 +1,92 @@
+//! The thread that empties the ring buffers.
+
+use std::io::{self, PipeWriter};
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use libbpf_rs::{RingBuffer, RingBufferBuilder};
+
+use super::Loaded;
+use crate::error::{During, Error};
+
+/// The programs wake the thread only when a ring fills up, so it also looks this often.
+const TICK_MS: i32 = 100;
+
+/// Takes the records of some rings.
+pub(crate) trait Reader: Send + 'static {
+    /// `ring` is an index into the names that the thread was started with.
+    fn record(&mut self, ring: usize, bytes: &[u8]);
+    /// The rings have just been emptied.
+    fn drained(&mut self) {}
+}
+
+pub(crate) struct RingThread<R> {
+    reader: Arc<Mutex<R>>,
+    /// Closing the pipe ends the thread, which hands the rings back.
+    running: Option<(PipeWriter, JoinHandle<RingBuffer<'static>>)>,
+    rings: Option<RingBuffer<'static>>,
+}
+
+fn lock<R>(reader: &Mutex<R>) -> MutexGuard<'_, R> {
+    reader.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<R: Reader> RingThread<R> {
+    pub fn start(object: &Loaded, names: &[&str], reader: R) -> Result<Self, Error> {
+        let reader = Arc::new(Mutex::new(reader));
+        let maps: Vec<_> = names.iter().map(|name| object.map(name)).collect();
+        let mut builder = RingBufferBuilder::new();
+        for (index, map) in maps.iter().enumerate() {
+            let reader = Arc::clone(&reader);
+            let on_record = move |bytes: &[u8]| {
+                lock(&reader).record(index, bytes);
+                0
+            };
+            builder.add(map, on_record).during("open a ring buffer")?;
+        }
+        let rings = builder.build().during("open a ring buffer")?;
+
+        let (stopped, stop) = io::pipe().during("start the consumer thread")?;
+        let shared = Arc::clone(&reader);
+        let consume = move || {
+            let mut waits = [rings.epoll_fd(), stopped.as_raw_fd()].map(|fd| libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            });
+            while waits[1].revents == 0 {
+                // SAFETY: `waits` is an array of this many entries.
+                unsafe { libc::poll(waits.as_mut_ptr(), waits.len() as _, TICK_MS) };
+                rings.consume_raw();
+                lock(&shared).drained();
+            }
+            rings
+        };
+        let thread = std::thread::Builder::new()
+            .name("consumer".into())
+            .spawn(consume)
+            .during("start the consumer thread")?;
+        Ok(Self {
+            reader,
+            running: Some((stop, thread)),
+            rings: None,
+        })
+    }
+
+    /// The consumer waits while this is held: take what is needed, and let go.
+    pub fn reader(&self) -> MutexGuard<'_, R> {
+        lock(&self.reader)
+    }
+
+    /// Ends the thread, and reads what the rings hold now. The programs must have stopped writing.
+    pub fn drain(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            self.rings = thread.join().ok();
+        }
+        if let Some(rings) = &self.rings {
+            rings.consume_raw();
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! A relocated program that is loaded once for each hook, behind instructions made for that hook.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn};
+use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
+
+use super::owned_fd;
+
+const LOG_BYTES: usize = 1 << 20;
+const LOG_LINES_SHOWN: usize = 6;
+
+pub(crate) struct Template {
+    name: &'static str,
+    instructions: Vec<bpf_insn>,
+    functions: Vec<bpf_func_info>,
+    btf: RawFd,
+}
+
+/// What the kernel must know of a program's hook when it is loaded.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LoadTarget<'a> {
+    pub program_type: u32,
+    pub attach_type: u32,
+    pub btf_id: u32,
+    pub module_btf: Option<BorrowedFd<'a>>,
+}
+
+pub(crate) struct LoadError {
+    pub cause: io::Error,
+    /// The verifier's last words.
+    pub log: Vec<String>,
+}
+
+impl Template {
+    pub(super) fn copy(name: &'static str, program: &OpenProgramMut<'_>, btf: RawFd) -> Self {
+        let raw = program.as_libbpf_object().as_ptr();
+        // SAFETY: libbpf keeps this many records there until the program is loaded.
+        let functions = unsafe {
+            match sys::bpf_program__func_info_cnt(raw) as usize {
+                0 => Vec::new(),
+                count => {
+                    std::slice::from_raw_parts(sys::bpf_program__func_info(raw), count).to_vec()
+                }
+            }
+        };
+        Self {
+            name,
+            instructions: program.insns().to_vec(),
+            functions,
+            btf,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// `prologue` runs first, and falls through into the template with its arguments in place.
+    pub fn load(
+        &self,
+        prologue: &[bpf_insn],
+        target: LoadTarget<'_>,
+    ) -> Result<OwnedFd, LoadError> {
+        self.load_logged(prologue, target, &mut []).or_else(|_| {
+            let mut log = vec![0; LOG_BYTES];
+            self.load_logged(prologue, target, &mut log)
+                .map_err(|cause| LoadError {
+                    cause,
+                    log: last_words(&log),
+                })
+        })
+    }
+
+    fn load_logged(
+        &self,
+        prologue: &[bpf_insn],
+        target: LoadTarget<'_>,
+        log: &mut [u8],
+    ) -> io::Result<OwnedFd> {
+        let instructions = [prologue, &self.instructions].concat();
+        let mut functions = self.functions.clone();
+        for function in functions.iter_mut().skip(1) {
+            function.insn_off += prologue.len() as u32;
+        }
+        let mut options = sys::bpf_prog_load_opts {
+            sz: size_of::<sys::bpf_prog_load_opts>() as _,
+            expected_attach_type: target.attach_type,
+            attach_btf_id: target.btf_id,
+            attach_btf_obj_fd: target.module_btf.map_or(0, |fd| fd.as_raw_fd() as u32),
+            prog_btf_fd: self.btf as u32,
+            func_info: functions.as_ptr().cast(),
+            func_info_cnt: functions.len() as u32,
+            func_info_rec_size: size_of::<bpf_func_info>() as u32,
+            ..Default::default()
+        };
+        if !log.is_empty() {
+            options.log_level = 1;
+            options.log_size = log.len() as u32;
+            options.log_buf = log.as_mut_ptr().cast();
+        }
+        let name = CString::new(self.name)?;
+        // SAFETY: every pointer is to a live buffer of the length given beside it.
+        owned_fd(unsafe {
+            sys::bpf_prog_load(
+                target.program_type,
+                name.as_ptr(),
+                c"Dual MIT/GPL".as_ptr(),
+                instructions.as_ptr(),
+                instructions.len() as _,
+                &mut options,
+            )
+        })
+    }
+}
+
+fn last_words(log: &[u8]) -> Vec<String> {
+    let end = log.iter().position(|&byte| byte == 0).unwrap_or(log.len());
+    let text = String::from_utf8_lossy(&log[..end]);
+    let lines = text.lines().filter(|line| !line.starts_with("processed "));
+    let mut last: Vec<String> = lines.rev().take(LOG_LINES_SHOWN).map(Into::into).collect();
+    last.reverse();
+    last
+}

@@ -1,0 +1,83 @@
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Each message names the cause, and then the next step on a line of its own.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Kernel(#[from] kflame_kernel::Error),
+
+    #[error("interrupted while attaching")]
+    Cancelled,
+
+    #[error("cannot hook `{site}`: {reasons}")]
+    Hook { site: String, reasons: String },
+
+    #[error(
+        "cannot hook `{site}`: this kernel allows no function hooks\n{reasons}\n  \
+         tracepoints still work: `kflame list 'tp:*'` shows them"
+    )]
+    NoFunctionHooks { site: String, reasons: String },
+
+    #[error(
+        "attaching to {sites} sites one by one, and detaching again, would take about {} minutes\n  \
+         narrow the pattern, or add --force to wait",
+        estimate.as_secs().div_ceil(60)
+    )]
+    TooSlow { sites: usize, estimate: Duration },
+
+    #[error("cannot follow process {0}: there is no such process\n  `ps -e` shows their ids")]
+    NoSuchProcess(u32),
+
+    #[error(
+        "cannot follow cgroup `{}`: {cause}\n  \
+         give a folder of the version 2 hierarchy, such as /sys/fs/cgroup/system.slice",
+        path.display()
+    )]
+    Cgroup { path: PathBuf, cause: String },
+
+    #[error(
+        "a ring of {ring} bytes cannot hold one record of {record} bytes\n  \
+         raise --ring-size, or lower --depth"
+    )]
+    RingTooSmall { ring: usize, record: usize },
+
+    #[error(
+        "cannot {action}: {cause}\n  \
+         kflame needs Linux 6.1 or later; `kflame doctor` checks this kernel"
+    )]
+    System { action: &'static str, cause: String },
+}
+
+/// Says what was being done when a system call or libbpf failed.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str) -> Result<T, Error>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|error| Error::System {
+            action,
+            cause: describe(&error),
+        })
+    }
+}
+
+impl<T> During<T> for libbpf_rs::Result<T> {
+    fn during(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|error| Error::System {
+            action,
+            cause: format!("{error:#}{}", crate::bpf::take_warnings()),
+        })
+    }
+}
+
+/// The error in words, without its number.
+pub(crate) fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    match text.split_once(" (os error") {
+        Some((words, _)) => words.to_lowercase(),
+        None => text,
+    }
+}

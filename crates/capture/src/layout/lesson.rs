@@ -1,0 +1,87 @@
+//! One unwound stack, beside the memory that it was unwound from.
+
+use crate::bpf::types;
+
+pub(super) const WORD: u64 = 8;
+
+/// A word of stack memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    pub address: u64,
+    pub value: u64,
+}
+
+pub(super) struct Lesson {
+    pub hook: u32,
+    pub anchor: u64,
+    /// The frame pointer register, or 0 if the hook has saved it on the stack.
+    pub frame_register: u64,
+    /// Inner to outer: the interrupt stack if there is one, then the task's up to its top.
+    pub slots: Vec<Slot>,
+    /// The index in `slots` at which the task's stack begins.
+    pub task_start: usize,
+    /// The return addresses above the anchor, innermost first, to the stack's very end.
+    pub frames: Vec<u64>,
+    /// How many of `frames` a hit must show to be this stack.
+    pub kept: usize,
+    pub cut: bool,
+    /// A bit for each of `frames` that is an interrupt's entry code.
+    pub interrupt_entries: u128,
+}
+
+impl Lesson {
+    pub fn new(raw: &types::lesson) -> Option<Self> {
+        let interrupt_words = raw.interrupt_stack.get(..raw.interrupt_words as usize)?;
+        let task_words = raw.task_stack.get(..raw.task_words as usize)?;
+        let frames = raw.frame.get(raw.first.into()..raw.frames.into())?;
+        let kept = usize::from(raw.end.checked_sub(raw.first)?);
+        let [low, high] = raw.interrupt_entries.map(u128::from);
+        let mut slots = slots_from(raw.interrupt_start, interrupt_words);
+        slots.extend(slots_from(raw.task_start, task_words));
+        (kept <= frames.len()).then(|| Self {
+            hook: raw.hook,
+            anchor: raw.anchor,
+            frame_register: raw.frame_register,
+            slots,
+            task_start: interrupt_words.len(),
+            frames: frames.to_vec(),
+            kept,
+            cut: raw.cut != 0,
+            interrupt_entries: (high << 64 | low) >> raw.first,
+        })
+    }
+
+    pub fn holds_any(&self, values: &[u64]) -> bool {
+        self.slots.iter().any(|slot| values.contains(&slot.value))
+    }
+
+    pub fn is_interrupt_entry(&self, frame: usize) -> bool {
+        self.interrupt_entries >> frame & 1 == 1
+    }
+
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        [0, self.task_start].into_iter().find_map(|start| {
+            let offset = address.checked_sub(self.slots.get(start)?.address)?;
+            let index = start.checked_add((offset / WORD) as usize)?;
+            (self.slots.get(index)?.address == address).then_some(index)
+        })
+    }
+
+    /// The slot of a frame, at `from` or beyond. Dead stack space holds stale copies, so there is
+    /// an answer only if the address occurs just as often as the unwinder says that it should.
+    pub fn only_slot_of(&self, frame: usize, from: usize) -> Option<usize> {
+        let address = self.frames[frame];
+        let expected = self.frames[frame..].iter().filter(|&&it| it == address);
+        let mut found = (from..self.slots.len()).filter(|&at| self.slots[at].value == address);
+        let first = found.next()?;
+        (found.count() + 1 == expected.count()).then_some(first)
+    }
+}
+
+fn slots_from(start: u64, words: &[u64]) -> Vec<Slot> {
+    let addresses = (start..).step_by(WORD as usize);
+    let pairs = addresses.zip(words);
+    pairs
+        .map(|(address, &value)| Slot { address, value })
+        .collect()
+}

@@ -1,0 +1,96 @@
+//! Remembered stacks: learns where a stack's return addresses lie, for the programs to check.
+//!
+//! A [`Lesson`] is one unwound stack beside its raw bytes. [`measure`] turns it into a path of
+//! moves from slot to slot, and [`table`] adds the path to the tree that the programs walk.
+
+mod lesson;
+mod measure;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use crate::bpf::{Loaded, Mapping, Plain, types};
+use crate::error::Error;
+use crate::stacks::CpuAreas;
+use lesson::Lesson;
+use measure::{FrameRules, Unlearnable};
+use table::{Table, TableFull};
+
+/// Lessons are dear, so the programs may send only so many at once, and so many a second.
+const LESSON_BURST: i64 = 4096;
+const TIME_PER_LESSON: Duration = Duration::from_millis(4);
+
+pub(crate) struct Learner {
+    rules: FrameRules,
+    table: Table,
+    generation: u32,
+    return_trampolines: Vec<u64>,
+    control: Mapping,
+    supply: Mapping,
+    areas: Arc<CpuAreas>,
+    refilled: Instant,
+}
+
+impl Learner {
+    pub fn new(
+        object: &Loaded,
+        areas: Arc<CpuAreas>,
+        return_trampolines: Vec<u64>,
+    ) -> Result<Self, Error> {
+        let supply = object.mapping(".data.supply")?;
+        let lessons = supply.u64(offset_of!(types::supply, lessons));
+        lessons.store(LESSON_BURST as u64, Relaxed);
+        Ok(Self {
+            rules: FrameRules::default(),
+            table: Table::new(object.mapping("layouts")?, object.mapping("layout_roots")?),
+            generation: 0,
+            return_trampolines,
+            control: object.mapping(".data.control")?,
+            supply,
+            areas,
+            refilled: Instant::now(),
+        })
+    }
+
+    pub fn learn(&mut self, record: &[u8]) {
+        let Some((raw, _)) = types::lesson::split_from(record) else {
+            return;
+        };
+        let generation = self.control.u32(offset_of!(types::control, generation));
+        if raw.generation != generation.load(SeqCst) || self.areas.is_refuted(raw.counter) {
+            return;
+        }
+        if raw.generation != self.generation {
+            self.generation = raw.generation;
+            self.rules.forget_addresses();
+            self.table.clear(raw.generation);
+        }
+        let Some(lesson) = Lesson::new(&raw) else {
+            return;
+        };
+        // A return trampoline has overwritten a true slot, and a stale copy could pass for it.
+        if lesson.holds_any(&self.return_trampolines) {
+            return;
+        }
+        let start_afresh = match self.rules.measure(&lesson) {
+            Ok(path) => self.table.insert(raw.hook, &path, raw.counter) == Err(TableFull),
+            Err(reason) => reason == Unlearnable::Contradiction,
+        };
+        if start_afresh {
+            generation.fetch_add(1, SeqCst);
+        }
+    }
+
+    pub fn allow_more_lessons(&mut self) {
+        let earned = (self.refilled.elapsed().as_millis() / TIME_PER_LESSON.as_millis()) as u32;
+        self.refilled += TIME_PER_LESSON * earned;
+        let lessons = self.supply.u64(offset_of!(types::supply, lessons));
+        let room = LESSON_BURST - lessons.load(Relaxed) as i64;
+        lessons.fetch_add(room.min(earned.into()) as u64, Relaxed);
+    }
+}

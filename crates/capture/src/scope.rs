@@ -1,0 +1,85 @@
+//! Tells the programs whose hits count.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use libbpf_rs::{MapCore, MapFlags};
+
+use crate::bpf::{Loaded, Unloaded, types};
+use crate::error::{During, Error, describe};
+use crate::options::Scope;
+
+/// The inode that the kernel reserves for its first PID namespace.
+const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+impl Scope {
+    pub(crate) fn configure(&self, object: &mut Unloaded) -> Result<(), Error> {
+        let mut settings = types::scope_settings {
+            own_pid: std::process::id(),
+            only_command: self.only_command.into(),
+            cgroup: self.cgroup.is_some().into(),
+            ..Default::default()
+        };
+        let mut state = types::scope_state::default();
+        // A kernel built without PID namespaces has no such file, and only the first one.
+        let namespace = Path::new("/proc/self/ns/pid").metadata();
+        let namespace = namespace.map_or(FIRST_PID_NAMESPACE, |file| file.ino());
+        settings.pid_namespace = namespace as u32;
+        if let Some(pid) = self.pid {
+            if !process_exists(pid) {
+                return Err(Error::NoSuchProcess(pid));
+            }
+            settings.pid = pid;
+            if namespace == FIRST_PID_NAMESPACE {
+                state.tgid = pid;
+            }
+        }
+        if self.only_command {
+            object.run_helper("kflame_fork");
+            object.run_helper("kflame_exec");
+        } else {
+            object.set_entries("family", 1)?;
+        }
+        object.set(".rodata.scope", &settings)?;
+        object.set(".data.scope", &state)
+    }
+
+    /// The part that needs the maps to exist.
+    pub(crate) fn activate(&self, object: &Loaded) -> Result<(), Error> {
+        let Some(path) = &self.cgroup else {
+            return Ok(());
+        };
+        let folder = open_cgroup(path).map_err(|cause| Error::Cgroup {
+            path: path.clone(),
+            cause,
+        })?;
+        let (index, fd) = (0u32.to_ne_bytes(), folder.as_raw_fd().to_ne_bytes());
+        let result = object.map("cgroup").update(&index, &fd, MapFlags::ANY);
+        result.during("select the cgroup")
+    }
+}
+
+fn process_exists(pid: u32) -> bool {
+    let Ok(pid @ 1..) = i32::try_from(pid) else {
+        return false;
+    };
+    // SAFETY: signal 0 is never sent; the call only looks the process up.
+    let found = unsafe { libc::kill(pid, 0) } == 0;
+    found || std::io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
+}
+
+/// Also takes a path as /proc/PID/cgroup gives it, from the root of the hierarchy.
+fn open_cgroup(path: &Path) -> Result<File, String> {
+    let below_root = Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path));
+    open_cgroup_folder(path).or_else(|cause| open_cgroup_folder(&below_root).or(Err(cause)))
+}
+
+fn open_cgroup_folder(path: &Path) -> Result<File, String> {
+    path.metadata().map_err(|error| describe(&error))?;
+    if !path.join("cgroup.controllers").exists() {
+        return Err("it is not a version 2 cgroup".into());
+    }
+    File::open(path).map_err(|error| describe(&error))
+}

@@ -1,0 +1,92 @@
+//! Each CPU's books and stack counters, read in place.
+
+use std::hash::{BuildHasher, RandomState};
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::bpf::Mapping;
+use crate::bpf::types::{books, counter, cpu_area};
+
+/// Counters for all CPUs together take at most this much, down to the fewest that are of use.
+const COUNTER_BUDGET_BYTES: usize = 48 << 20;
+const FEWEST_COUNTERS: usize = 1 << 13;
+const MOST_COUNTERS: usize = 96 << 10;
+/// Two cache lines, since CPUs fetch them in pairs.
+const AREA_ALIGNMENT: usize = 128;
+
+pub(crate) struct CpuAreas {
+    memory: Mapping,
+    cpus: usize,
+    area_bytes: usize,
+}
+
+impl CpuAreas {
+    pub fn counters_for(cpus: usize) -> usize {
+        (COUNTER_BUDGET_BYTES / size_of::<counter>() / cpus).clamp(FEWEST_COUNTERS, MOST_COUNTERS)
+    }
+
+    pub fn area_bytes(counters: usize) -> usize {
+        (size_of::<cpu_area>() + counters * size_of::<counter>()).next_multiple_of(AREA_ALIGNMENT)
+    }
+
+    pub fn new(memory: Mapping, cpus: usize, counters: usize) -> Self {
+        let areas = Self {
+            memory,
+            cpus,
+            area_bytes: Self::area_bytes(counters),
+        };
+        let seeds = RandomState::new();
+        for area in areas.starts(offset_of!(cpu_area, random)) {
+            areas.memory.u64(area).store(seeds.hash_one(area), Relaxed);
+        }
+        areas
+    }
+
+    pub fn books(&self) -> books {
+        let sum = |field| self.sum(offset_of!(cpu_area, books) + field);
+        books {
+            hits: sum(offset_of!(books, hits)),
+            lost: sum(offset_of!(books, lost)),
+            skipped: sum(offset_of!(books, skipped)),
+            unwound: sum(offset_of!(books, unwound)),
+            audited: sum(offset_of!(books, audited)),
+            audit_mismatches: sum(offset_of!(books, audit_mismatches)),
+        }
+    }
+
+    pub fn hits(&self, id: u32) -> u64 {
+        self.sum(counter_offset(id) + offset_of!(counter, hits))
+    }
+
+    /// Whether an audit has found the stack's layout wrong.
+    pub fn is_refuted(&self, id: u32) -> bool {
+        let mut flags = self.starts(counter_offset(id) + offset_of!(counter, refuted));
+        flags.any(|flag| self.memory.u16(flag).load(Relaxed) != 0)
+    }
+
+    /// The stack's remembered hits since each CPU's last good audit of it.
+    pub fn unvouched_hits(&self, id: u32) -> u64 {
+        let on_cpu = |start: usize| {
+            let low_bits = |field| self.memory.u32(start + field).load(Relaxed);
+            let known = low_bits(offset_of!(counter, unwound))
+                .wrapping_add(low_bits(offset_of!(counter, vouched)));
+            let hits = self.memory.u64(start + offset_of!(counter, hits));
+            u64::from((hits.load(Relaxed) as u32).wrapping_sub(known))
+        };
+        self.starts(counter_offset(id)).map(on_cpu).sum()
+    }
+
+    fn sum(&self, offset: usize) -> u64 {
+        let values = self.starts(offset).map(|at| self.memory.u64(at));
+        values.map(|value| value.load(Relaxed)).sum()
+    }
+
+    /// That offset in every CPU's area.
+    fn starts(&self, offset: usize) -> impl Iterator<Item = usize> {
+        (0..self.cpus).map(move |cpu| cpu * self.area_bytes + offset)
+    }
+}
+
+fn counter_offset(id: u32) -> usize {
+    size_of::<cpu_area>() + id as usize * size_of::<counter>()
+}

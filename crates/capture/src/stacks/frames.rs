@@ -1,0 +1,199 @@
+//! Turns the kernel's `name+0x25/0x80 [module]` into a profile's frames.
+
+use std::sync::Arc;
+
+use kflame_kernel::{Function, Symbols};
+use kflame_profile::{Frame, FrameKind};
+use rustc_hash::FxHashMap;
+
+const UNKNOWN: &str = "[unknown]";
+/// A module's functions keep their place within a page wherever it is loaded.
+const PAGE_MASK: u64 = 0xfff;
+
+#[derive(Debug, PartialEq, Eq)]
+struct Row<'a> {
+    name: &'a str,
+    /// The offset and the function's size. A name that was cut has lost them.
+    place: Option<(u64, u64)>,
+    module: Option<&'a str>,
+}
+
+impl<'a> Row<'a> {
+    fn parse(text: &'a str) -> Self {
+        let split = || {
+            let (name, rest) = text.split_once("+0x")?;
+            let (offset, rest) = rest.split_once("/0x")?;
+            let (size, module) = match rest.split_once(" [") {
+                Some((size, module)) => (size, Some(module.strip_suffix(']')?)),
+                None => (rest, None),
+            };
+            let hex = |digits| u64::from_str_radix(digits, 16).ok();
+            let place = Some((hex(offset)?, hex(size)?));
+            Some(Self {
+                name,
+                place,
+                module,
+            })
+        };
+        split().unwrap_or(Self {
+            // The kernel prints an address that it cannot name, and none may reach a profile.
+            name: if text.starts_with("0x") {
+                UNKNOWN
+            } else {
+                text
+            },
+            place: None,
+            module: None,
+        })
+    }
+
+    fn is_bpf(&self) -> bool {
+        let tag = self.name.strip_prefix("bpf_prog_");
+        let tag = tag.and_then(|rest| rest.as_bytes().get(..16));
+        tag.is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit))
+    }
+}
+
+pub(crate) struct FrameNamer {
+    symbols: Arc<Symbols>,
+    offsets: bool,
+    /// Where functions of modules that were loaded later were first seen, by place and size.
+    newcomers: FxHashMap<(String, u64, u64), u64>,
+}
+
+impl FrameNamer {
+    pub fn new(symbols: Arc<Symbols>, offsets: bool) -> Self {
+        Self {
+            symbols,
+            offsets,
+            newcomers: FxHashMap::default(),
+        }
+    }
+
+    pub fn hooked(&mut self, function: &Function) -> Frame {
+        let module = function.module.as_deref();
+        Frame {
+            namesake: self.namesake(&function.name, module, function.address, 0),
+            module: function.module.clone(),
+            ..Frame::kernel(&*function.name)
+        }
+    }
+
+    pub fn frame(&mut self, address: u64, text: &str) -> Frame {
+        let row = Row::parse(text);
+        let mut frame = Frame::kernel(row.name);
+        frame.module = row.module.map(Into::into);
+        frame.offset = row.place.filter(|_| self.offsets).map(|(offset, _)| offset);
+        if row.is_bpf() {
+            frame.kind = FrameKind::Bpf;
+        } else if let Some((offset, size)) = row.place {
+            let start = address.wrapping_sub(offset);
+            frame.namesake = self.namesake(row.name, row.module, start, size);
+        }
+        frame
+    }
+
+    /// Tells functions of one name apart, yet keeps one function one when its module is reloaded.
+    fn namesake(&mut self, name: &str, module: Option<&str>, start: u64, size: u64) -> u64 {
+        let named = self.symbols.named(name).filter(|it| it.module == module);
+        let known: Vec<u64> = named.map(|symbol| symbol.address).collect();
+        if known.len() == 1 {
+            return 0;
+        }
+        let Some(module) = module.filter(|_| !known.contains(&start)) else {
+            return start;
+        };
+        let moved = |&&it: &&u64| it != 0 && (it ^ start) & PAGE_MASK == 0;
+        known.iter().find(moved).copied().unwrap_or_else(|| {
+            let key = (format!("{module}:{name}"), start & PAGE_MASK, size);
+            *self.newcomers.entry(key).or_insert(start)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn namer(offsets: bool) -> FrameNamer {
+        let symbols = Symbols::parse(
+            "ffffffff81000100 t show\n\
+             ffffffff81000200 t show\n\
+             ffffffffc0001040 t alone\t[drv]\n\
+             ffffffffc0001080 t twin\t[drv]\n\
+             ffffffffc00020c0 t twin\t[drv]\n",
+        );
+        FrameNamer::new(Arc::new(symbols), offsets)
+    }
+
+    #[test]
+    fn call_sites_of_one_function_are_one_frame_unless_offsets_are_wanted() {
+        for offsets in [false, true] {
+            let mut namer = namer(offsets);
+            let first = namer.frame(0xffffffff81000110, "show+0x10/0x80");
+            let second = namer.frame(0xffffffff81000120, "show+0x20/0x80");
+            assert_eq!(first != second, offsets);
+        }
+    }
+
+    #[test]
+    fn namesakes_are_ordered_by_address() {
+        let mut namer = namer(false);
+        let high = namer.frame(0xffffffff81000210, "show+0x10/0x80");
+        let low = namer.frame(0xffffffff81000110, "show+0x10/0x80");
+        assert!(low.namesake < high.namesake);
+    }
+
+    #[test]
+    fn a_reloaded_module_keeps_its_frames() {
+        let mut namer = namer(false);
+        let mut seen = Vec::new();
+        for (address, text) in [
+            (0xffffffffc0001050, "alone+0x10/0x40 [drv]"),
+            (0xffffffffc0001090, "twin+0x10/0x40 [drv]"),
+            (0xffffffffc00020d0, "twin+0x10/0x40 [drv]"),
+            (0xffffffffc0100010, "late+0x10/0x40 [new]"),
+            (0xffffffffc0100050, "late+0x10/0x40 [new]"),
+        ] {
+            let frame = namer.frame(address, text);
+            assert_eq!(frame, namer.frame(address + 0x7000, text));
+            assert!(!seen.contains(&frame), "{frame:?}");
+            seen.push(frame);
+        }
+    }
+
+    #[test]
+    fn odd_rows() {
+        let mut namer = namer(true);
+        assert_eq!(namer.frame(1, "0xffffffffc0001000").name, UNKNOWN);
+        assert_eq!(namer.frame(1, "very_long...").name, "very_long...");
+        let program = namer.frame(1, "bpf_prog_0123456789abcdef_x+0x1/0x2");
+        assert_eq!(program.kind, FrameKind::Bpf);
+        let function = namer.frame(1, "bpf_prog_run_generic_xdp_two+0x1/0x2");
+        assert_eq!(function.kind, FrameKind::Kernel);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn rows_parse_back(
+            name in "[a-z_][a-z0-9_.]{0,30}",
+            place: (u64, u64),
+            module in proptest::option::of("[a-z0-9_]{1,12}"),
+        ) {
+            let suffix = module.as_ref().map_or(String::new(), |module| format!(" [{module}]"));
+            let text = format!("{name}+{:#x}/{:#x}{suffix}", place.0, place.1);
+            let row = Row { name: &name, place: Some(place), module: module.as_deref() };
+            prop_assert_eq!(Row::parse(&text), row);
+        }
+
+        #[test]
+        fn any_text_gives_a_frame(address: u64, text in "(bpf_prog_|\\+0x|/0x| \\[|\\]|.){0,24}") {
+            let frame = namer(true).frame(address, &text);
+            prop_assert!(text.starts_with(&frame.name) || frame.name == UNKNOWN);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The composer's work: adds what the consumer and the kernel's counters have gained to a profile.
+
+use kflame_profile::{Frame, FrameId, NodeId, Profile};
+
+use super::CpuAreas;
+use super::buckets::{News, Stack};
+
+struct Counter {
+    id: u32,
+    bucket: usize,
+    hits: u64,
+}
+
+#[derive(Default)]
+struct Bucket {
+    hook: usize,
+    /// Hits that are not in the profile yet.
+    gained: u64,
+}
+
+pub(crate) struct Tally {
+    /// Each hook's own frame. A tracepoint has none.
+    hooked: Vec<Option<Frame>>,
+    hits_by_hook: Vec<u64>,
+    counters: Vec<Counter>,
+    buckets: Vec<Bucket>,
+    new_frames: Vec<Frame>,
+    new_stacks: Vec<Stack>,
+    frames: Vec<FrameId>,
+    nodes: Vec<NodeId>,
+}
+
+impl Tally {
+    pub fn new(hooked: Vec<Option<Frame>>) -> Self {
+        Self {
+            hits_by_hook: vec![0; hooked.len()],
+            hooked,
+            counters: Vec::new(),
+            buckets: Vec::new(),
+            new_frames: Vec::new(),
+            new_stacks: Vec::new(),
+            frames: Vec::new(),
+            nodes: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, news: News, areas: &CpuAreas) {
+        self.buckets.extend(news.buckets.iter().map(|stack| Bucket {
+            hook: stack.hook as usize,
+            gained: 0,
+        }));
+        self.new_frames.extend(news.frames);
+        self.new_stacks.extend(news.buckets);
+        let counters = news.counters.into_iter();
+        self.counters.extend(counters.map(|(id, bucket)| Counter {
+            id,
+            bucket,
+            hits: 0,
+        }));
+
+        let by_counter = self.counters.iter_mut().map(|counter| {
+            let before = std::mem::replace(&mut counter.hits, areas.hits(counter.id));
+            (counter.bucket, counter.hits - before)
+        });
+        for (bucket, hits) in by_counter.chain(news.hits) {
+            let bucket = &mut self.buckets[bucket];
+            bucket.gained += hits;
+            self.hits_by_hook[bucket.hook] += hits;
+        }
+    }
+
+    pub fn counted(&self) -> u64 {
+        self.hits_by_hook.iter().sum()
+    }
+
+    pub fn hits_by_hook(&self) -> &[u64] {
+        &self.hits_by_hook
+    }
+
+    pub fn suspect(&self, areas: &CpuAreas) -> u64 {
+        let ids = self.counters.iter().map(|counter| counter.id);
+        let refuted = ids.filter(|&id| areas.is_refuted(id));
+        refuted.map(|id| areas.unvouched_hits(id)).sum()
+    }
+
+    /// Always the same profile: its frame and node ids are kept.
+    pub fn add_to(&mut self, profile: &mut Profile, scale: u64) {
+        let interned = self.new_frames.drain(..).map(|frame| profile.intern(frame));
+        self.frames.extend(interned);
+        for stack in self.new_stacks.drain(..) {
+            let callers = stack.frames.iter().rev();
+            let mut path: Vec<_> = callers.map(|&frame| self.frames[frame as usize]).collect();
+            let hooked = self.hooked[stack.hook as usize].clone();
+            path.extend(hooked.map(|frame| profile.intern(frame)));
+            self.nodes.push(profile.stack(&path, stack.cut));
+        }
+        for (bucket, &node) in self.buckets.iter_mut().zip(&self.nodes) {
+            if bucket.gained > 0 {
+                profile.add(
+                    node,
+                    0,
+                    std::mem::take(&mut bucket.gained).saturating_mul(scale),
+                );
+            }
+        }
+    }
+}
