@@ -160,7 +160,9 @@ impl Kernel {
         cached(&self.tracefs, || {
             match Tracefs::mounted(self.root.join("sys/kernel/tracing")) {
                 Some(tracefs) => Ok(tracefs),
-                None if self.root == Path::new("/") => Tracefs::mount_privately(),
+                // Lockdown closes tracefs even to root, whom no advice on permissions would help.
+                None if self.root == Path::new("/") => Tracefs::mount_privately()
+                    .map_err(|problem| self.environment().lockdown_problem().unwrap_or(problem)),
                 None => Err(Problem::no_tracefs(&io::ErrorKind::NotFound.into())),
             }
         })

@@ -2,12 +2,12 @@
 
 use super::{Resolution, functions_counted, missing, some_of};
 use crate::{
-    Error, ErrorKind, Function, FunctionTarget, Kernel, Site, Symbols, glob, hazards,
+    Error, ErrorKind, Function, FunctionTarget, Kernel, Problem, Site, Symbols, glob, hazards,
     names::{self, base_name},
 };
 
 pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolution, Error> {
-    if let Some(problem) = kernel.environment().function_hook_problem() {
+    if let Some(problem) = hook_problem(kernel, target.is_glob()) {
         return Err(refusal(target, ErrorKind::Environment, &problem.cause)
             .hints(missing::tracepoint_of_that_name(kernel, &target.name))
             .hint(problem.fix));
@@ -26,6 +26,17 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
     notes.extend(silenced.map(|problem| format!("{}; {}", problem.cause, problem.fix)));
     let sites = functions.into_iter().map(Site::Function).collect();
     Ok(Resolution { sites, notes })
+}
+
+/// Whether the kernel has no way to hook functions. With no kprobes that leaves only ftrace, so a
+/// request that `needs_list` of ftrace's functions anyway also takes a refusal of it as a no.
+pub(super) fn hook_problem(kernel: &Kernel, needs_list: bool) -> Option<Problem> {
+    let environment = kernel.environment();
+    let ftrace_refuses = || kernel.tracefs().is_ok() && kernel.traceable().is_err();
+    if needs_list && !environment.kprobe_pmu && ftrace_refuses() {
+        return Some(Problem::no_function_hooks());
+    }
+    environment.function_hook_problem()
 }
 
 /// The functions that fit the target, hookable or not, in address order.

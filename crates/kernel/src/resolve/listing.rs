@@ -29,9 +29,9 @@ fn list_both(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolution, Err
     let mut found = functions::find(symbols, target);
     let any_function_fits = !found.is_empty();
     let mut listing = Resolution::default();
-    match kernel.environment().function_hook_problem() {
+    match functions::hook_problem(kernel, any_function_fits) {
         Some(problem) if any_function_fits => {
-            let note = format!("{}, so only tracepoints are listed", problem.cause);
+            let note = format!("{}, so only tracepoints can be listed", problem.cause);
             listing.notes.push(note);
         }
         _ => {

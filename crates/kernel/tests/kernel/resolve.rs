@@ -69,7 +69,10 @@ fn globs_keep_only_what_ftrace_can_hook() {
     assert_eq!(fake.names("__x64_sys_*"), ["__x64_sys_getpid"]);
     assert_says(&fake.error("tpm_notr*"), &["ftrace lists none"]);
 
-    let unchecked = fake.without(FUNCTIONS);
+    let no_ftrace = fake.without(FUNCTIONS);
+    assert_says(&no_ftrace.error("tpm_*"), &["allows no function hooks"]);
+
+    let unchecked = no_ftrace.with("sys/bus/event_source/devices/kprobe/type", "6\n");
     assert_eq!(unchecked.names("*tpm_*"), [both[0], both[1], "tpm_notrace"]);
     assert_says(&unchecked.notes("tpm_*"), &["could not check"]);
 }
