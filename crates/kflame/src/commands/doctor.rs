@@ -1,0 +1,219 @@
+//! `kflame doctor`: what can be traced on this machine, and why not.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use kflame_kernel::{Kernel, Lockdown, Problem};
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object for each check
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Ok,
+    /// Some tracing is ruled out, or is slower.
+    Warn,
+    /// All tracing is ruled out.
+    Fail,
+}
+
+impl Status {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warn => "warn",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+struct Check {
+    name: String,
+    status: Status,
+    /// What was found, which for a problem is its cause.
+    detail: String,
+    fix: Option<String>,
+}
+
+impl Check {
+    fn ok(name: &str, detail: impl Into<String>) -> Self {
+        Self {
+            name: name.to_owned(),
+            status: Status::Ok,
+            detail: detail.into(),
+            fix: None,
+        }
+    }
+
+    fn problem(name: &str, status: Status, problem: Problem) -> Self {
+        Self {
+            name: name.to_owned(),
+            status,
+            detail: problem.cause,
+            fix: Some(problem.fix),
+        }
+    }
+
+    /// This check, unless there is a problem to report in its place.
+    fn unless(self, status: Status, problem: Option<Problem>) -> Self {
+        match problem {
+            Some(problem) => Self::problem(&self.name, status, problem),
+            None => self,
+        }
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let kernel = Kernel::open()?;
+    let mut checks = setting_checks(&kernel);
+    // After a failure every attach would fail too, and only repeat it less clearly.
+    if !any_failed(&checks) {
+        let probed = kflame_capture::probe_backends(&kernel).into_iter();
+        let probed = probed.map(|(backend, result)| (backend.to_string(), result));
+        checks.extend(backend_checks(probed.collect()));
+    }
+    match print(&checks, args.json) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        printed => printed.context("cannot write the report to standard output")?,
+    }
+    Ok(ExitCode::from(u8::from(any_failed(&checks))))
+}
+
+fn any_failed(checks: &[Check]) -> bool {
+    checks.iter().any(|check| check.status == Status::Fail)
+}
+
+fn setting_checks(kernel: &Kernel) -> Vec<Check> {
+    let env = kernel.environment();
+    let privileges = if env.root { "root" } else { "by capabilities" };
+    let lockdown = match env.lockdown {
+        Some(Lockdown::Integrity) => "integrity, which allows tracing",
+        Some(_) => "off",
+        None => "not reported (no /sys/kernel/security/lockdown)",
+    };
+    let tracefs = match kernel.tracefs() {
+        Ok(tracefs) if tracefs.is_private() => "not mounted; kflame uses a private mount",
+        _ => "/sys/kernel/tracing",
+    };
+    let ftrace = match env.ftrace_enabled {
+        Some(_) => "enabled",
+        None => "not in this kernel",
+    };
+    let depth = match env.perf_event_max_stack {
+        Some(frames) => format!("up to {frames} frames"),
+        None => "not reported".to_owned(),
+    };
+    let addresses = env.address_problem().map(|mut problem| {
+        problem.cause += " (stacks take the slower `rows` transport; namesakes cannot be hooked)";
+        problem
+    });
+    vec![
+        Check::ok(
+            "kernel",
+            format!("{} {}", kernel.release(), std::env::consts::ARCH),
+        ),
+        Check::ok("privileges", privileges).unless(Status::Fail, env.privilege_problem()),
+        Check::ok("lockdown", lockdown).unless(Status::Fail, env.lockdown_problem()),
+        Check::ok("btf", "/sys/kernel/btf/vmlinux").unless(Status::Fail, env.btf_problem()),
+        Check::ok("addresses", "shown in /proc/kallsyms").unless(Status::Warn, addresses),
+        Check::ok("tracefs", tracefs).unless(Status::Warn, kernel.tracefs_problem()),
+        Check::ok("ftrace", ftrace).unless(Status::Warn, env.ftrace_problem()),
+        Check::ok("stack-depth", depth).unless(Status::Warn, env.stack_depth_problem()),
+    ]
+}
+
+/// One check for each backend, then a verdict if functions, or everything, are out of reach.
+fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
+    let working = || probed.iter().filter(|(_, result)| result.is_ok());
+    let verdict = if working().next().is_none() {
+        let problem = Problem::new(
+            "no kind of hook attaches, so nothing can be traced",
+            "look in `dmesg` and the audit log for a security policy that denies bpf(2)",
+        );
+        Some(Check::problem("hooks", Status::Fail, problem))
+    } else if working().all(|(backend, _)| backend == "tracepoint") {
+        Some(Check::problem(
+            "hooks",
+            Status::Warn,
+            Problem::no_function_hooks(),
+        ))
+    } else {
+        None
+    };
+    let check = |(backend, result): (String, Result<(), String>)| {
+        let problem = result
+            .err()
+            .map(|cause| Problem::new(cause, needs(&backend)));
+        Check::ok(&backend, "attaches").unless(Status::Warn, problem)
+    };
+    probed.into_iter().map(check).chain(verdict).collect()
+}
+
+fn needs(backend: &str) -> &'static str {
+    match backend {
+        "fentry" => "it needs CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS (on arm64, Linux 6.4)",
+        "kprobe" => "it needs CONFIG_KPROBE_EVENTS",
+        "kprobe-multi" => "it needs Linux 5.18 and CONFIG_FPROBE; without it globs attach slowly",
+        _ => "it needs CONFIG_BPF_EVENTS",
+    }
+}
+
+fn print(checks: &[Check], json: bool) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for check in checks {
+        let (name, status) = (&check.name, check.status.label());
+        if json {
+            let (detail, fix) = (&check.detail, &check.fix);
+            let line = json!({ "check": name, "status": status, "detail": detail, "fix": fix });
+            writeln!(out, "{line}")?;
+        } else {
+            let fix = check.fix.as_ref().map(|fix| format!("; {fix}"));
+            let text = format!("{}{}", check.detail, fix.unwrap_or_default());
+            let text = text.replace(char::is_control, " ");
+            writeln!(out, "{status:<4}  {name:<12}  {text}")?;
+        }
+    }
+    out.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn checks_with(working: &[&str]) -> Vec<Check> {
+        let probe = |backend: &str| {
+            let result = working.contains(&backend).then_some(());
+            (backend.to_owned(), result.ok_or("refused".to_owned()))
+        };
+        backend_checks(
+            ["fentry", "kprobe", "kprobe-multi", "tracepoint"]
+                .map(probe)
+                .into(),
+        )
+    }
+
+    #[test]
+    fn fails_only_when_nothing_attaches() {
+        assert!(any_failed(&checks_with(&[])));
+        assert!(!any_failed(&checks_with(&["kprobe"])));
+        assert!(!any_failed(&checks_with(&["tracepoint"])));
+    }
+
+    #[test]
+    fn says_when_only_tracepoints_work() {
+        let says_so = |working| {
+            let cause = Problem::no_function_hooks().cause;
+            checks_with(working).iter().any(|c| c.detail == cause)
+        };
+        assert!(says_so(&["tracepoint"]));
+        assert!(!says_so(&["kprobe", "tracepoint"]));
+    }
+}
