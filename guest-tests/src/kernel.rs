@@ -62,25 +62,6 @@ pub fn hooked_functions() -> BTreeSet<String> {
         .collect()
 }
 
-/// The ids of the loaded BPF programs.
-pub fn bpf_programs() -> BTreeSet<u32> {
-    const BPF_PROG_GET_NEXT_ID: libc::c_long = 11;
-    let next = |after: &u32| {
-        let mut attr = [*after, 0, 0];
-        // SAFETY: attr is the {start_id, next_id, open_flags} that this command reads and writes.
-        let result = unsafe {
-            libc::syscall(
-                libc::SYS_bpf,
-                BPF_PROG_GET_NEXT_ID,
-                attr.as_mut_ptr(),
-                size_of_val(&attr),
-            )
-        };
-        (result == 0).then_some(attr[1])
-    };
-    std::iter::successors(next(&0), next).collect()
-}
-
 /// A changed control file, which is put back on drop.
 pub struct Setting {
     path: String,

@@ -3,6 +3,7 @@
 //! Everything here panics on failure, gives up after [`process::TIMEOUT`], and undoes its changes
 //! to the kernel when dropped.
 
+pub mod bpf;
 pub mod driver;
 pub mod ftrace;
 pub mod kernel;

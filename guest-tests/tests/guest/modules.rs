@@ -1,10 +1,10 @@
-//! Modules that are unloaded while kflame runs.
+//! Modules and BPF programs that are unloaded while kflame runs.
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
-use kflame_guest_tests::guest_only;
 use kflame_guest_tests::kernel::{self, TRANSPORTS};
 use kflame_guest_tests::kflame::Watcher;
-use kflame_guest_tests::stacks::Stacks;
+use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::{bpf, guest_only};
 
 /// Loads and unloads the two plugs by turns, until one has taken the other's address. Returns the
 /// innermost three frames of their calls.
@@ -42,6 +42,37 @@ fn names_stay_right_when_an_address_is_reused() {
 
     for report in Watcher::stop_all(running.into_iter().chain(stopped).collect()) {
         report.assert_stacks(&expected);
+    }
+}
+
+#[test]
+fn names_stay_right_after_a_bpf_program_is_unloaded() {
+    guest_only!();
+    let mut watchers = Watcher::start_all(
+        TRANSPORTS.map(|transport| format!("{} -n 2 --transport {transport}", bpf::HELPER)),
+    );
+    let programs_before = bpf::program_ids();
+    watchers
+        .iter_mut()
+        .for_each(|watcher| watcher.process.pause());
+    for _ in 0..3 {
+        bpf::run_once("early", 10).unwrap();
+        bpf::run_once("late", 20).unwrap();
+    }
+    assert!(bpf::program_ids().is_subset(&programs_before));
+    watchers.iter().for_each(|watcher| watcher.process.resume());
+
+    let expected = Stacks::parse("early 30\nlate 60\n");
+    for report in Watcher::stop_all(watchers) {
+        // A program's frame is bpf_prog_TAG_NAME.
+        let names = report.stacks.map(|stack| {
+            let caller = stack.split(';').map(symbol).next().unwrap_or(stack);
+            let name = caller
+                .strip_prefix("bpf_prog_")
+                .and_then(|rest| rest.split_once('_'));
+            name.map_or(stack, |(_tag, name)| name).to_owned()
+        });
+        report.assert_same(&names, &expected);
     }
 }
 

@@ -8,7 +8,7 @@ use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::{Process, eventually, shell};
 use kflame_guest_tests::report::FOLDED;
 use kflame_guest_tests::stacks::Stacks;
-use kflame_guest_tests::{guest_only, kernel};
+use kflame_guest_tests::{bpf, guest_only, kernel};
 
 fn chains(calls: u64) -> Stacks {
     driver::stacks(&[(CHAIN, calls)])
@@ -80,13 +80,13 @@ fn sigint_and_sigterm_write_the_final_profile() {
 fn sigkill_leaves_nothing_attached_and_whole_files() {
     guest_only!();
     let driver = Driver::load();
-    let programs_before = kernel::bpf_programs();
+    let programs_before = bpf::program_ids();
     let mut watchers =
         Watcher::start_all(kernel::backends().iter().map(|backend| {
             format!("kft_leaf -n 5 --interval 100ms -o out.svg --backend {backend}")
         }));
     let is_hooked = || kernel::hooked_functions().contains("kft_leaf");
-    let has_programs = || !kernel::bpf_programs().is_subset(&programs_before);
+    let has_programs = || !bpf::program_ids().is_subset(&programs_before);
     assert!(is_hooked() && has_programs());
 
     driver.run("chain 9");

@@ -36,7 +36,7 @@ fn a_glob_hooks_each_match_once() {
     let watchers = Watcher::start_all(
         kernel::backends()
             .iter()
-            .map(|backend| format!("kft_chain_* kft_chain_inner --backend {backend}")),
+            .map(|backend| format!("kft_chain_* kft_chain_inner --force --backend {backend}")),
     );
     let ftrace = Ftrace::functions(&["kft_chain_outer", "kft_chain_middle", "kft_chain_inner"]);
     driver.run("chain 20");

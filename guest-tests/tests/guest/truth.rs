@@ -3,7 +3,7 @@
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::tracers::Tracer;
-use kflame_guest_tests::{guest_only, kernel, load};
+use kflame_guest_tests::{bpf, guest_only, kernel, load};
 
 #[test]
 fn ftrace_sees_the_drivers_documented_stacks() {
@@ -82,6 +82,19 @@ fn a_tracepoints_truth_starts_at_its_function() {
     load::udp(3).unwrap();
     let truth = ftrace.stop().through("udp_sendmsg").cut(1);
     assert_eq!(Vec::from_iter(truth.iter()), [("__dev_queue_xmit", 3)]);
+}
+
+#[test]
+fn a_bpf_program_calls_its_helper() {
+    guest_only!();
+    let ftrace = Ftrace::functions(&[bpf::HELPER]);
+    bpf::run_once("caller", 3).unwrap();
+    let truth = ftrace.stop();
+    assert_eq!(
+        truth.through("bpf_prog_test_run_skb").total(),
+        3,
+        "{truth:#?}"
+    );
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! BPF programs that are not kflame's.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+const PROG_LOAD: libc::c_long = 5;
+const PROG_TEST_RUN: libc::c_long = 10;
+const PROG_GET_NEXT_ID: libc::c_long = 11;
+
+/// The kernel function that [`run_once`]'s program calls.
+pub const HELPER: &str = "bpf_get_numa_node_id";
+
+/// # Safety
+/// `attr` must be the start of `union bpf_attr` for `command`, and its pointers must be valid.
+unsafe fn bpf<T>(command: libc::c_long, attr: &mut T) -> io::Result<i32> {
+    // SAFETY: the caller vouches for attr.
+    let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attr, size_of::<T>()) };
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result as i32)
+    }
+}
+
+/// The ids of the loaded programs.
+pub fn program_ids() -> BTreeSet<u32> {
+    let next = |after: &u32| {
+        let mut attr = [*after, 0, 0];
+        // SAFETY: attr is {start_id, next_id, open_flags}.
+        unsafe { bpf(PROG_GET_NEXT_ID, &mut attr) }
+            .ok()
+            .map(|_| attr[1])
+    };
+    std::iter::successors(next(&0), next).collect()
+}
+
+#[repr(C)]
+#[derive(Default)]
+struct Load {
+    program_type: u32,
+    instruction_count: u32,
+    instructions: u64,
+    licence: u64,
+    log_and_flags: [u32; 6],
+    name: [u8; 16],
+}
+
+#[repr(C)]
+#[derive(Default)]
+struct TestRun {
+    program: u32,
+    result: u32,
+    size_in: u32,
+    size_out: u32,
+    data_in: u64,
+    data_out: u64,
+    repeat: u32,
+    duration: u32,
+}
+
+/// Loads a program called `name`, has it call [`HELPER`] `calls` times, and unloads it.
+pub fn run_once(name: &str, calls: u32) -> io::Result<()> {
+    const SOCKET_FILTER: u32 = 1;
+    // call bpf_get_numa_node_id; exit
+    let instructions: [u64; 2] = [0x85 | 42 << 32, 0x95];
+    let mut load = Load {
+        program_type: SOCKET_FILTER,
+        instruction_count: instructions.len() as u32,
+        instructions: instructions.as_ptr() as u64,
+        licence: c"Dual MIT/GPL".as_ptr() as u64,
+        ..Load::default()
+    };
+    load.name[..name.len()].copy_from_slice(name.as_bytes());
+    // SAFETY: the instructions and the licence outlive the call, which returns a new descriptor.
+    let program = unsafe { OwnedFd::from_raw_fd(bpf(PROG_LOAD, &mut load)?) };
+
+    let packet = [0u8; 64];
+    let mut run = TestRun {
+        program: program.as_raw_fd() as u32,
+        size_in: packet.len() as u32,
+        data_in: packet.as_ptr() as u64,
+        repeat: calls,
+        ..TestRun::default()
+    };
+    // SAFETY: the packet outlives the call, and no output is asked for.
+    unsafe { bpf(PROG_TEST_RUN, &mut run) }.map(drop)
+}
