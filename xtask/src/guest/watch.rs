@@ -45,6 +45,8 @@ pub fn until_done(mut qemu: Tethered, run: &Path, timeout: Option<Duration>) -> 
         }
         thread::sleep(POLL);
     };
+    // Read first: QEMU would add that it was told to stop.
+    let log = fs::read_to_string(run.join(qemu::LOG))?;
     drop(qemu);
 
     let console = String::from_utf8_lossy(&console);
@@ -57,7 +59,6 @@ pub fn until_done(mut qemu: Tethered, run: &Path, timeout: Option<Duration>) -> 
     } else {
         "the guest stopped before its command ended".to_owned()
     };
-    let log = fs::read_to_string(run.join(qemu::LOG))?;
     for (title, text) in [
         ("the guest's console", &*console),
         ("QEMU's messages", &log),
