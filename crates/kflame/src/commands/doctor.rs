@@ -136,7 +136,7 @@ fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
     let verdict = if working().next().is_none() {
         let problem = Problem::new(
             "no kind of hook attaches, so nothing can be traced",
-            "look in `dmesg` and the audit log for a security policy that denies bpf(2)",
+            "see the causes above; if permission was denied, `dmesg` may name the policy",
         );
         Some(Check::problem("hooks", Status::Fail, problem))
     } else if working().all(|(backend, _)| backend == "tracepoint") {
@@ -151,14 +151,15 @@ fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
     let check = |(backend, result): (String, Result<(), String>)| {
         let problem = result
             .err()
-            .map(|cause| Problem::new(cause, needs(&backend)));
+            .map(|cause| Problem::new(&cause, fix(&backend, &cause)));
         Check::ok(&backend, "attaches").unless(Status::Warn, problem)
     };
     probed.into_iter().map(check).chain(verdict).collect()
 }
 
-fn needs(backend: &str) -> &'static str {
+fn fix(backend: &str, cause: &str) -> &'static str {
     match backend {
+        _ if cause.contains("verifier") => "this is a bug in kflame: please report this output",
         "fentry" => "it needs CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS (on arm64, Linux 6.4)",
         "kprobe" => "it needs CONFIG_KPROBE_EVENTS",
         "kprobe-multi" => "it needs Linux 5.18 and CONFIG_FPROBE; without it globs attach slowly",
