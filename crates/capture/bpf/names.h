@@ -160,14 +160,12 @@ __noinline int kflame_name(struct row *row, u64 address, u32 exact)
 }
 
 /* The row's id, published to user space if it is new; 0 if the ring is full. */
-__noinline int kflame_name_id(struct row *row)
+static __noinline u32 kflame_name_id(struct row *row)
 {
 	struct name_record *record;
 	u32 *known, id;
 	u64 serial;
 
-	if (!row)
-		return 0;
 	known = bpf_map_lookup_elem(&name_ids, row);
 	if (known)
 		return *known;

@@ -31,6 +31,7 @@ static __always_inline struct counter *counter_of(struct cpu_area *cpu, u64 id)
 	barrier_var(id);
 	if (id >= settings.counters)
 		return NULL;
+	barrier_var(id);
 	return (struct counter *)(cpu + 1) + id;
 }
 

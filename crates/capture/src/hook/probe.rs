@@ -31,5 +31,5 @@ fn probe(kernel: &Kernel, backend: Backend, target: &str) -> Result<(), String> 
     let sites: Vec<Site> = resolution.map_err(|error| first_line(&error))?.sites;
     let object = crate::callers::load_idle(kernel, &sites).map_err(|error| first_line(&error))?;
     let result = Attacher::new(kernel, &object, &sites).attach(backend, &[0]);
-    result.map_err(|refusal| refusal.reason)
+    result.map_err(|refusal| refusal.reason.replace("\n    ", " / "))
 }

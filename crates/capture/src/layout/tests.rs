@@ -1,1 +1,231 @@
+//! Runs the learner against a made-up kernel whose stack is never cleaned, so that it is full of
+//! stale return addresses. The guest tests do the same with the real programs and unwinder.
 
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+
+use proptest::prelude::*;
+
+use super::lesson::{Lesson, Slot, WORD};
+use super::measure::{FrameRules, Move, Unlearnable};
+use super::table::{Table, TableFull};
+use crate::bpf::types::{edge, limit, step, step_op, step_word};
+use crate::bpf::{Mapping, Plain};
+
+const STACK_WORDS: usize = 1024;
+const STACK_BASE: u64 = 0xffff_c900_0001_0000;
+const TEXT: u64 = 0xffff_ffff_8100_0000;
+
+#[derive(Clone, Copy, Debug)]
+struct Function {
+    locals: usize,
+    /// It grows its frame by a different amount on each call, and so keeps a frame pointer.
+    variable: bool,
+    saves_frame_register: bool,
+}
+
+struct Machine {
+    functions: Vec<Function>,
+    stack: Vec<u64>,
+}
+
+fn address(index: usize) -> u64 {
+    STACK_BASE + index as u64 * WORD
+}
+
+impl Machine {
+    /// Makes the calls, outermost first, and stops at a kprobe on the next function's entry.
+    fn run(&mut self, chain: &[usize], growth: usize, depth: usize) -> Lesson {
+        let (mut top, mut register) = (STACK_WORDS, 0);
+        let mut frames = Vec::new();
+        for (level, &id) in chain.iter().enumerate() {
+            let function = self.functions[id];
+            if level > 0 {
+                if function.variable || function.saves_frame_register {
+                    top -= 1;
+                    self.stack[top] = register;
+                    register = if function.variable { address(top) } else { 7 };
+                }
+                top -= function.locals + usize::from(function.variable) * growth;
+            }
+            top -= 1;
+            self.stack[top] = TEXT + id as u64 * 0x40;
+            frames.insert(0, self.stack[top]);
+        }
+        let slot = |index| Slot {
+            address: address(index),
+            value: self.stack[index],
+        };
+        Lesson {
+            hook: 0,
+            anchor: address(top),
+            frame_register: register,
+            slots: (top..STACK_WORDS).map(slot).collect(),
+            task_start: 0,
+            kept: frames.len().min(depth),
+            cut: frames.len() > depth,
+            frames,
+            interrupt_entries: 0,
+        }
+    }
+}
+
+fn new_table() -> Table {
+    let bytes = limit::LAYOUT_TABLE_BYTES.0 as usize;
+    let mut table = Table::new(Mapping::anonymous(bytes), Mapping::anonymous(8));
+    table.clear(1);
+    table
+}
+
+/// Reads the table as the BPF program does.
+fn recall(table: &Table, lesson: &Lesson) -> Option<u32> {
+    let load = |offset: usize| table.steps.u64(offset).load(Relaxed);
+    let read = |address| lesson.index_of(address).map_or(0, |at| lesson.slots[at].value);
+    let root = table.roots.u64(0).load(Relaxed);
+    let mut offset = (root >> 32 == 1).then_some(root as u32 as usize)?;
+    let mut slot = lesson.anchor;
+    loop {
+        let words = (offset..).step_by(8).take(size_of::<step>() / 8);
+        let bytes: Vec<u8> = words.flat_map(|at| load(at).to_ne_bytes()).collect();
+        let (step, _) = step::split_from(&bytes)?;
+        let base = match step_op(step.op) {
+            step_op::STEP_COUNT => return Some(step.next),
+            step_op::STEP_FIXED | step_op::STEP_END => slot,
+            step_op::STEP_REGISTER => lesson.frame_register,
+            _ => read(slot.wrapping_add_signed(step.link.into())),
+        };
+        slot = base.wrapping_add_signed(step.distance.into());
+        let word = match step_op(step.op) {
+            step_op::STEP_END if slot % 0x4000 == step.link as u64 => step_word::STACK_ENDS.0.into(),
+            step_op::STEP_END => step_word::STACK_GOES_ON.0.into(),
+            _ => read(slot),
+        };
+        if word == step.word {
+            offset = step.next as usize;
+            continue;
+        }
+        let place = (word as u32).wrapping_mul(step.multiplier) >> 16 & step.edge_mask;
+        let edge = offset + size_of::<step>() + place as usize * size_of::<edge>();
+        if word == 0 || load(edge + offset_of!(edge, word)) != word {
+            return None;
+        }
+        offset = load(edge + offset_of!(edge, next)) as usize;
+    }
+}
+
+fn function() -> impl Strategy<Value = Function> {
+    let parts = (0..12usize, prop::bool::weighted(0.2), any::<bool>());
+    parts.prop_map(|(locals, variable, saves_frame_register)| Function {
+        locals,
+        variable,
+        saves_frame_register,
+    })
+}
+
+fn fixed(locals: usize) -> Function {
+    Function {
+        locals,
+        variable: false,
+        saves_frame_register: true,
+    }
+}
+
+fn machine(functions: Vec<Function>) -> Machine {
+    Machine {
+        functions,
+        stack: vec![0; STACK_WORDS],
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_recalled_stack_is_always_the_true_one(
+        functions in prop::collection::vec(function(), 12),
+        chains in prop::collection::vec(prop::collection::vec(1..12usize, 1..9), 1..12),
+        calls in prop::collection::vec((any::<prop::sample::Index>(), 0..6usize), 200),
+        depth in 1..10usize,
+    ) {
+        let (mut machine, mut rules, mut table) = (machine(functions), FrameRules::default(), new_table());
+        let mut stacks = Vec::new();
+        let mut recalled = 0;
+        for (chain, growth) in &calls {
+            // Function 0 is the entry code, at the top of every stack.
+            let lesson = machine.run(&[&[0], &chain.get(&chains)[..]].concat(), *growth, depth);
+            let stack = (lesson.frames[..lesson.kept].to_vec(), lesson.cut);
+            if !stacks.contains(&stack) {
+                stacks.push(stack.clone());
+            }
+            let id = stacks.iter().position(|known| *known == stack).unwrap() as u32;
+            match recall(&table, &lesson) {
+                Some(found) => {
+                    prop_assert_eq!(found, id);
+                    recalled += 1;
+                }
+                None => match rules.measure(&lesson) {
+                    Ok(path) => table.insert(0, &path, id).unwrap(),
+                    Err(reason) => prop_assert_eq!(reason, Unlearnable::Unclear),
+                },
+            }
+        }
+        prop_assert!(recalled > 0);
+    }
+}
+
+#[test]
+fn one_lesson_covers_every_size_of_a_variable_frame() {
+    let variable = Function {
+        variable: true,
+        ..fixed(2)
+    };
+    let mut machine = machine(vec![fixed(0), variable, fixed(3)]);
+    let mut table = new_table();
+    let path = FrameRules::default().measure(&machine.run(&[0, 1, 2], 0, 8));
+    table.insert(0, &path.unwrap(), 5).unwrap();
+    for growth in 0..64 {
+        assert_eq!(recall(&table, &machine.run(&[0, 1, 2], growth, 8)), Some(5));
+    }
+}
+
+#[test]
+fn a_stale_copy_of_a_return_address_spoils_the_lesson() {
+    let mut lesson = machine(vec![fixed(0), fixed(2), fixed(4)]).run(&[0, 1, 2], 0, 8);
+    lesson.slots[2].value = lesson.frames[1];
+    assert_eq!(FrameRules::default().measure(&lesson), Err(Unlearnable::Unclear));
+}
+
+#[test]
+fn a_frame_that_changes_size_with_no_frame_pointer_is_never_trusted_again() {
+    let mut rules = FrameRules::default();
+    let lesson = |locals| machine(vec![fixed(0), fixed(locals)]).run(&[0, 1], 0, 8);
+    assert!(rules.measure(&lesson(2)).is_ok());
+    assert_eq!(rules.measure(&lesson(4)), Err(Unlearnable::Contradiction));
+    rules.forget_addresses();
+    assert_eq!(rules.measure(&lesson(2)), Err(Unlearnable::Unclear));
+}
+
+#[test]
+fn a_function_with_many_callers_keeps_them_all() {
+    let mut machine = machine(vec![fixed(1); 150]);
+    let (mut rules, mut table) = (FrameRules::default(), new_table());
+    for caller in 1..150 {
+        let path = rules.measure(&machine.run(&[0, caller], 0, 1)).unwrap();
+        table.insert(0, &path, caller as u32).unwrap();
+    }
+    for caller in 1..150 {
+        let lesson = machine.run(&[0, caller], 0, 1);
+        assert_eq!(recall(&table, &lesson), Some(caller as u32));
+    }
+}
+
+#[test]
+fn a_full_table_says_so() {
+    let mut table = new_table();
+    let full = (1..10_000).any(|id| {
+        let path = [id / 100 + 1, id % 100 + 1].into_iter().chain(1..20);
+        let path: Vec<_> = path.map(|word| (Move::Fixed(8), word)).collect();
+        table.insert(0, &path, 0) == Err(TableFull)
+    });
+    assert!(full);
+}
