@@ -36,10 +36,6 @@ impl Stacks {
         self.0.iter().map(|(stack, count)| (stack.as_str(), *count))
     }
 
-    pub fn frames(&self) -> BTreeSet<&str> {
-        self.0.keys().flat_map(|stack| stack.split(';')).collect()
-    }
-
     /// Rewrites each stack, and merges those that become equal.
     pub fn map(&self, rewrite: impl Fn(&str) -> String) -> Self {
         self.iter()

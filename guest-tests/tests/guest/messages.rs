@@ -40,20 +40,16 @@ fn hidden_addresses_choose_rows_and_give_the_same_stacks() {
     guest_only!();
     let driver = Driver::load();
     let _hidden = Setting::sysctl("kernel/kptr_restrict", "2");
-    let watcher = Watcher::start("kft_leaf");
+    let watchers = Watcher::start_all(["kft_leaf", "kft_leaf --transport counts"]);
     let truth = driver.truth(|| {
         driver.run("chain 5");
         driver.run("work 6");
     });
-    let report = watcher.stop();
-    report.assert_stacks(&truth);
-    assert_eq!(report.summary.transport, "rows", "{report}");
-    report.run.assert_says(&["kptr_restrict"]);
-
-    assert_refused(
-        &run("callers kft_leaf --transport counts -d 1"),
-        &["kptr_restrict", "rows"],
-    );
+    for (report, transport) in Watcher::stop_all(watchers).iter().zip(["rows", "counts"]) {
+        report.assert_stacks(&truth);
+        assert_eq!(report.summary.transport, transport, "{report}");
+        report.run.assert_says(&["kptr_restrict"]);
+    }
 }
 
 #[test]

@@ -93,12 +93,9 @@ fn other_tracers_cause_no_mismatch() {
 
     for report in Watcher::stop_all(audited) {
         assert_fully_audited(&report);
-        let frames = report.stacks.frames();
-        let strays: Vec<_> = frames
-            .into_iter()
-            .filter(|frame| is_trampoline(frame))
-            .collect();
-        assert!(strays.is_empty(), "{strays:?} in {report}");
+        let mut stacks = report.stacks.iter();
+        let stray = stacks.find(|(stack, _)| stack.split(';').any(is_trampoline));
+        assert_eq!(stray, None, "a trampoline in {report}");
     }
     let expected = truth.iter().map(|(stack, _)| (stack.to_owned(), 700));
     known.stop().assert_stacks(&expected.collect());
