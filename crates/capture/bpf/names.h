@@ -16,7 +16,7 @@ enum frame_class {
 	FRAME_INTERRUPT,
 	/* What a tracepoint calls a program through */
 	FRAME_GLUE,
-	/* What a trampoline calls around a program */
+	/* What a function's entry or return hook runs around its handler */
 	FRAME_GUARD,
 	/* These come and go without notice, so their addresses prove nothing. */
 	FRAME_TRANSIENT,
@@ -113,6 +113,26 @@ static __always_inline bool is_entry(struct row *row)
 	       row->text[plus + 4] == '/';
 }
 
+static __always_inline bool is_guard(const u8 *text)
+{
+	return STARTS_WITH(text, "__bpf_prog_e") || STARTS_WITH(text, "kprobe_ftrace_ha") ||
+	       STARTS_WITH(text, "fprobe_handler") || STARTS_WITH(text, "arch_ftrace_ops_") ||
+	       STARTS_WITH(text, "ftrace_regs_call") || STARTS_WITH(text, "ftrace_call+") ||
+	       STARTS_WITH(text, "ftrace_graph_fun") || STARTS_WITH(text, "arch_rethook_tra") ||
+	       STARTS_WITH(text, "return_to_handle") || STARTS_WITH(text, "ftrace_return_to");
+}
+
+static __always_inline bool is_glue(const u8 *text)
+{
+	return STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
+	       STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "perf_trace_") ||
+	       STARTS_WITH(text, "perf_syscall_e") || STARTS_WITH(text, "perf_call_bpf_e") ||
+	       STARTS_WITH(text, "trace_call_bpf") || STARTS_WITH(text, "__bpf_prog_run") ||
+	       STARTS_WITH(text, "___bpf_prog_run") || STARTS_WITH(text, "bpf_get_stack") ||
+	       STARTS_WITH(text, "__bpf_get_stack") || STARTS_WITH(text, "bpf_get_task_sta") ||
+	       STARTS_WITH(text, "get_callchain_en") || STARTS_WITH(text, "stack_trace_save");
+}
+
 static __always_inline enum frame_class classify(struct row *row)
 {
 	const u8 *text = row->text;
@@ -125,12 +145,9 @@ static __always_inline enum frame_class classify(struct row *row)
 		return FRAME_TRAMPOLINE;
 	if (STARTS_WITH(text, "asm_"))
 		return FRAME_INTERRUPT;
-	if (STARTS_WITH(text, "__bpf_prog_e"))
+	if (is_guard(text))
 		return FRAME_GUARD;
-	if (STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
-	    STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "perf_trace_") ||
-	    STARTS_WITH(text, "perf_syscall_e") || STARTS_WITH(text, "__bpf_prog_run") ||
-	    STARTS_WITH(text, "___bpf_prog_run") || STARTS_WITH(text, "bpf_get_stack"))
+	if (is_glue(text))
 		return FRAME_GLUE;
 	return is_entry(row) ? FRAME_ENTRY : FRAME_PLAIN;
 }

@@ -84,7 +84,7 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u32 hook, u32 
 {
 	const struct layout_table *table;
 	const struct step *step;
-	u64 slot, *root_word;
+	u64 slot, jumped_from, *root_word;
 	struct layout_root root;
 	u32 zero = 0;
 
@@ -96,7 +96,7 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u32 hook, u32 
 	if (root.generation != generation)
 		return NO_COUNTER;
 	step = step_at(table, root.step);
-	slot = anchor_of(ctx, kind);
+	jumped_from = slot = anchor_of(ctx, kind);
 
 #pragma nounroll
 	for (u32 left = settings.depth + SPARE_STEPS; left; left--) {
@@ -115,9 +115,11 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u32 hook, u32 
 		} else if (op == STEP_END) {
 			word = slot % STACK_ALIGNMENT == step->link ? STACK_ENDS : STACK_GOES_ON;
 		} else {
+			u64 base = op == STEP_EARLIER_LINK ? jumped_from : slot;
 			u64 pointer = op == STEP_REGISTER ? frame_register(ctx, kind)
-							  : read_word(slot + step->link);
+							  : read_word(base + step->link);
 
+			jumped_from = slot;
 			slot = kflame_follow(slot, pointer, step->distance, op);
 			if (!slot)
 				return NO_COUNTER;

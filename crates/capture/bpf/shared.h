@@ -166,6 +166,8 @@ enum step_op {
 	STEP_LINK,
 	/* The same, from an interrupt stack to the task's */
 	STEP_SWITCH,
+	/* STEP_LINK, with `link` counted from the slot that the last pointer was followed from */
+	STEP_EARLIER_LINK,
 	/* The frame pointer register + distance */
 	STEP_REGISTER,
 	/* Reads no word, but yields STACK_ENDS if the slot lies `link` bytes into its stack */

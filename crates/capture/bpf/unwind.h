@@ -122,7 +122,7 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	at->state = IN_CALLERS;
 	if (class == FRAME_ENTRY)
 		return state == IN_PROBE || state == AFTER_TRAMPOLINE;
-	if (class == FRAME_OWN_PROGRAM || class == FRAME_GUARD ||
+	if (class == FRAME_OWN_PROGRAM || (class == FRAME_GUARD && at->kept_at_interrupt) ||
 	    (at->after_interrupt && (class == FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
 		/* The frames since the interrupt are helpers that the probe called. */
 		walk->key.frames = at->kept_at_interrupt;
@@ -132,9 +132,18 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	}
 	if (class >= FRAME_TRANSIENT)
 		at->irregular = true;
+	/* Somebody else's program is a caller like any other, and so is what ran it. */
+	if (class == FRAME_PROGRAM)
+		at->kept_at_interrupt = 0;
 	if (class == FRAME_TRAMPOLINE)
 		at->state = AFTER_TRAMPOLINE;
 	return class == FRAME_TRAMPOLINE;
+}
+
+static __always_inline bool is_return_trampoline(u64 address)
+{
+	return address == settings.return_trampolines[0] ||
+	       address == settings.return_trampolines[1];
 }
 
 static long take_frame(u32 index, struct walk_context *context)
@@ -145,6 +154,11 @@ static long take_frame(u32 index, struct walk_context *context)
 	u64 kept;
 
 	index %= FRAME_SLOTS;
+	/* The unwinder could not undo a return probe, so the true caller is unknown. */
+	if (is_return_trampoline(walk->raw[index]) && !at->after_interrupt) {
+		walk->key.cut = at->irregular = true;
+		return 1;
+	}
 	if (!identify(walk, walk->raw[index], &frame)) {
 		at->failed = true;
 		return 1;
@@ -195,8 +209,7 @@ static __always_inline void restore_caller(struct pt_regs *regs, u64 *raw)
 
 	if (bpf_probe_read_kernel(&caller, sizeof(caller), (void *)regs->sp))
 		return;
-	if (raw[0] == regs->ip && raw[1] != caller && caller != settings.return_trampolines[0] &&
-	    caller != settings.return_trampolines[1])
+	if (raw[0] == regs->ip && raw[1] != caller && !is_return_trampoline(caller))
 		raw[0] = caller;
 }
 
@@ -209,8 +222,11 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw,
 	if (limit > MAX_FRAMES)
 		limit = MAX_FRAMES;
 	bytes = bpf_get_stack(ctx, raw, limit * sizeof(u64), 0);
+	/* Before 6.12, a system call's event has only the user's registers to unwind from. */
+	if (kind == HOOK_TRACE_EVENT && !bytes)
+		bytes = bpf_get_task_stack(bpf_get_current_task_btf(), raw, limit * sizeof(u64), 0);
 	if (bytes <= 0)
-		return 0;
+		return bytes;
 	if (kind == HOOK_KPROBE && settings.frame_pointers)
 		restore_caller(ctx, raw);
 	return (u64)bytes / sizeof(u64);
@@ -250,12 +266,13 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 	for (int attempt = 0; attempt < 2; attempt++) {
 		long frames = get_frames(ctx, kind, walk->raw, limit);
 
-		if (!frames)
+		if (frames < 0)
 			return false;
 		take_frames(context, kind, frames);
 		if (walk->at.failed)
 			return false;
-		if (frames >= settings.kernel_max_frames)
+		if (frames >= settings.kernel_max_frames ||
+		    (frames < limit && walk->at.state == IN_INTERRUPTED_PROBE))
 			walk->key.cut = true;
 		if (walk->key.cut || frames < limit)
 			break;

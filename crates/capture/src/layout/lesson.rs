@@ -67,14 +67,17 @@ impl Lesson {
         })
     }
 
-    /// The slot of a frame, at `from` or beyond. Dead stack space holds stale copies, so there is
-    /// an answer only if the address occurs just as often as the unwinder says that it should.
-    pub fn only_slot_of(&self, frame: usize, from: usize) -> Option<usize> {
-        let address = self.frames[frame];
-        let expected = self.frames[frame..].iter().filter(|&&it| it == address);
-        let mut found = (from..self.slots.len()).filter(|&at| self.slots[at].value == address);
-        let first = found.next()?;
-        (found.count() + 1 == expected.count()).then_some(first)
+    /// For each frame, the outermost slot that it can have and still leave room for its callers.
+    /// Dead stack space holds stale copies, so the true slot may lie further in.
+    pub fn outermost_slots(&self) -> Option<Vec<usize>> {
+        let mut end = self.slots.len();
+        let inwards = self.frames.iter().rev().map(|&frame| {
+            end = self.slots[..end].iter().rposition(|it| it.value == frame)?;
+            Some(end)
+        });
+        let mut slots: Vec<usize> = inwards.collect::<Option<_>>()?;
+        slots.reverse();
+        Some(slots)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Lesson`] is one unwound stack beside its raw bytes. [`measure`] turns it into a path of
 //! moves from slot to slot, and [`table`] adds the path to the tree that the programs walk.
 
+mod cursor;
 mod lesson;
 mod measure;
 mod table;

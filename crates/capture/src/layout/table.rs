@@ -312,10 +312,14 @@ fn encode(way: &Move) -> (u32, i32, i32) {
             ref links,
             distance,
             switches_stack,
-        } => match switches_stack {
-            true => (step_op::STEP_SWITCH.0, links[0], distance),
-            false => (step_op::STEP_LINK.0, links[0], distance),
-        },
+        } => {
+            let op = match (switches_stack, links[0].before_jump) {
+                (true, false) => step_op::STEP_SWITCH,
+                (false, false) => step_op::STEP_LINK,
+                (_, true) => step_op::STEP_EARLIER_LINK,
+            };
+            (op.0, links[0].offset, distance)
+        }
         Move::Register => (step_op::STEP_REGISTER.0, 0, WORD as i32),
         Move::End(position) => (step_op::STEP_END.0, position, 0),
     }

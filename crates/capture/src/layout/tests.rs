@@ -21,6 +21,8 @@ struct Function {
     locals: usize,
     /// It grows its frame by a different amount on each call, and so keeps a frame pointer.
     variable: bool,
+    /// It aligns the stack first, and pushes a copy of its return address.
+    realigns: bool,
     saves_frame_register: bool,
 }
 
@@ -40,7 +42,14 @@ impl Machine {
         let mut frames = Vec::new();
         for (level, &id) in chain.iter().enumerate() {
             let function = self.functions[id];
-            if level > 0 {
+            if level > 0 && function.realigns {
+                let arguments = top + 1;
+                top = (top & !3) - 3;
+                let pushed = [address(arguments), register, self.stack[arguments - 1]];
+                self.stack[top..top + 3].copy_from_slice(&pushed);
+                register = address(top + 1);
+                top -= function.locals;
+            } else if level > 0 {
                 if function.variable || function.saves_frame_register {
                     top -= 1;
                     self.stack[top] = register;
@@ -80,10 +89,14 @@ fn new_table() -> Table {
 /// Reads the table as the BPF program does.
 fn recall(table: &Table, lesson: &Lesson) -> Option<u32> {
     let load = |offset: usize| table.steps.u64(offset).load(Relaxed);
-    let read = |address| lesson.index_of(address).map_or(0, |at| lesson.slots[at].value);
+    let read = |address| {
+        lesson
+            .index_of(address)
+            .map_or(0, |at| lesson.slots[at].value)
+    };
     let root = table.roots.u64(0).load(Relaxed);
     let mut offset = (root >> 32 == 1).then_some(root as u32 as usize)?;
-    let mut slot = lesson.anchor;
+    let (mut slot, mut jumped_from) = (lesson.anchor, lesson.anchor);
     loop {
         let words = (offset..).step_by(8).take(size_of::<step>() / 8);
         let bytes: Vec<u8> = words.flat_map(|at| load(at).to_ne_bytes()).collect();
@@ -92,11 +105,17 @@ fn recall(table: &Table, lesson: &Lesson) -> Option<u32> {
             step_op::STEP_COUNT => return Some(step.next),
             step_op::STEP_FIXED | step_op::STEP_END => slot,
             step_op::STEP_REGISTER => lesson.frame_register,
+            step_op::STEP_EARLIER_LINK => read(jumped_from.wrapping_add_signed(step.link.into())),
             _ => read(slot.wrapping_add_signed(step.link.into())),
         };
+        if base != slot {
+            jumped_from = slot;
+        }
         slot = base.wrapping_add_signed(step.distance.into());
         let word = match step_op(step.op) {
-            step_op::STEP_END if slot % 0x4000 == step.link as u64 => step_word::STACK_ENDS.0.into(),
+            step_op::STEP_END if slot % 0x4000 == step.link as u64 => {
+                step_word::STACK_ENDS.0.into()
+            }
             step_op::STEP_END => step_word::STACK_GOES_ON.0.into(),
             _ => read(slot),
         };
@@ -114,18 +133,23 @@ fn recall(table: &Table, lesson: &Lesson) -> Option<u32> {
 }
 
 fn function() -> impl Strategy<Value = Function> {
-    let parts = (0..12usize, prop::bool::weighted(0.2), any::<bool>());
-    parts.prop_map(|(locals, variable, saves_frame_register)| Function {
-        locals,
-        variable,
-        saves_frame_register,
-    })
+    let rarely = || prop::bool::weighted(0.15);
+    let parts = (0..12usize, rarely(), rarely(), any::<bool>());
+    parts.prop_map(
+        |(locals, variable, realigns, saves_frame_register)| Function {
+            locals,
+            variable,
+            realigns,
+            saves_frame_register,
+        },
+    )
 }
 
 fn fixed(locals: usize) -> Function {
     Function {
         locals,
         variable: false,
+        realigns: false,
         saves_frame_register: true,
     }
 }
@@ -179,20 +203,33 @@ fn one_lesson_covers_every_size_of_a_variable_frame() {
         variable: true,
         ..fixed(2)
     };
-    let mut machine = machine(vec![fixed(0), variable, fixed(3)]);
+    let realigning = Function {
+        realigns: true,
+        ..fixed(2)
+    };
+    let mut machine = machine(vec![fixed(0), variable, realigning, fixed(3)]);
     let mut table = new_table();
-    let path = FrameRules::default().measure(&machine.run(&[0, 1, 2], 0, 8));
+    let path = FrameRules::default().measure(&machine.run(&[0, 1, 2, 3], 0, 8));
     table.insert(0, &path.unwrap(), 5).unwrap();
     for growth in 0..64 {
-        assert_eq!(recall(&table, &machine.run(&[0, 1, 2], growth, 8)), Some(5));
+        assert_eq!(
+            recall(&table, &machine.run(&[0, 1, 2, 3], growth, 8)),
+            Some(5)
+        );
     }
 }
 
 #[test]
-fn a_stale_copy_of_a_return_address_spoils_the_lesson() {
-    let mut lesson = machine(vec![fixed(0), fixed(2), fixed(4)]).run(&[0, 1, 2], 0, 8);
-    lesson.slots[2].value = lesson.frames[1];
-    assert_eq!(FrameRules::default().measure(&lesson), Err(Unlearnable::Unclear));
+fn a_stale_copy_of_a_return_address_is_ruled_out_by_a_second_lesson() {
+    let lesson = |stale: usize| {
+        let mut lesson = machine(vec![fixed(0), fixed(2), fixed(4)]).run(&[0, 1, 2], 0, 8);
+        lesson.slots[stale].value = lesson.frames[1];
+        lesson
+    };
+    let mut rules = FrameRules::default();
+    assert_eq!(rules.measure(&lesson(2)), Err(Unlearnable::Unclear));
+    assert_eq!(rules.measure(&lesson(2)), Err(Unlearnable::Unclear));
+    assert_eq!(rules.measure(&lesson(3)).unwrap()[1].0, Move::Fixed(48));
 }
 
 #[test]

@@ -5,6 +5,9 @@ use kflame_profile::{Frame, FrameId, NodeId, Profile};
 use super::CpuAreas;
 use super::buckets::{News, Stack};
 
+/// Stands for a tracepoint's hit at which the unwinder found no frame.
+const NO_STACK: &str = "[no kernel stack]";
+
 struct Counter {
     id: u32,
     bucket: usize,
@@ -92,6 +95,9 @@ impl Tally {
             let mut path: Vec<_> = callers.map(|&frame| self.frames[frame as usize]).collect();
             let hooked = self.hooked[stack.hook as usize].clone();
             path.extend(hooked.map(|frame| profile.intern(frame)));
+            if path.is_empty() {
+                path.push(profile.intern(Frame::kernel(NO_STACK)));
+            }
             self.nodes.push(profile.stack(&path, stack.cut));
         }
         for (bucket, &node) in self.buckets.iter_mut().zip(&self.nodes) {
