@@ -73,7 +73,7 @@ fn cannot_start(command: &Command) -> String {
 pub struct Tethered(pub Child);
 
 impl Tethered {
-    /// Call this on the main thread: the kernel ties the child to the thread that started it.
+    /// The calling thread must outlive the child, since the kernel ties the two together.
     pub fn spawn(command: &mut Command) -> Result<Self> {
         let parent = std::process::id();
         // SAFETY: between fork and exec the closure only makes system calls.

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::guest::Guest;
+use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
 use crate::{cargo, packages, paths, testdriver};
@@ -70,20 +70,16 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Part::Guest)
         && let Some(programs) = phases.run("release build", || cargo::build(&["--test", "guest"]))
     {
-        for choice in &args.kernel {
-            let prepared = phases.run(&format!("kernel and driver, {choice}"), || {
+        let prepare = |choice: &String| {
+            phases.run(&format!("kernel and driver, {choice}"), || {
                 let kernel = Kernel::get(choice)?;
-                Ok((testdriver::build(&kernel)?, kernel))
-            });
-            if let Some((modules, kernel)) = prepared {
-                let mut guest = Guest::new(&kernel, &programs);
-                guest.test_modules = modules;
-                guest.timeout = Some(GUEST_TIMEOUT);
-                phases.run(&format!("guest tests, {choice}"), || {
-                    guest_tests(&guest, &programs, &args)
-                });
-            }
-        }
+                Ok((choice.clone(), testdriver::build(&kernel)?, kernel))
+            })
+        };
+        let kernels: Vec<_> = args.kernel.iter().filter_map(prepare).collect();
+        phases.run("guest tests", || {
+            all_guest_tests(&kernels, &programs, &args)
+        });
     }
     phases.report()
 }
@@ -117,6 +113,48 @@ fn unit_tests(filter: Option<&str>) -> Result<()> {
         .args(["--exclude", cargo::GUEST_TESTS])
         .args(filter)
         .run()
+}
+
+/// A guest uses one core, so they all run at once. Only the first is shown as it goes.
+fn all_guest_tests(
+    kernels: &[(String, Vec<PathBuf>, Kernel)],
+    programs: &[PathBuf],
+    args: &Args,
+) -> Result<()> {
+    let _interrupts = DeferInterrupts::new();
+    let logs = tempfile::tempdir()?;
+    let mut failed = Vec::new();
+    std::thread::scope(|scope| {
+        let mut runs = Vec::new();
+        for (index, (choice, modules, kernel)) in kernels.iter().enumerate() {
+            let log = (index > 0).then(|| logs.path().join(index.to_string()));
+            let mut guest = Guest::new(kernel, programs);
+            guest.test_modules = modules.clone();
+            guest.timeout = Some(GUEST_TIMEOUT);
+            guest.log = log.clone();
+            runs.push((
+                choice,
+                log,
+                scope.spawn(move || guest_tests(&guest, programs, args)),
+            ));
+        }
+        for (choice, log, run) in runs {
+            eprintln!("-- {choice}");
+            let result = run
+                .join()
+                .unwrap_or_else(|_| Err(anyhow!("xtask panicked")));
+            let held_back = log.and_then(|log| std::fs::read(log).ok());
+            print!(
+                "{}",
+                String::from_utf8_lossy(&held_back.unwrap_or_default())
+            );
+            if let Err(error) = result {
+                failed.push(format!("on {choice}, {error:#}"));
+            }
+        }
+    });
+    ensure!(failed.is_empty(), "{}", failed.join("; "));
+    Ok(())
 }
 
 fn guest_tests(guest: &Guest, programs: &[PathBuf], args: &Args) -> Result<()> {

@@ -25,7 +25,7 @@ const BOOT_MODULES: [&str; 5] = [
 ];
 /// Host folders that init covers with empty ones.
 const COVERED: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
-const PASSED_ON: [&str; 4] = ["CI", "NO_COLOR", "RUST_BACKTRACE", "TERM"];
+const PASSED_ON: [&str; 3] = ["CI", "NO_COLOR", "TERM"];
 
 pub fn write(guest: &Guest, command: &[&str], run: &Path) -> Result<()> {
     let root = paths::folder(&run.join("initramfs"))?;

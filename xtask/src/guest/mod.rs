@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use crate::arch::GUEST;
 use crate::kernel::Kernel;
 use crate::paths;
+pub use watch::DeferInterrupts;
 
 /// The guest's folder of the programs that it was given.
 pub const PROGRAMS: &str = "/run/guest/bin";
@@ -32,6 +33,8 @@ pub struct Guest<'a> {
     pub timeout: Option<Duration>,
     /// The host's side of $KFLAME_OUT.
     pub out: PathBuf,
+    /// A file for the command's output, in place of xtask's own.
+    pub log: Option<PathBuf>,
 }
 
 impl<'a> Guest<'a> {
@@ -45,6 +48,7 @@ impl<'a> Guest<'a> {
             append: String::new(),
             timeout: None,
             out: paths::default_out(),
+            log: None,
         }
     }
 
@@ -63,7 +67,7 @@ impl<'a> Guest<'a> {
         );
         let out = paths::folder(&self.out)?;
         // Dropped last, so that an interrupted run ends only after it has cleaned up.
-        let _interrupts = watch::DeferInterrupts::new();
+        let _interrupts = DeferInterrupts::new();
         let run = tempfile::Builder::new()
             .prefix("kflame-guest-")
             .tempdir()
@@ -72,6 +76,6 @@ impl<'a> Guest<'a> {
         initramfs::write(self, &command, run.path())?;
         let _tpm = qemu::start_tpm(run.path())?;
         let qemu = qemu::start(self, interactive, run.path(), &out)?;
-        watch::until_done(qemu, run.path(), self.timeout)
+        watch::until_done(qemu, run.path(), self.timeout, self.log.as_deref())
     }
 }

@@ -50,9 +50,10 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
     if guest.icount {
         qemu.args(["-accel", "tcg", "-icount", "shift=0,sleep=off"]);
     } else {
+        // With a thread for each CPU, QEMU 7.2 runs stale code while the kernel patches its text.
         qemu.args([
             "-accel",
-            "tcg,thread=multi",
+            "tcg,thread=single",
             "-smp",
             &guest.cpus.to_string(),
         ]);

@@ -17,7 +17,17 @@ const POLL: Duration = Duration::from_millis(20);
 const LAST_WORDS: Duration = Duration::from_secs(3);
 
 /// Returns the exit status of the guest's command.
-pub fn until_done(mut qemu: Tethered, run: &Path, timeout: Option<Duration>) -> Result<u8> {
+pub fn until_done(
+    mut qemu: Tethered,
+    run: &Path,
+    timeout: Option<Duration>,
+    log: Option<&Path>,
+) -> Result<u8> {
+    let (mut out, mut err): (Box<dyn Write>, Box<dyn Write>) =
+        match log.map(File::create).transpose()? {
+            Some(log) => (Box::new(log.try_clone()?), Box::new(log)),
+            None => (Box::new(io::stdout()), Box::new(io::stderr())),
+        };
     let [stdout, stderr, status] = qemu::PORTS.map(|port| run.join(port));
     let (mut stdout, mut stderr) = (File::open(stdout)?, File::open(stderr)?);
     let mut console_file = File::open(run.join(qemu::CONSOLE))?;
@@ -28,8 +38,8 @@ pub fn until_done(mut qemu: Tethered, run: &Path, timeout: Option<Duration>) -> 
     let timed_out = loop {
         // Asked first, so that the last round relays everything.
         let ended = qemu.ended()?.is_some();
-        relay(&mut stdout, io::stdout())?;
-        relay(&mut stderr, io::stderr())?;
+        relay(&mut stdout, &mut out)?;
+        relay(&mut stderr, &mut err)?;
         if console_file.read_to_end(&mut console)? > 0 && troubled_since.is_none() {
             troubled_since =
                 console::trouble(&String::from_utf8_lossy(&console)).map(|_| Instant::now());
