@@ -12,10 +12,10 @@ static const struct kft_command {
 	const char *name;
 	kft_command_fn *run;
 } commands[] = {
-	{"chain", kft_run_chain},   {"recurse", kft_run_recurse}, {"sleep", kft_run_sleep},
-	{"timer", kft_run_timer},   {"irq", kft_run_irq},	  {"work", kft_run_work},
-	{"frames", kft_run_frames}, {"spread", kft_run_spread},	  {"first", kft_run_first},
-	{"second", kft_run_second},
+	{"chain", kft_run_chain},   {"recurse", kft_run_recurse},   {"sleep", kft_run_sleep},
+	{"timer", kft_run_timer},   {"irq", kft_run_irq},	    {"work", kft_run_work},
+	{"frames", kft_run_frames}, {"spread", kft_run_spread},	    {"first", kft_run_first},
+	{"second", kft_run_second}, {"respread", kft_run_respread},
 };
 
 static const struct kft_command *kft_find_command(const char *name)

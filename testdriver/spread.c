@@ -27,7 +27,7 @@ DEFINE_DIGIT(kft_digit3)
 
 static digit_fn *const digits[4] = {kft_digit0, kft_digit1, kft_digit2, kft_digit3};
 
-KFT_FRAME int kft_run_spread(unsigned int round, unsigned int stacks)
+static __always_inline int kft_spread(unsigned int round, unsigned int stacks)
 {
 	unsigned int number;
 
@@ -36,4 +36,14 @@ KFT_FRAME int kft_run_spread(unsigned int round, unsigned int stacks)
 	number = round % stacks;
 	digits[number % 4](number / 4, DIGITS - 1);
 	return 0;
+}
+
+KFT_FRAME int kft_run_spread(unsigned int round, unsigned int stacks)
+{
+	return kft_spread(round, stacks);
+}
+
+KFT_FRAME int kft_run_respread(unsigned int round, unsigned int stacks)
+{
+	return kft_spread(round, stacks);
 }

@@ -1,12 +1,16 @@
-//! BPF programs that are not kflame's.
+//! BPF programs that are not kflame's, and the maps of a child process.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use crate::process::Process;
 
 const PROG_LOAD: libc::c_long = 5;
 const PROG_TEST_RUN: libc::c_long = 10;
 const PROG_GET_NEXT_ID: libc::c_long = 11;
+const MAP_GET_FD_BY_ID: libc::c_long = 14;
+const OBJ_GET_INFO_BY_FD: libc::c_long = 15;
 
 /// The kernel function that [`run_once`]'s program calls.
 pub const HELPER: &str = "bpf_get_numa_node_id";
@@ -85,4 +89,53 @@ pub fn run_once(name: &str, calls: u32) -> io::Result<()> {
     };
     // SAFETY: the packet outlives the call, and no output is asked for.
     unsafe { bpf(PROG_TEST_RUN, &mut run) }.map(drop)
+}
+
+#[repr(C)]
+#[derive(Default)]
+struct MapInfo {
+    type_to_flags: [u32; 6],
+    name: [u8; 16],
+}
+
+#[repr(C)]
+struct InfoRequest {
+    object: u32,
+    info_bytes: u32,
+    info: u64,
+}
+
+/// Opens the map called `name` among those that `owner` holds.
+pub fn map_of(owner: &Process, name: &str) -> OwnedFd {
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", owner.id())).expect("list fdinfo");
+    let map_id = |entry: fs::DirEntry| {
+        let text = fs::read_to_string(entry.path()).ok()?;
+        let id = text.lines().find_map(|line| line.strip_prefix("map_id:"))?;
+        id.trim().parse().ok()
+    };
+    descriptors
+        .flatten()
+        .filter_map(map_id)
+        .map(|id| open_map(id).expect("open a map by its id"))
+        .find(|map| map_name(map).expect("read a map's name") == name)
+        .unwrap_or_else(|| panic!("no map `{name}` in {owner}"))
+}
+
+fn open_map(id: u32) -> io::Result<OwnedFd> {
+    // SAFETY: attr is {map_id, next_id, open_flags}, and the call returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(bpf(MAP_GET_FD_BY_ID, &mut [id, 0, 0])?) })
+}
+
+fn map_name(map: &OwnedFd) -> io::Result<String> {
+    let mut info = MapInfo::default();
+    let mut request = InfoRequest {
+        object: map.as_raw_fd() as u32,
+        info_bytes: size_of::<MapInfo>() as u32,
+        info: &raw mut info as u64,
+    };
+    // SAFETY: info outlives the call, and is as large as the request says.
+    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut request) }?;
+    Ok(String::from_utf8_lossy(&info.name)
+        .trim_end_matches('\0')
+        .to_owned())
 }

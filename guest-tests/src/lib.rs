@@ -8,6 +8,7 @@ pub mod driver;
 pub mod ftrace;
 pub mod kernel;
 pub mod kflame;
+pub mod layouts;
 pub mod load;
 pub mod process;
 pub mod report;

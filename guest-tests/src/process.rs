@@ -69,6 +69,10 @@ impl Process {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: i32) {
         // SAFETY: kill takes no pointers.
         let result = unsafe { libc::kill(self.child.id() as i32, signal) };

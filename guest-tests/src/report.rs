@@ -43,6 +43,19 @@ impl Report {
     /// has failed.
     #[track_caller]
     pub fn read(run: Finished) -> Self {
+        let report = Self::read_with_any_audits(run);
+        let books = &report.summary;
+        assert_eq!(
+            (books.audit_mismatches, books.suspect),
+            (0, 0),
+            "audits of {report}"
+        );
+        report
+    }
+
+    /// Like [`Self::read`], for a run whose audits are meant to fail.
+    #[track_caller]
+    pub fn read_with_any_audits(run: Finished) -> Self {
         let summary = serde_json::from_str(&run.file(SUMMARY))
             .unwrap_or_else(|error| panic!("bad summary ({error}) from {run}"));
         let report = Self {
@@ -55,11 +68,6 @@ impl Report {
             books.hits,
             books.counted + books.lost + books.skipped,
             "books of {report}"
-        );
-        assert_eq!(
-            (books.audit_mismatches, books.suspect),
-            (0, 0),
-            "audits of {report}"
         );
         let by_target: u64 = books.targets.iter().map(|target| target.counted).sum();
         assert_eq!(by_target, books.counted, "targets of {report}");

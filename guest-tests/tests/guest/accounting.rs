@@ -19,6 +19,32 @@ fn fifty_thousand_stacks_are_counted_exactly() {
 }
 
 #[test]
+fn more_stacks_than_counters_are_counted_exactly() {
+    guest_only!();
+    const COUNTERS: u64 = 98_304;
+    const FIRST: u64 = 65_536;
+    const SECOND: u64 = COUNTERS - FIRST + 2000;
+    let driver = Driver::load();
+    let watcher = Watcher::start("kft_leaf -n 10 --interval 10m");
+    driver.run(&format!("spread {FIRST} {FIRST}"));
+    driver.run(&format!("respread {SECOND} {SECOND}"));
+    // One stack with many hits, when no counter is left for it.
+    driver.run("recurse 500 9");
+    let report = watcher.stop();
+
+    for (caller, distinct) in [("kft_run_spread", FIRST), ("kft_run_respread", SECOND)] {
+        let found = report.stacks.through(caller).cut(9);
+        report.assert_same(&found, &driver::spread_stacks(distinct, distinct));
+    }
+    let recursion = "kft_recurse;".repeat(9) + "kft_leaf";
+    report.assert_same(
+        &report.stacks.through("kft_recurse"),
+        &driver::stacks(&[(&recursion, 500)]),
+    );
+    assert_eq!(report.summary.counted, FIRST + SECOND + 500, "{report}");
+}
+
+#[test]
 fn two_cpus_at_once_lose_no_count() {
     guest_only!();
     let driver = &Driver::load();

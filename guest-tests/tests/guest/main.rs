@@ -1,11 +1,13 @@
 //! Black-box tests of the kflame binary. They run as root in a guest, one at a time.
 
 mod accounting;
+mod audits;
 mod command;
 mod listing;
 mod lockdown;
 mod messages;
 mod modules;
+mod nesting;
 mod output;
 mod remembered;
 mod scope;

@@ -109,3 +109,20 @@ fn the_pin_note_tells_whether_rmmod_fails() {
         }
     }
 }
+
+#[test]
+fn unloading_a_hooked_module_is_warned_of() {
+    guest_only!();
+    let driver = Driver::load();
+    driver.wait_until_unpinned();
+    let start = || Watcher::start("kft_leaf --backend kprobe");
+    let quiet = start().stop();
+    assert!(!quiet.run.says("was unloaded"), "{quiet}");
+
+    let watcher = start();
+    assert!(driver.try_unload(), "a kprobe pinned the module");
+    watcher
+        .stop()
+        .run
+        .assert_says(&["was unloaded", driver::MODULE]);
+}

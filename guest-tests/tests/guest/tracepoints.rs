@@ -1,7 +1,7 @@
 //! A tracepoint's stacks start at the function that holds it.
 
 use kflame_guest_tests::ftrace::Ftrace;
-use kflame_guest_tests::kflame::Watcher;
+use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::{guest_only, load};
 
 /// One kflame sees `workload` alone, beside ftrace and a second kflame, and alone again. With more
@@ -45,5 +45,29 @@ fn a_system_call_event_equals_ftrace() {
                 unsafe { (libc::getsid(0), libc::getpgid(0)) };
             }
         },
+    );
+}
+
+#[test]
+fn an_unsafe_tracepoint_is_refused_with_the_reason() {
+    guest_only!();
+    let run = kflame::run("callers tp:lock:contention_end -d 1");
+    run.assert_exit(1).assert_says(&["contention_end"]);
+    assert!(
+        run.says("deadlock") || run.says("recurs"),
+        "no reason from {run}"
+    );
+}
+
+#[test]
+fn a_glob_skips_unsafe_tracepoints() {
+    guest_only!();
+    // The second target keeps the run alive on kernels where no lock event is safe.
+    let report = Watcher::start("tp:lock:* tp:net_dev_queue").stop();
+    report.run.assert_says(&["skips", "contention_end"]);
+    let mut targets = report.summary.targets.iter();
+    assert!(
+        !targets.any(|target| target.name.contains("contention_end")),
+        "{report}"
     );
 }
