@@ -57,17 +57,17 @@ impl Layouts {
         }
     }
 
-    /// Each leaf's second word, which holds `next` and then `op`.
+    /// Each leaf's fifth word, which holds `counter`. Its second holds `op`.
     fn leaves(&self) -> impl Iterator<Item = &AtomicU64> {
         // SAFETY: the mapping is page-aligned, this long, and lives as long as self.
         let words: &[AtomicU64] =
             unsafe { slice::from_raw_parts(self.0.cast(), MAPPED_BYTES / size_of::<u64>()) };
         words
-            .windows(2)
+            .windows(5)
             .filter(|step| {
                 step[0].load(SeqCst) == 0 && (step[1].load(SeqCst) >> 32) as u16 == STEP_COUNT
             })
-            .map(|step| &step[1])
+            .map(|step| &step[4])
     }
 }
 

@@ -127,7 +127,8 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook)
 	u32 recalled = NO_COUNTER;
 	struct cpu_area *cpu;
 	struct walk *walk;
-	bool counted;
+	bool counted = false;
+	int claimed;
 
 	if (!READ_ONCE(control.counting) || !in_scope())
 		return;
@@ -153,16 +154,20 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook)
 		}
 	}
 
-	walk = claim_walk();
-	if (!walk) {
-		bump(cpu->books.lost);
-		return;
+	claimed = kflame_claim(stack_mark(ctx, kind));
+	walk = walk_at(claimed);
+	if (walk) {
+		walk->key.hook = hook;
+		walk->at.own_call = false;
+		counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)
+					: count_unwound(ctx, kind, cpu, walk, recalled);
+		if (!counted && walk->at.own_call)
+			claimed = WALK_REENTERED;
+		release_walk(walk);
 	}
-	walk->key.hook = hook;
-	counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)
-				: count_unwound(ctx, kind, cpu, walk, recalled);
-	release_walk(walk);
-	if (!counted)
+	if (claimed == WALK_REENTERED)
+		bump(cpu->books.reentered);
+	else if (!counted)
 		bump(cpu->books.lost);
 }
 

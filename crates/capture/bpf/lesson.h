@@ -44,7 +44,8 @@ static __always_inline bool copy_stacks(struct lesson *lesson, u64 start)
 		if (bpf_probe_read_kernel(lesson->interrupt_stack, bytes, (void *)start))
 			return false;
 		lesson->interrupt_words = bytes / sizeof(u64);
-		start = read_word(start + bytes - sizeof(u64));
+		start = lesson->interrupt_stack[(lesson->interrupt_words - 1) %
+						LESSON_INTERRUPT_WORDS];
 		bytes = top - start;
 	}
 	barrier_var(bytes);

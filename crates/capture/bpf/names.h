@@ -145,11 +145,11 @@ static __always_inline enum frame_class classify(struct row *row)
 		return FRAME_TRAMPOLINE;
 	if (STARTS_WITH(text, "asm_"))
 		return FRAME_INTERRUPT;
+	if (is_entry(row))
+		return FRAME_ENTRY;
 	if (is_guard(text))
 		return FRAME_GUARD;
-	if (is_glue(text))
-		return FRAME_GLUE;
-	return is_entry(row) ? FRAME_ENTRY : FRAME_PLAIN;
+	return is_glue(text) ? FRAME_GLUE : FRAME_PLAIN;
 }
 
 /* Fills the row and returns its class, or a negative error. Global, so it is verified once. */

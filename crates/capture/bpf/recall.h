@@ -1,44 +1,32 @@
 /* Recognises a remembered stack by checking only the words where its return addresses lay. */
 #pragma once
 
+#include "anchor.h"
 #include "state.h"
 
 /* Steps that match no kept frame: the probe's own, and the tests for the stack's end. */
 #define SPARE_STEPS 6
 
-struct layout_table {
-	u8 bytes[LAYOUT_TABLE_BYTES + sizeof(struct step) + MAX_EDGES * sizeof(struct edge)];
+/* Steps are unrolled in batches: the verifier's work on a loop with so many ways is unbounded. */
+#define BATCH_STEPS 16
+#define WALK_GOES_ON (NO_COUNTER - 1)
+
+struct recall_state {
+	u64 base;
+	u64 earlier_base;
+	u64 frame_register;
+	u64 next;
+	u64 window[MAX_WINDOW_BYTES / sizeof(u64) + 1];
 };
 
-/* Only user space writes these two. */
+/* Steps, and then a root for each hook. Only user space writes it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(max_entries, 1);
 	__uint(key_size, sizeof(u32));
-	__uint(value_size, sizeof(struct layout_table));
+	__uint(value_size, sizeof(struct layout_root));
 } layouts SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, u32);
-	__type(value, struct layout_root);
-} layout_roots SEC(".maps");
-
-/* A bad address reads as 0 either way. */
-static __always_inline u64 read_word(u64 address)
-{
-	u64 word;
-
-	if (settings.direct_loads) {
-		u32 type = bpf_core_type_id_kernel(struct __kernel_timespec);
-
-		return *(volatile u64 *)bpf_rdonly_cast((void *)address, type);
-	}
-	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
-	return word;
-}
 
 /* A trace event's context is not on the stack, so its stacks have no anchor. */
 static __always_inline bool can_remember(enum hook_kind kind)
@@ -46,95 +34,135 @@ static __always_inline bool can_remember(enum hook_kind kind)
 	return settings.remember && kind != HOOK_TRACE_EVENT;
 }
 
-static __always_inline u64 anchor_of(void *ctx, enum hook_kind kind)
+/* A bad address reads as 0. With no window, the kernel must have bpf_rdonly_cast. */
+static __always_inline u64 peek(u64 base, const struct peek *peek, u8 *window)
 {
-	return kind == HOOK_KPROBE ? ((struct pt_regs *)ctx)->sp : address_of(ctx);
+	u64 bytes, type, word;
+
+	if (!window) {
+		type = bpf_core_type_id_kernel(struct __kernel_timespec);
+		word = *(u64 *)bpf_rdonly_cast((void *)base + peek->offset, type);
+		/* The verifier refuses this load if the compiler merges it with another kind. */
+		barrier_var(word);
+		return word;
+	}
+	bytes = peek->window_bytes & MAX_WINDOW_BYTES;
+	if (bytes)
+		bpf_probe_read_kernel(window, bytes, (void *)base + peek->offset);
+	return *(u64 *)(window + (peek->offset_in_window & MAX_WINDOW_BYTES));
 }
 
-static __always_inline u64 frame_register(void *ctx, enum hook_kind kind)
+/* A stale pointer could lead to a device's registers, where even a read has effects. */
+static __always_inline bool is_on_stack(u64 pointer, u64 slot, u32 op)
 {
-	return kind == HOOK_KPROBE ? ((struct pt_regs *)ctx)->bp : 0;
-}
-
-static __always_inline u64 task_stack_top(void)
-{
-	return address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-}
-
-/*
- * The next slot by a saved pointer, or 0. The pointer must stay on a stack: a stale one could
- * lead to a device's registers, where even a read has effects.
- */
-__noinline u64 kflame_follow(u64 slot, u64 pointer, s32 distance, u32 op)
-{
-	u64 next = pointer + distance;
-
 	if (op == STEP_SWITCH)
-		return task_stack_top() - next <= STACK_ALIGNMENT ? next : 0;
-	return next - slot <= MAX_FRAME_BYTES ? next : 0;
+		return task_stack_top() - pointer <= STACK_ALIGNMENT;
+	return pointer - slot <= MAX_FRAME_BYTES;
 }
 
-static __always_inline const struct step *step_at(const struct layout_table *table, u64 offset)
+static __always_inline bool finish(u64 *next, u32 counter)
 {
-	return (void *)table + (offset & (LAYOUT_TABLE_BYTES - sizeof(u64)));
+	*next = counter;
+	return false;
+}
+
+/* Returns whether the walk goes on. If not, `*next` is a counter, or NO_COUNTER. */
+static __always_inline bool take_step(const void *table, struct recall_state *state, u64 *base,
+				      u64 *next, u8 *window)
+{
+	const struct step *step = table + (*next & (LAYOUT_TABLE_BYTES - sizeof(u64)));
+	const struct edge *edge;
+	u64 word, op = step->op;
+
+	if (unlikely(op != STEP_FIXED)) {
+		u64 pointer;
+
+		if (op == STEP_COUNT)
+			return finish(next, READ_ONCE(step->counter));
+		if (op == STEP_END) {
+			if ((*base + step->slot) % STACK_ALIGNMENT == 0)
+				return finish(next, READ_ONCE(step->counter));
+			word = STACK_GOES_ON;
+			goto match;
+		}
+		if (op == STEP_REGISTER)
+			pointer = READ_ONCE(state->frame_register);
+		else
+			pointer = peek(op == STEP_EARLIER_LINK ? READ_ONCE(state->earlier_base)
+							       : *base,
+				       &step->link, window);
+		if (!is_on_stack(pointer, *base + step->slot, READ_ONCE(step->op)))
+			return finish(next, NO_COUNTER);
+		WRITE_ONCE(state->earlier_base, *base);
+		*base = pointer - OFFSET_BIAS;
+	}
+	word = peek(*base, &step->peek, window);
+match:
+	*next = READ_ONCE(step->next);
+	if (likely(word == step->word))
+		return true;
+	edge = (const struct edge *)(step + 1) +
+	       ((u32)word * step->multiplier >> 16 & step->edge_mask & (MAX_EDGES - 1));
+	if (READ_ONCE(edge->word) != word || !word)
+		return finish(next, NO_COUNTER);
+	*next = READ_ONCE(edge->next);
+	return true;
+}
+
+static __always_inline u32 take_steps(const void *table, struct recall_state *state, u64 base,
+				      u64 next, u8 *window)
+{
+#pragma unroll
+	for (int i = 0; i < BATCH_STEPS; i++)
+		if (!take_step(table, state, &base, &next, window))
+			return next;
+	state->base = base;
+	state->next = next;
+	return WALK_GOES_ON;
+}
+
+static __always_inline u32 take_batch(const void *table, struct recall_state *state, u64 base,
+				      u64 next)
+{
+	if (settings.direct_loads)
+		return take_steps(table, state, base, next, NULL);
+	return take_steps(table, state, base, next, (u8 *)state->window);
+}
+
+static __always_inline const void *layout_table(void)
+{
+	u32 zero = 0;
+
+	return bpf_map_lookup_elem(&layouts, &zero);
+}
+
+/* Global, so that it is verified once however deep the stacks are. */
+__noinline u32 kflame_steps(struct recall_state *state)
+{
+	const void *table = layout_table();
+
+	return table && state ? take_batch(table, state, state->base, state->next) : NO_COUNTER;
 }
 
 /* The counter of the current stack, or NO_COUNTER if it is not a remembered one. */
-static __always_inline u32 recall(void *ctx, enum hook_kind kind, u32 hook, u32 generation)
+static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u32 generation)
 {
-	const struct layout_table *table;
-	const struct step *step;
-	u64 slot, jumped_from, *root_word;
+	const void *table = layout_table();
+	struct recall_state state = {};
 	struct layout_root root;
-	u32 zero = 0;
+	u32 counter;
 
-	root_word = bpf_map_lookup_elem(&layout_roots, &hook);
-	table = bpf_map_lookup_elem(&layouts, &zero);
-	if (!root_word || !table)
+	barrier_var(hook);
+	if (!table || hook >= settings.hooks)
 		return NO_COUNTER;
-	*(u64 *)&root = READ_ONCE(*root_word);
+	*(u64 *)&root = READ_ONCE(((u64 *)(table + LAYOUT_ROOTS_OFFSET))[hook]);
 	if (root.generation != generation)
 		return NO_COUNTER;
-	step = step_at(table, root.step);
-	jumped_from = slot = anchor_of(ctx, kind);
-
-#pragma nounroll
-	for (u32 left = settings.depth + SPARE_STEPS; left; left--) {
-		const struct edge *edge;
-		u32 op = step->op;
-		u64 word;
-
-		if (likely(op == STEP_FIXED)) {
-			slot += step->distance;
-			word = read_word(slot);
-		} else if (op == STEP_COUNT) {
-			u32 counter = READ_ONCE(step->next);
-
-			/* User space rewrites the table only after the generation has moved. */
-			return READ_ONCE(control.generation) == generation ? counter : NO_COUNTER;
-		} else if (op == STEP_END) {
-			word = slot % STACK_ALIGNMENT == step->link ? STACK_ENDS : STACK_GOES_ON;
-		} else {
-			u64 base = op == STEP_EARLIER_LINK ? jumped_from : slot;
-			u64 pointer = op == STEP_REGISTER ? frame_register(ctx, kind)
-							  : read_word(base + step->link);
-
-			jumped_from = slot;
-			slot = kflame_follow(slot, pointer, step->distance, op);
-			if (!slot)
-				return NO_COUNTER;
-			word = read_word(slot);
-		}
-
-		if (likely(word == step->word)) {
-			step = step_at(table, step->next);
-			continue;
-		}
-		edge = (const struct edge *)(step + 1) +
-		       ((u32)word * step->multiplier >> 16 & step->edge_mask & (MAX_EDGES - 1));
-		if (READ_ONCE(edge->word) != word || !word)
-			return NO_COUNTER;
-		step = step_at(table, READ_ONCE(edge->next));
-	}
-	return NO_COUNTER;
+	state.frame_register = frame_register(ctx, kind);
+	counter = take_batch(table, &state, anchor_of(ctx, kind) - OFFSET_BIAS, root.step);
+	for (u32 steps = BATCH_STEPS;
+	     counter == WALK_GOES_ON && steps < settings.depth + SPARE_STEPS; steps += BATCH_STEPS)
+		counter = kflame_steps(&state);
+	/* User space rewrites the table only after the generation has moved. */
+	return READ_ONCE(control.generation) == generation ? counter : NO_COUNTER;
 }

@@ -15,9 +15,15 @@ enum limit {
 	LAYOUT_TABLE_BYTES = 1 << 21,
 	MAX_EDGES = 1 << 12,
 	/* No frame is larger, and no read can then leap a stack's guard page. */
-	MAX_FRAME_BYTES = 4096,
+	MAX_FRAME_BYTES = 3840,
+	/* Also a mask. */
+	MAX_WINDOW_BYTES = 120,
+	/* Added to every offset in the layout table, which saves extending its sign. */
+	OFFSET_BIAS = 1 << 14,
 	/* Stacks are aligned to at least this. */
 	STACK_ALIGNMENT = 1 << 14,
+	/* Room for the edges of a step at the table's very end. The roots follow. */
+	LAYOUT_ROOTS_OFFSET = LAYOUT_TABLE_BYTES + (3 + MAX_EDGES) * 16,
 	LESSON_INTERRUPT_WORDS = 512,
 	LESSON_TASK_WORDS = 1024,
 	PID_LIMIT = 1 << 22,
@@ -58,7 +64,7 @@ struct stack_settings {
 	u32 remember;
 	u32 direct_loads;
 	u32 frame_pointers;
-	u32 unused;
+	u32 hooks;
 };
 
 struct control {
@@ -79,6 +85,8 @@ struct books {
 	u64 hits;
 	u64 lost;
 	u64 skipped;
+	/* Hits inside kflame's own work. They are reported as missed, and not as hits. */
+	u64 reentered;
 	u64 unwound;
 	u64 audited;
 	u64 audit_mismatches;
@@ -156,27 +164,25 @@ struct lesson {
 	u64 task_stack[LESSON_TASK_WORDS];
 };
 
-/* How a step finds the next return address from the slot of the last one. */
+/* What a step does before it reads its word. Offsets count from a base, at first the anchor. */
 enum step_op {
-	/* slot + distance */
 	STEP_FIXED,
-	/* The walk is over: `next` is the stack's counter. */
+	/* The walk is over: it has found the stack that `counter` counts. */
 	STEP_COUNT,
-	/* *(slot + link) + distance, on the same stack */
+	/* The same if the last slot is where whole stacks end; if not, yields STACK_GOES_ON */
+	STEP_END,
+	/* The pointer at `link` becomes the base. */
 	STEP_LINK,
 	/* The same, from an interrupt stack to the task's */
 	STEP_SWITCH,
-	/* STEP_LINK, with `link` counted from the slot that the last pointer was followed from */
+	/* STEP_LINK, with `link` counted from the base before this one */
 	STEP_EARLIER_LINK,
-	/* The frame pointer register + distance */
+	/* The frame pointer register becomes the base. */
 	STEP_REGISTER,
-	/* Reads no word, but yields STACK_ENDS if the slot lies `link` bytes into its stack */
-	STEP_END,
 };
 
 enum step_word {
-	STACK_ENDS = 1,
-	STACK_GOES_ON = 2,
+	STACK_GOES_ON = 1,
 };
 
 struct edge {
@@ -184,15 +190,31 @@ struct edge {
 	u64 next;
 };
 
+/*
+ * A word of the stack. Where each read is a helper call, which costs as much as copying ten
+ * words, a whole window is fetched and the next steps find their words in it.
+ */
+struct peek {
+	/* Of the word, or of the window where there are windows */
+	u16 offset;
+	u8 offset_in_window;
+	/* 0 if the last window holds the word */
+	u8 window_bytes;
+};
+
 /* A node of the layout table. Its first edge is inline, and a perfect hash finds the others. */
 struct step {
 	u64 word;
 	u32 next;
-	s32 distance;
-	s32 link;
-	u32 op;
+	u16 op;
+	/* The last slot's offset; for STEP_END, less the place at which whole stacks end. */
+	u16 slot;
+	struct peek link;
+	struct peek peek;
 	u32 multiplier;
 	u32 edge_mask;
+	u32 counter;
+	u32 unused;
 };
 
 struct layout_root {

@@ -1,10 +1,15 @@
 /* Asks the kernel's unwinder for the stack, and drops the frames that tracing itself put there. */
 #pragma once
 
+#include "anchor.h"
 #include "names.h"
 
 /* One for each program that can be under way on a CPU: interrupted, or preempted. */
-#define WALKS_PER_CPU 8
+#define WALKS_PER_CPU 4
+#define NO_FREE_WALK -1
+#define WALK_REENTERED -2
+#define ON_TASK_STACK 1ULL
+#define ON_OTHER_STACK 2ULL
 
 enum walk_state {
 	/* Among the frames of the probe that is running now */
@@ -33,6 +38,10 @@ struct walk_progress {
 	u32 kept_at_interrupt;
 	bool after_interrupt;
 	bool failed;
+	/* A kflame program made this call itself. */
+	bool own_call;
+	/* A probe's frames lie ahead, even if past the depth. */
+	bool expects_probe;
 	/* Its frames are not simply those on the stack, or not there to stay. */
 	bool irregular;
 	bool has_single_use_name;
@@ -40,7 +49,10 @@ struct walk_progress {
 };
 
 struct walk {
-	u64 busy;
+	/* 0 if free; else the task that is using it, marked with the stack that it is on */
+	u64 user;
+	/* An interrupt has broken into another walk, whose frames are on this stack. */
+	u64 above_walk;
 	struct walk_progress at;
 	struct stack_key key;
 	struct row row;
@@ -60,22 +72,53 @@ struct walk_context {
 	struct row *rows;
 };
 
-static __always_inline struct walk *claim_walk(void)
+static __always_inline struct walk *walk_at(u32 index)
 {
-	for (u32 i = 0; i < WALKS_PER_CPU; i++) {
-		u32 index = i;
-		struct walk *walk = bpf_map_lookup_elem(&walks, &index);
+	return bpf_map_lookup_elem(&walks, &index);
+}
 
-		if (walk && !__sync_lock_test_and_set(&walk->busy, 1))
-			return walk;
+static __always_inline u64 stack_mark(void *ctx, enum hook_kind kind)
+{
+	if (kind == HOOK_TRACE_EVENT)
+		return ON_TASK_STACK | ON_OTHER_STACK;
+	return task_stack_top() - anchor_of(ctx, kind) <= STACK_ALIGNMENT ? ON_TASK_STACK
+									  : ON_OTHER_STACK;
+}
+
+/*
+ * Returns a free walk's index, or an error. A walk calls much of the kernel, and takes a ring's
+ * lock; a hook in any of that must not start another.
+ */
+__noinline int kflame_claim(u64 mark)
+{
+	u64 task = bpf_get_current_task();
+	u64 above_walk = false;
+
+	for (u32 i = 0; i < WALKS_PER_CPU; i++) {
+		struct walk *walk = walk_at(i);
+		u64 user = walk ? READ_ONCE(walk->user) : 0;
+
+		if ((user & ~(ON_TASK_STACK | ON_OTHER_STACK)) != task)
+			continue;
+		if (user & mark)
+			return WALK_REENTERED;
+		above_walk = true;
 	}
-	return NULL;
+	for (u32 i = 0; i < WALKS_PER_CPU; i++) {
+		struct walk *walk = walk_at(i);
+
+		if (walk && !__sync_val_compare_and_swap(&walk->user, 0, task | mark)) {
+			walk->above_walk = above_walk;
+			return i;
+		}
+	}
+	return NO_FREE_WALK;
 }
 
 static __always_inline void release_walk(struct walk *walk)
 {
 	barrier();
-	WRITE_ONCE(walk->busy, 0);
+	WRITE_ONCE(walk->user, 0);
 }
 
 static __always_inline bool identify(struct walk *walk, u64 address, struct frame_info *frame)
@@ -126,6 +169,8 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	    (at->after_interrupt && (class == FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
 		/* The frames since the interrupt are helpers that the probe called. */
 		walk->key.frames = at->kept_at_interrupt;
+		walk->key.cut = at->expects_probe = false;
+		at->own_call |= !at->kept_at_interrupt;
 		at->state = IN_INTERRUPTED_PROBE;
 		at->irregular = true;
 		return true;
@@ -173,7 +218,8 @@ static long take_frame(u32 index, struct walk_context *context)
 		at->first_kept = index;
 	if (kept >= at->wanted) {
 		walk->key.cut = true;
-		return 1;
+		at->after_interrupt = false;
+		return !(at->expects_probe && at->kept_at_interrupt);
 	}
 	barrier_var(kept);
 	if (kept >= settings.depth)
@@ -245,6 +291,8 @@ static __noinline void take_frames(struct walk_context *context, enum hook_kind 
 		.state = kind == HOOK_KPROBE ? AFTER_TRAMPOLINE : IN_PROBE,
 		/* User space adds the hooked function, which some probes leave out. */
 		.wanted = settings.depth - is_function(kind),
+		.expects_probe = walk->above_walk,
+		.irregular = walk->above_walk,
 		.generation = READ_ONCE(control.generation),
 	};
 	walk->key.frames = 0;
@@ -262,6 +310,8 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 	/* One frame past the depth tells a cut stack from a whole one. */
 	u64 limit = cpu->probe_frames[kind] + settings.depth - is_function(kind) + 1;
 
+	if (walk->above_walk)
+		limit = MAX_FRAMES;
 #pragma nounroll
 	for (int attempt = 0; attempt < 2; attempt++) {
 		long frames = get_frames(ctx, kind, walk->raw, limit);
@@ -269,7 +319,7 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 		if (frames < 0)
 			return false;
 		take_frames(context, kind, frames);
-		if (walk->at.failed)
+		if (walk->at.failed || walk->at.own_call)
 			return false;
 		if (frames >= settings.kernel_max_frames ||
 		    (frames < limit && walk->at.state == IN_INTERRUPTED_PROBE))

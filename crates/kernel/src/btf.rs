@@ -74,6 +74,11 @@ impl Btf {
         KINDS.iter().any(|&kind| self.find(name, kind).is_some())
     }
 
+    /// Whether the kernel that this describes has no ORC tables to unwind by.
+    pub fn unwinds_by_frame_pointers(&self) -> bool {
+        !self.has_type("orc_entry")
+    }
+
     /// The id of the typedef with this name, such as a tracepoint's `btf_trace_NAME`.
     pub fn typedef(&self, name: &str) -> Option<u32> {
         self.find(name, sys::BTF_KIND_TYPEDEF)

@@ -1,4 +1,4 @@
-//! Functions that can deadlock, recurse or crash the kernel when they are hooked.
+//! Functions and tracepoints that can deadlock, recurse or crash the kernel when they are hooked.
 //!
 //! These include all of the verifier's `btf_id_deny`, which guards only fentry and not kprobes.
 
@@ -18,6 +18,9 @@ const FAMILIES: [(&str, &[&str]); 5] = [
             "native_queued_spin_*",
             "resilient_queued_spin_lock_slowpath",
             "__pv_queued_spin_*",
+            "pv_wait*",
+            "kvm_wait",
+            "kvm_kick_cpu",
             "__raw_callee_save___pv_queued_spin_*",
         ],
     ),
@@ -110,4 +113,18 @@ pub(crate) fn reason(name: &str) -> Option<&'static str> {
     let fits = |pattern: &&str| pattern.as_bytes().first() == first && glob::matches(pattern, name);
     let family = FAMILIES.iter().find(|(_, family)| family.iter().any(fits));
     family.map(|(reason, _)| *reason)
+}
+
+/// Why this tracepoint must not be hooked.
+pub(crate) fn tracepoint_reason(name: &str) -> Option<&'static str> {
+    const UNDER_ANY_LOCK: [&str; 5] = [
+        "contention_end",
+        "lock_acquire",
+        "lock_acquired",
+        "lock_contended",
+        "lock_release",
+    ];
+    let reason =
+        "it fires while any spin lock is held, so it is unsafe: a hook can deadlock on its own";
+    UNDER_ANY_LOCK.contains(&name).then_some(reason)
 }

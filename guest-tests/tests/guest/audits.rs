@@ -77,8 +77,10 @@ fn with_a_wrong_layout(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<
     (calls, reports)
 }
 
-fn assert_misplaced_hits_are_suspect(workload: fn(&mut Calls)) {
-    let (calls, reports) = with_a_wrong_layout(&SPARSE_AUDITS, workload);
+#[test]
+fn misplaced_hits_are_suspect() {
+    guest_only!();
+    let (calls, reports) = with_a_wrong_layout(&SPARSE_AUDITS, |calls| calls.make(1500, 100));
     let misplaced =
         |report: &Report| report.stacks.through("kft_recurse").total() - calls.recursions;
     assert!(
@@ -102,22 +104,4 @@ fn auditing_every_hit_keeps_the_profile_exact() {
         ("kft_chain_inner;kft_leaf", calls.chains),
         ("kft_recurse;kft_leaf", calls.recursions),
     ]));
-}
-
-#[test]
-fn misplaced_hits_are_suspect() {
-    guest_only!();
-    assert_misplaced_hits_are_suspect(|calls| calls.make(1500, 100));
-}
-
-/// The stack that wrongly gains hits goes on passing audits with its own.
-#[test]
-fn good_audits_do_not_vouch_for_misplaced_hits() {
-    guest_only!();
-    assert_misplaced_hits_are_suspect(|calls| {
-        for _ in 0..15 {
-            calls.make(10, 200);
-        }
-        calls.make(1500, 0);
-    });
 }

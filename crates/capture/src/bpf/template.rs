@@ -9,7 +9,7 @@ use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
 
 use super::owned_fd;
 
-const LOG_BYTES: usize = 1 << 20;
+const LOG_BYTES: usize = 1 << 24;
 const LOG_LINES_SHOWN: usize = 6;
 
 pub(crate) struct Template {
@@ -64,14 +64,18 @@ impl Template {
         prologue: &[bpf_insn],
         target: LoadTarget<'_>,
     ) -> Result<OwnedFd, LoadError> {
-        self.load_logged(prologue, target, &mut []).or_else(|_| {
-            let mut log = vec![0; LOG_BYTES];
-            self.load_logged(prologue, target, &mut log)
-                .map_err(|cause| LoadError {
-                    cause,
-                    log: last_words(&log),
-                })
-        })
+        self.load_logged(prologue, target, &mut [])
+            .map_err(|cause| {
+                let mut log = vec![0; LOG_BYTES];
+                let again = self.load_logged(prologue, target, &mut log);
+                // An older kernel keeps the start of a log that does not fit, which says nothing.
+                let overflowed = again.is_err_and(|it| it.raw_os_error() == Some(libc::ENOSPC));
+                let log = match overflowed && cause.raw_os_error() == Some(libc::E2BIG) {
+                    true => vec!["the program is too complex".to_owned()],
+                    false => last_words(&log),
+                };
+                LoadError { cause, log }
+            })
     }
 
     fn load_logged(

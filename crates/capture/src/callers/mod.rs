@@ -78,10 +78,12 @@ impl Callers {
         });
         let tally = Tally::new(hooked.collect());
         let learner = || {
+            let trampolines = setup.return_trampolines.clone();
             Learner::new(
                 &object,
                 Arc::clone(&areas),
-                setup.return_trampolines.clone(),
+                trampolines,
+                !setup.direct_loads,
             )
         };
         let consumer = Consumer {
@@ -123,17 +125,26 @@ impl Callers {
         self.tally.add_to(profile, self.every);
     }
 
+    /// What has gone wrong with the hooks since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.hooks.take_warnings()
+    }
+
     /// Ends counting, and waits for hits that are under way. The next `collect` is the last word.
     pub fn stop(&mut self) {
         self.set_counting(false);
         let deadline = Instant::now() + STRAGGLER_WAIT;
         while self.final_accounting.is_none() {
             self.consumer.drain();
-            let books = self.take_stock();
-            let balanced = books.hits == books.counted + books.lost + books.skipped;
-            match balanced || Instant::now() > deadline {
-                true => self.final_accounting = Some(books),
-                false => std::thread::sleep(Duration::from_millis(1)),
+            let mut books = self.take_stock();
+            let under_way = books
+                .hits
+                .saturating_sub(books.counted + books.lost + books.skipped);
+            if under_way == 0 || Instant::now() > deadline {
+                books.lost += under_way;
+                self.final_accounting = Some(books);
+            } else {
+                std::thread::sleep(Duration::from_millis(1));
             }
         }
     }
@@ -155,11 +166,12 @@ impl Callers {
             .filter(|&(hook, _)| self.hooks.is_attached(hook));
         let missed = self.hooks.missed();
         Accounting {
-            hits: books.hits,
+            hits: books.hits.saturating_sub(books.reentered),
             counted,
             lost: books.lost,
             skipped: books.skipped,
-            missed: missed.map(|missed| missed.saturating_sub(self.missed_at_start)),
+            missed: missed
+                .map(|missed| missed.saturating_sub(self.missed_at_start) + books.reentered),
             remembered: counted.saturating_sub(books.unwound),
             audited: books.audited,
             audit_mismatches: books.audit_mismatches,

@@ -5,6 +5,7 @@ use kflame_kernel::{Kernel, Site};
 use crate::bpf::{Loaded, Unloaded, page_size, types};
 use crate::error::{During, Error};
 use crate::hook::{TEMPLATES_FOR_FUNCTIONS, TEMPLATES_FOR_TRACEPOINTS};
+use crate::layout::Learner;
 use crate::options::{CallersOptions, HookOptions, Progress, Scope, Transport};
 use crate::stacks::CpuAreas;
 
@@ -28,6 +29,7 @@ pub(super) struct Setup<'a> {
     options: &'a CallersOptions,
     pub transport: Transport,
     pub remember: bool,
+    pub direct_loads: bool,
     pub return_trampolines: Vec<u64>,
     depth: usize,
     cpus: usize,
@@ -71,6 +73,7 @@ impl<'a> Setup<'a> {
             options,
             transport,
             remember: options.remember && transport == Transport::Counts && !symbols.hidden(),
+            direct_loads: kernel.btf()?.function("bpf_rdonly_cast").is_some(),
             return_trampolines: trampolines.map(|symbol| symbol.address).collect(),
             depth: options.depth.clamp(1, MAX_FRAMES),
             cpus,
@@ -85,7 +88,7 @@ impl<'a> Setup<'a> {
         let mut object = Unloaded::open(OBJECT)?;
         let scope = &self.options.hooks.scope;
         scope.configure(&mut object)?;
-        object.set(".rodata.stacks", &self.settings()?)?;
+        object.set(".rodata.stacks", &self.settings(sites.len())?)?;
         // A layout root of zeros must belong to no generation.
         let control = types::control {
             counting: 0,
@@ -114,7 +117,7 @@ impl<'a> Setup<'a> {
         Ok(CpuAreas::new(memory, self.cpus, self.counters))
     }
 
-    fn settings(&self) -> Result<types::stack_settings, Error> {
+    fn settings(&self, hooks: usize) -> Result<types::stack_settings, Error> {
         let btf = self.kernel.btf()?;
         let one_in = |count: u32| (1 << 32) / u64::from(count.max(1));
         let trampoline = |index| self.return_trampolines.get(index).copied().unwrap_or(0);
@@ -128,9 +131,9 @@ impl<'a> Setup<'a> {
             counters: self.counters as u32,
             rows: (self.transport == Transport::Rows).into(),
             remember: self.remember.into(),
-            direct_loads: btf.function("bpf_rdonly_cast").is_some().into(),
-            frame_pointers: (!btf.has_type("orc_entry")).into(),
-            unused: 0,
+            direct_loads: self.direct_loads.into(),
+            frame_pointers: btf.unwinds_by_frame_pointers().into(),
+            hooks: hooks as u32,
         })
     }
 
@@ -157,12 +160,11 @@ impl<'a> Setup<'a> {
         object.set_entries("stacks", self.counters.max(1))?;
         let key_words = 2 + self.depth;
         object.set_key_size("stacks", key_words * size_of::<u32>())?;
-        object.set_entries("layout_roots", hooks.max(1))?;
-        if self.remember {
-            return object.set_entries("lessons", LESSONS_RING_BYTES);
+        if !self.remember {
+            return object.set_entries("lessons", page_size());
         }
-        object.set_entries("lessons", page_size())?;
-        object.set_value_size("layouts", size_of::<u64>())
+        object.set_entries("lessons", LESSONS_RING_BYTES)?;
+        object.set_value_size("layouts", Learner::table_bytes(hooks))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attach;
 mod link;
+mod modules;
 mod probe;
 mod prologue;
 
@@ -16,6 +17,7 @@ use crate::options::{Backend, HookOptions, Progress};
 use attach::{Attacher, Refusal};
 pub(crate) use attach::{TEMPLATES_FOR_FUNCTIONS, TEMPLATES_FOR_TRACEPOINTS};
 use link::Attachments;
+use modules::Unpinned;
 pub use probe::probe_backends;
 
 /// fentry is the cheapest for each hit, but the slowest to attach and to detach.
@@ -26,6 +28,7 @@ const SITES_TIMED_FOR_ESTIMATE: usize = 8;
 /// The attached programs. A site's index in the list is its hook number. Dropping detaches.
 pub(crate) struct Hooks {
     attachments: Attachments,
+    unpinned: Unpinned,
     /// For each site; `None` if a glob chose it and it would not attach.
     backends: Vec<Option<Backend>>,
 }
@@ -60,13 +63,23 @@ impl Hooks {
             done: 0,
             refusals: BTreeMap::new(),
         };
-        for backend in function_backends(options.backend, functions.len()) {
+        let frame_pointers = kernel.btf()?.unwinds_by_frame_pointers();
+        for backend in function_backends(options.backend, functions.len(), frame_pointers) {
             plan.try_backend(backend, &functions)?;
         }
         plan.try_backend(Backend::Tracepoint, &tracepoints)?;
         plan.report_refusals(kernel, options.backend.is_some())?;
-        plan.report_pinned_modules();
+        if let Some(note) = modules::pin_note(sites, &plan.backends) {
+            plan.progress.note(&note);
+        }
+        if frame_pointers && plan.backends.contains(&Some(Backend::Fentry)) {
+            plan.progress.note(
+                "this kernel unwinds by frame pointers, so fentry's stacks lack the immediate caller; \
+                 --backend kprobe has it",
+            );
+        }
         Ok(Self {
+            unpinned: Unpinned::watch(sites, &plan.backends),
             attachments: plan.attacher.finish(),
             backends: plan.backends,
         })
@@ -100,6 +113,10 @@ impl Hooks {
         self.attachments.missed()
     }
 
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.unpinned.take_warnings()
+    }
+
     fn site_counts(&self) -> BTreeMap<Backend, usize> {
         let mut counts = BTreeMap::new();
         for &backend in self.backends.iter().flatten() {
@@ -109,10 +126,14 @@ impl Hooks {
     }
 }
 
-fn function_backends(forced: Option<Backend>, functions: usize) -> Vec<Backend> {
+fn function_backends(
+    forced: Option<Backend>,
+    functions: usize,
+    frame_pointers: bool,
+) -> Vec<Backend> {
     match forced {
         Some(backend) => vec![backend],
-        None if functions <= MOST_FUNCTIONS_BY_FENTRY => {
+        None if functions <= MOST_FUNCTIONS_BY_FENTRY && !frame_pointers => {
             vec![Backend::Fentry, Backend::KprobeMulti, Backend::Kprobe]
         }
         None => vec![Backend::KprobeMulti, Backend::Kprobe, Backend::Fentry],
@@ -200,32 +221,6 @@ impl Plan<'_> {
             refusal.reason
         ));
         Ok(())
-    }
-
-    fn report_pinned_modules(&mut self) {
-        let mut pinned = BTreeMap::new();
-        for (site, &backend) in self.sites.iter().zip(&self.backends) {
-            if let (Some(module), Some(backend)) = (site.module(), backend)
-                && backend != Backend::Kprobe
-            {
-                pinned.entry(module).or_insert(backend);
-            }
-        }
-        let Some((&module, &backend)) = pinned.first_key_value() else {
-            return;
-        };
-        let others = match pinned.len() - 1 {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        let way_out = match backend {
-            Backend::Tracepoint => "",
-            _ => "; --backend kprobe leaves it free",
-        };
-        self.progress.note(&format!(
-            "the {backend} hook pins module {}{others}: rmmod fails until kflame ends{way_out}",
-            module.escape_debug()
-        ));
     }
 }
 

@@ -110,10 +110,19 @@ impl<'a> Cursor<'a> {
     /// GCC may realign the stack first, and then push a copy of the return address for the frame
     /// pointer to sit under. The true slot lies just below the arguments, and a pointer to those
     /// is among the registers pushed next.
-    pub fn by_argument_pointer(&self, copy: usize, original: usize) -> Option<(Move, usize)> {
-        let arguments = self.lesson.slots[original].address + WORD;
+    pub fn by_argument_pointer(&self, copy: usize, originals: &[usize]) -> Option<(Move, usize)> {
+        let slots = &self.lesson.slots;
+        let is_above_one = |value| {
+            originals
+                .iter()
+                .any(|&it| slots[it].address + WORD == value)
+        };
+        if slots[copy].address % (2 * WORD) != WORD {
+            return None;
+        }
+        // Outermost first, since stale words begin only where the pushes end.
         let mut pushed = (self.slot + 1..copy - 1).rev().take(PUSHED_WORDS);
-        let saved = pushed.find(|&at| self.lesson.slots[at].value == arguments)?;
+        let saved = pushed.find(|&at| is_above_one(slots[at].value))?;
         self.by_distance(Some(offset(self.slot, saved)), -(WORD as i32))
     }
 

@@ -10,12 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::{Cursor, near};
 use super::lesson::{Lesson, WORD};
-use crate::bpf::types::{limit, step_word};
+use crate::bpf::types::limit;
 
 /// The CPU saves the interrupted stack pointer this far above the instruction pointer.
 const SAVED_STACK_POINTER: i32 = 24;
-/// Realigning the stack skips at most this many words.
-const REALIGNED_WORDS: usize = 18;
 /// The outermost return address lies at most this many words below the stack's top.
 const OUTERMOST_WORDS: usize = 32;
 
@@ -107,7 +105,7 @@ impl FrameRules {
             return Err(Unlearnable::Unclear);
         }
         let position = cursor.address() % u64::from(limit::STACK_ALIGNMENT.0);
-        path.push((Move::End(position as i32), step_word::STACK_ENDS.0.into()));
+        path.push((Move::End(position as i32), 0));
         Ok(path)
     }
 
@@ -146,20 +144,19 @@ impl FrameRules {
             return rule.apply(cursor);
         }
 
-        let mut pointed_at = copies.iter().filter(|&&it| cursor.may_be_pointed_at(it));
-        match (pointed_at.next(), pointed_at.next()) {
-            (Some(&next), None) => {
-                let way = match copies
-                    .iter()
-                    .find(|&&it| it > next && it <= next + REALIGNED_WORDS)
-                {
-                    Some(&original) => cursor.by_argument_pointer(next, original),
-                    None => cursor.by_frame_pointer(next).map(|way| (way, next)),
-                };
-                return way.ok_or(Unlearnable::Unclear);
-            }
-            (None, _) if !is_broken => {}
-            _ => return Err(Unlearnable::Unclear),
+        if copies.iter().any(|&it| cursor.may_be_pointed_at(it)) {
+            // The pointer may be stale too, so it cannot choose among copies.
+            let way = match *copies {
+                [next] => cursor.by_frame_pointer(next).map(|way| (way, next)),
+                [copy, ref originals @ ..] if cursor.may_be_pointed_at(copy) => {
+                    cursor.by_argument_pointer(copy, originals)
+                }
+                _ => None,
+            };
+            return way.ok_or(Unlearnable::Unclear);
+        }
+        if is_broken {
+            return Err(Unlearnable::Unclear);
         }
         let link = if interrupted {
             Some(SAVED_STACK_POINTER)

@@ -1,14 +1,16 @@
 //! Remembered stacks: learns where a stack's return addresses lie, for the programs to check.
 //!
 //! A [`Lesson`] is one unwound stack beside its raw bytes. [`measure`] turns it into a path of
-//! moves from slot to slot, and [`table`] adds the path to the tree that the programs walk.
+//! moves from slot to slot, and [`tree`] adds the path to the [`table`] that the programs walk.
 
 mod cursor;
 mod lesson;
 mod measure;
+mod plan;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use crate::stacks::CpuAreas;
 use lesson::Lesson;
 use measure::{FrameRules, Unlearnable};
 use table::{Table, TableFull};
+use tree::Tree;
 
 /// Lessons are dear, so the programs may send only so many at once, and so many a second.
 const LESSON_BURST: i64 = 4096;
@@ -28,7 +31,7 @@ const TIME_PER_LESSON: Duration = Duration::from_millis(4);
 
 pub(crate) struct Learner {
     rules: FrameRules,
-    table: Table,
+    tree: Tree,
     generation: u32,
     return_trampolines: Vec<u64>,
     control: Mapping,
@@ -38,17 +41,22 @@ pub(crate) struct Learner {
 }
 
 impl Learner {
+    pub fn table_bytes(hooks: usize) -> usize {
+        Table::bytes(hooks)
+    }
+
     pub fn new(
         object: &Loaded,
         areas: Arc<CpuAreas>,
         return_trampolines: Vec<u64>,
+        use_windows: bool,
     ) -> Result<Self, Error> {
         let supply = object.mapping(".data.supply")?;
         let lessons = supply.u64(offset_of!(types::supply, lessons));
         lessons.store(LESSON_BURST as u64, Relaxed);
         Ok(Self {
             rules: FrameRules::default(),
-            table: Table::new(object.mapping("layouts")?, object.mapping("layout_roots")?),
+            tree: Tree::new(Table::new(object.mapping("layouts")?), use_windows),
             generation: 0,
             return_trampolines,
             control: object.mapping(".data.control")?,
@@ -69,7 +77,7 @@ impl Learner {
         if raw.generation != self.generation {
             self.generation = raw.generation;
             self.rules.forget_addresses();
-            self.table.clear(raw.generation);
+            self.tree.clear(raw.generation);
         }
         let Some(lesson) = Lesson::new(&raw) else {
             return;
@@ -79,7 +87,7 @@ impl Learner {
             return;
         }
         let start_afresh = match self.rules.measure(&lesson) {
-            Ok(path) => self.table.insert(raw.hook, &path, raw.counter) == Err(TableFull),
+            Ok(path) => self.tree.insert(raw.hook, &path, raw.counter) == Err(TableFull),
             Err(reason) => reason == Unlearnable::Contradiction,
         };
         if start_afresh {

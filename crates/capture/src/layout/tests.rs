@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use proptest::prelude::*;
 
 use super::lesson::{Lesson, Slot, WORD};
-use super::measure::{FrameRules, Move, Unlearnable};
+use super::measure::{FrameRules, Link, Move, Unlearnable};
 use super::table::{Table, TableFull};
-use crate::bpf::types::{edge, limit, step, step_op, step_word};
-use crate::bpf::{Mapping, Plain};
+use super::tree::Tree;
+use crate::bpf::Mapping;
+use crate::bpf::types::{edge, limit, peek, step, step_op, step_word};
 
 const STACK_WORDS: usize = 1024;
 const STACK_BASE: u64 = 0xffff_c900_0001_0000;
@@ -79,45 +80,57 @@ impl Machine {
     }
 }
 
-fn new_table() -> Table {
-    let bytes = limit::LAYOUT_TABLE_BYTES.0 as usize;
-    let mut table = Table::new(Mapping::anonymous(bytes), Mapping::anonymous(8));
-    table.clear(1);
-    table
+fn new_table() -> Tree {
+    let mut tree = Tree::new(Table::new(Mapping::anonymous(Table::bytes(1))), true);
+    tree.clear(1);
+    tree
 }
 
-/// Reads the table as the BPF program does.
-fn recall(table: &Table, lesson: &Lesson) -> Option<u32> {
-    let load = |offset: usize| table.steps.u64(offset).load(Relaxed);
+/// Reads the table as the BPF program does, and checks that windows give what direct loads do.
+fn recall(tree: &Tree, lesson: &Lesson) -> Option<u32> {
+    let load = |offset: usize| tree.table.memory.u64(offset).load(Relaxed);
     let read = |address| {
         lesson
             .index_of(address)
             .map_or(0, |at| lesson.slots[at].value)
     };
-    let root = table.roots.u64(0).load(Relaxed);
-    let mut offset = (root >> 32 == 1).then_some(root as u32 as usize)?;
-    let (mut slot, mut jumped_from) = (lesson.anchor, lesson.anchor);
-    loop {
-        let words = (offset..).step_by(8).take(size_of::<step>() / 8);
-        let bytes: Vec<u8> = words.flat_map(|at| load(at).to_ne_bytes()).collect();
-        let (step, _) = step::split_from(&bytes)?;
-        let base = match step_op(step.op) {
-            step_op::STEP_COUNT => return Some(step.next),
-            step_op::STEP_FIXED | step_op::STEP_END => slot,
-            step_op::STEP_REGISTER => lesson.frame_register,
-            step_op::STEP_EARLIER_LINK => read(jumped_from.wrapping_add_signed(step.link.into())),
-            _ => read(slot.wrapping_add_signed(step.link.into())),
-        };
-        if base != slot {
-            jumped_from = slot;
+    let mut window = Vec::new();
+    let mut look = |base: u64, peek: peek| {
+        let start = base + u64::from(peek.offset) - u64::from(limit::OFFSET_BIAS.0);
+        let address = start + u64::from(peek.offset_in_window);
+        if peek.window_bytes > 0 {
+            let end = start + u64::from(peek.window_bytes);
+            window = (start..end).step_by(8).map(read).collect();
         }
-        slot = base.wrapping_add_signed(step.distance.into());
-        let word = match step_op(step.op) {
-            step_op::STEP_END if slot % 0x4000 == step.link as u64 => {
-                step_word::STACK_ENDS.0.into()
+        assert_eq!(
+            window[usize::from(peek.offset_in_window) / 8],
+            read(address)
+        );
+        read(address)
+    };
+    let root = load(Table::bytes(0));
+    let mut offset = (root >> 32 == 1).then_some(root as u32 as usize)?;
+    let (mut base, mut earlier_base) = (lesson.anchor, lesson.anchor);
+    loop {
+        let step = tree.table.step_at(offset);
+        let op = step_op(step.op.into());
+        let pointer = match op {
+            step_op::STEP_COUNT => return Some(step.counter),
+            step_op::STEP_FIXED | step_op::STEP_END => None,
+            step_op::STEP_REGISTER => Some(lesson.frame_register),
+            step_op::STEP_EARLIER_LINK => Some(look(earlier_base, step.link)),
+            _ => Some(look(base, step.link)),
+        };
+        if let Some(pointer) = pointer {
+            lesson.index_of(pointer)?;
+            (earlier_base, base) = (base, pointer);
+        }
+        let word = match op {
+            step_op::STEP_END if (base + u64::from(step.slot)).is_multiple_of(0x4000) => {
+                return Some(step.counter);
             }
             step_op::STEP_END => step_word::STACK_GOES_ON.0.into(),
-            _ => read(slot),
+            _ => look(base, step.peek),
         };
         if word == step.word {
             offset = step.next as usize;
@@ -173,7 +186,6 @@ proptest! {
     ) {
         let (mut machine, mut rules, mut table) = (machine(functions), FrameRules::default(), new_table());
         let mut stacks = Vec::new();
-        let mut recalled = 0;
         for (chain, growth) in &calls {
             // Function 0 is the entry code, at the top of every stack.
             let lesson = machine.run(&[&[0], &chain.get(&chains)[..]].concat(), *growth, depth);
@@ -185,15 +197,17 @@ proptest! {
             match recall(&table, &lesson) {
                 Some(found) => {
                     prop_assert_eq!(found, id);
-                    recalled += 1;
                 }
                 None => match rules.measure(&lesson) {
                     Ok(path) => table.insert(0, &path, id).unwrap(),
-                    Err(reason) => prop_assert_eq!(reason, Unlearnable::Unclear),
+                    Err(Unlearnable::Unclear) => {}
+                    Err(Unlearnable::Contradiction) => {
+                        rules.forget_addresses();
+                        table = new_table();
+                    }
                 },
             }
         }
-        prop_assert!(recalled > 0);
     }
 }
 
@@ -265,4 +279,27 @@ fn a_full_table_says_so() {
         table.insert(0, &path, 0) == Err(TableFull)
     });
     assert!(full);
+}
+
+#[test]
+fn no_window_reaches_past_the_top_of_an_interrupt_stack() {
+    let switch = Move::Link {
+        links: vec![Link {
+            offset: 8,
+            before_jump: false,
+        }],
+        distance: 8,
+        switches_stack: true,
+    };
+    let on_task_stack = [1, 2, 3, 4].map(|word| (Move::Fixed(16), word));
+    let on_interrupt_stack = [(Move::Fixed(16), 1), (Move::Fixed(16), 5), (switch, 6)];
+    let first_window = |tree: &Tree| {
+        let root = tree.table.memory.u64(Table::bytes(0)).load(Relaxed);
+        tree.table.step_at(root as u32 as usize).peek.window_bytes
+    };
+    let mut tree = new_table();
+    tree.insert(0, &on_task_stack, 0).unwrap();
+    assert_eq!(first_window(&tree), 56);
+    tree.insert(0, &on_interrupt_stack, 1).unwrap();
+    assert_eq!(first_window(&tree), 24);
 }

@@ -48,6 +48,7 @@ impl CpuAreas {
             hits: sum(offset_of!(books, hits)),
             lost: sum(offset_of!(books, lost)),
             skipped: sum(offset_of!(books, skipped)),
+            reentered: sum(offset_of!(books, reentered)),
             unwound: sum(offset_of!(books, unwound)),
             audited: sum(offset_of!(books, audited)),
             audit_mismatches: sum(offset_of!(books, audit_mismatches)),

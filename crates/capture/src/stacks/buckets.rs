@@ -7,6 +7,8 @@ use super::FrameNamer;
 use crate::bpf::Plain;
 use crate::bpf::types::{limit, name_record, record_kind, row, stack_header};
 
+const SINGLE_USE_SLOTS: u32 = 1 << 16;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
     pub hook: u32,
@@ -30,7 +32,8 @@ pub(crate) struct Buckets {
     namer: FrameNamer,
     frame_numbers: FxHashMap<Frame, u32>,
     by_row: FxHashMap<Box<[u8]>, u32>,
-    by_name_id: FxHashMap<u32, u32>,
+    /// By `name_slot`: the name's id, and its frame.
+    by_name_id: FxHashMap<u32, (u32, u32)>,
     buckets: FxHashMap<Stack, usize>,
     /// Kept between records, so that a known stack allocates nothing.
     stack: Stack,
@@ -61,7 +64,8 @@ impl Buckets {
         if header.kind == record_kind::RECORD_NAME.0 {
             if let Some((record, _)) = name_record::split_from(bytes) {
                 let frame = self.row_frame(record.row.as_bytes());
-                self.by_name_id.insert(record.id, frame);
+                self.by_name_id
+                    .insert(name_slot(record.id), (record.id, frame));
             }
             return;
         }
@@ -99,10 +103,8 @@ impl Buckets {
     }
 
     fn named_frame(&mut self, id: u32) -> u32 {
-        let known = match id & limit::SINGLE_USE_NAME.0 {
-            0 => self.by_name_id.get(&id).copied(),
-            _ => self.by_name_id.remove(&id),
-        };
+        let known = self.by_name_id.get(&name_slot(id));
+        let known = known.filter(|it| it.0 == id).map(|it| it.1);
         known.unwrap_or_else(|| self.number(Frame::kernel("[unknown]")))
     }
 
@@ -126,5 +128,13 @@ impl Buckets {
             self.news.frames.push(frame.clone());
             next
         })
+    }
+}
+
+/// Single-use names never stop coming, so each takes the place of one that is long done with.
+fn name_slot(id: u32) -> u32 {
+    match id & limit::SINGLE_USE_NAME.0 {
+        0 => id,
+        flag => flag | (id % SINGLE_USE_SLOTS),
     }
 }

@@ -64,7 +64,8 @@ fn add_tracepoints(
     target: &TracepointTarget,
     listing: &mut Resolution,
 ) -> Result<(), Error> {
-    let found = tracepoints::find(kernel, target)?;
+    let mut found = tracepoints::find(kernel, target)?;
+    found.retain(|it| crate::hazards::tracepoint_reason(&it.name).is_none());
     if !found.is_empty() {
         listing.notes.extend(tracepoints::tracefs_note(kernel));
     }

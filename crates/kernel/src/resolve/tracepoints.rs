@@ -1,7 +1,7 @@
 //! Chooses the tracepoints that a target stands for.
 
 use super::{Resolution, missing};
-use crate::{Error, Kernel, Site, Tracepoint, TracepointTarget, glob};
+use crate::{Error, ErrorKind, Kernel, Site, Tracepoint, TracepointTarget, glob, hazards};
 
 /// Every tracepoint has a function of this prefix, which calls its probes.
 const ITERATOR: &str = "__traceiter_";
@@ -14,6 +14,25 @@ pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Reso
     if found.is_empty() {
         return Err(missing::tracepoint(kernel, target, "cannot hook"));
     }
+    let is_unsafe = |it: &mut Tracepoint| hazards::tracepoint_reason(&it.name).is_some();
+    let skipped: Vec<_> = found.extract_if(.., is_unsafe).collect();
+    let reason = skipped
+        .first()
+        .and_then(|it| hazards::tracepoint_reason(&it.name));
+    if let Some(reason) = reason.filter(|_| found.is_empty()) {
+        let error = Error::new(
+            ErrorKind::Refused,
+            format!("cannot hook `{target}`: {reason}"),
+        );
+        return Err(error.hint("`tp:lock:contention_begin` shows who waits for a lock"));
+    }
+    let names: Vec<_> = skipped.iter().map(Tracepoint::to_string).collect();
+    let skip_note = reason.map(|_| {
+        format!(
+            "`{target}` skips what is unsafe to hook: {}",
+            names.join(", ")
+        )
+    });
     for tracepoint in &mut found {
         let tracefs = kernel.tracefs().ok();
         tracepoint.id = tracefs.and_then(|t| t.event_id(&tracepoint.category, &tracepoint.name));
@@ -22,7 +41,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Reso
     let unchecked = target.category.as_ref().and_then(|_| tracefs_note(kernel));
     Ok(Resolution {
         sites: found.into_iter().map(Site::Tracepoint).collect(),
-        notes: unchecked.into_iter().collect(),
+        notes: unchecked.into_iter().chain(skip_note).collect(),
     })
 }
 

@@ -124,6 +124,7 @@ impl Source for Callers {
 
     fn collect(&mut self, profile: &mut Profile) {
         Callers::collect(self, profile);
+        self.take_warnings().iter().for_each(|it| console::warn(it));
     }
 
     fn stop(&mut self) {

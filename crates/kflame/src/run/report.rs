@@ -77,14 +77,14 @@ fn warnings(accounting: &Accounting) -> Vec<String> {
     let mut warnings = Vec::new();
     if accounting.lost > 0 {
         warnings.push(format!(
-            "the profile lacks {} that kflame had no room for\n  \
+            "the profile lacks {} that kflame had no room for, or could not unwind\n  \
              raise --ring-size, lower --depth, or measure fewer hits with --every N",
             counted(accounting.lost, "hit")
         ));
     }
     if let Some(missed @ 1..) = accounting.missed {
         warnings.push(format!(
-            "the kernel missed {}: it skips a probe that fires while another runs on the same CPU\n  \
+            "the hooks missed {}: a probe is skipped if it fires while another runs on the same CPU\n  \
              hook fewer functions, or try another --backend",
             counted(missed, "call")
         ));
