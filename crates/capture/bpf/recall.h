@@ -141,7 +141,10 @@ __noinline u32 kflame_steps(struct recall_state *state)
 {
 	const void *table = layout_table();
 
-	return table && state ? take_batch(table, state, state->base, state->next) : NO_COUNTER;
+	/* 6.1 verifies this even if it is never called, and then there is no table to fit it. */
+	if (!settings.remember || !table || !state)
+		return NO_COUNTER;
+	return take_batch(table, state, state->base, state->next);
 }
 
 /* The counter of the current stack, or NO_COUNTER if it is not a remembered one. */

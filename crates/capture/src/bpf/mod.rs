@@ -13,7 +13,7 @@ pub(crate) use object::{Loaded, Unloaded, take_warnings};
 pub(crate) use ring::{Reader, RingThread};
 pub(crate) use template::{LoadError, LoadTarget, Template};
 
-#[allow(clippy::undocumented_unsafe_blocks)]
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/types.rs"));
 }

@@ -197,7 +197,11 @@ impl<'a> Attacher<'a> {
             let program = Arc::new(template.load(&prologue(HookNumber::Constant(hook)), target)?);
             match link::raw_tracepoint(&program, Some(&tracepoint.name)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                link => return Ok(self.attachments.add(program, link?, true)),
+                link => {
+                    return link
+                        .map(|link| self.attachments.add(program, link, true))
+                        .map_err(Into::into);
+                }
             }
         }
         let id = tracepoint.id;
