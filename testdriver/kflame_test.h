@@ -25,5 +25,8 @@ kft_command_fn kft_run_chain, kft_run_recurse, kft_run_sleep;
 kft_command_fn kft_run_timer, kft_run_irq, kft_run_work;
 kft_command_fn kft_run_frames, kft_run_spread, kft_run_respread;
 kft_command_fn kft_run_first, kft_run_second;
+kft_command_fn kft_run_typed, kft_run_edges, kft_run_message;
+kft_command_fn kft_run_narrow, kft_run_many, kft_run_pair, kft_run_clone;
+kft_command_fn kft_run_fail, kft_run_succeed;
 
 #endif
