@@ -5,6 +5,8 @@ pub mod hit_cost;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use self::hit_cost::Hits;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Which benchmarks to run [default: all]
@@ -25,6 +27,8 @@ const NATIVE: &str = "native";
 enum Benchmark {
     /// What one hit costs with kflame and with bpftrace
     HitCost,
+    /// What a hit that the filter rejects costs with kflame and with bpftrace
+    FilterCost,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -35,7 +39,8 @@ pub fn run(args: Args) -> Result<()> {
     };
     for name in names {
         match name {
-            Benchmark::HitCost => hit_cost::run(&args.on, &programs)?,
+            Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.on, &programs)?,
+            Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
         }
     }
     Ok(())

@@ -2,6 +2,8 @@
 //!
 //! xtask starts itself again where the measuring is done: in the guest, or in new namespaces.
 
+mod gate;
+mod rejected;
 mod table;
 mod tracer;
 mod workload;
@@ -28,22 +30,40 @@ pub enum Place {
     Native,
 }
 
+/// Which hits are measured.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Hits {
+    Counted,
+    /// By a filter
+    Rejected,
+}
+
+impl Hits {
+    fn argument(self) -> &'static str {
+        match self {
+            Self::Counted => "counted",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct MeasureArgs {
+    hits: Hits,
     place: Place,
     /// The folder with kflame and the workload
     programs: PathBuf,
 }
 
-pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
+pub fn run(hits: Hits, places: &[String], programs: &[PathBuf]) -> Result<()> {
     let in_guests = places.iter().any(|place| place != NATIVE);
     let boot = if in_guests { packages::BOOT } else { &[] };
     packages::require(&[packages::PEERS, boot])?;
     let mut failed = Vec::new();
     for place in places {
         let result = match place.as_str() {
-            NATIVE => natively(programs),
-            kernel => in_guest(kernel, programs),
+            NATIVE => natively(hits, programs),
+            kernel => in_guest(hits, kernel, programs),
         };
         if let Err(error) = result {
             eprintln!("error: {error:#}");
@@ -52,13 +72,13 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
     }
     ensure!(
         failed.is_empty(),
-        "hit-cost failed on {}",
+        "the benchmark failed on {}",
         failed.join(", ")
     );
     Ok(())
 }
 
-fn in_guest(kernel: &str, programs: &[PathBuf]) -> Result<()> {
+fn in_guest(hits: Hits, kernel: &str, programs: &[PathBuf]) -> Result<()> {
     let kernel = Kernel::get(kernel)?;
     let xtask = env::current_exe()?;
     let name = xtask.file_name().unwrap_or_default().to_string_lossy();
@@ -66,12 +86,18 @@ fn in_guest(kernel: &str, programs: &[PathBuf]) -> Result<()> {
     let mut guest = Guest::new(&kernel, &programs);
     guest.icount = true;
     guest.timeout = Some(Duration::from_secs(15 * 60));
-    let status = guest.run(&[&name, "measure-hit-cost", "guest", crate::guest::PROGRAMS])?;
+    let status = guest.run(&[
+        &name,
+        "measure-hit-cost",
+        hits.argument(),
+        "guest",
+        crate::guest::PROGRAMS,
+    ])?;
     ensure!(status == 0, "the guest's measurement failed");
     Ok(())
 }
 
-fn natively(programs: &[PathBuf]) -> Result<()> {
+fn natively(hits: Hits, programs: &[PathBuf]) -> Result<()> {
     // Copies, so that every round measures the same build.
     let folder = tempfile::tempdir_in(paths::cache()?)?;
     for program in programs {
@@ -80,13 +106,19 @@ fn natively(programs: &[PathBuf]) -> Result<()> {
     process::as_root()?
         .args(["unshare", "--net", "--mount"])
         .arg(env::current_exe()?)
-        .args(["measure-hit-cost", "native"])
+        .args(["measure-hit-cost", hits.argument(), "native"])
         .arg(folder.path())
         .run()
 }
 
 /// Measures every tracer in this place, and prints the table.
-pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
+pub fn measure(
+    MeasureArgs {
+        hits,
+        place,
+        programs,
+    }: MeasureArgs,
+) -> Result<()> {
     // Instruction counts repeat, so one round is enough. Times need many tries to get a quiet one.
     let (rounds, plan) = match place {
         Place::Guest => (
@@ -108,6 +140,18 @@ pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
         prepare_namespaces()?;
     }
     let mut workload = Workload::start(&programs, plan)?;
+    match hits {
+        Hits::Counted => measure_counted(place, rounds, &programs, &mut workload),
+        Hits::Rejected => rejected::measure(place, rounds, &programs, &mut workload),
+    }
+}
+
+fn measure_counted(
+    place: Place,
+    rounds: u32,
+    programs: &Path,
+    workload: &mut Workload,
+) -> Result<()> {
     let mut baseline = Timing::default();
     let mut rows: Vec<_> = Tracer::all(place).into_iter().map(Row::new).collect();
     for round in 1..=rounds {
@@ -116,7 +160,7 @@ pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
             if round == 1 {
                 eprintln!("measuring {}", row.tracer);
             }
-            match row.tracer.trace(place, &programs, &mut workload) {
+            match row.tracer.trace(place, programs, workload) {
                 Ok((timing, books)) => row.add(timing, books),
                 Err(error) => row.failure = Some(format!("{error:#}")),
             }

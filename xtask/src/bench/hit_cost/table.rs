@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::Place;
-use super::tracer::{Books, Tracer};
+use super::gate::Books;
+use super::tracer::Tracer;
 use super::workload::Timing;
 use crate::process::{self, Run};
 
@@ -51,20 +52,27 @@ fn cheapest_peer(rows: &[Row], depth: u8) -> Option<f64> {
         .reduce(f64::min)
 }
 
-pub fn print(place: Place, baseline: &Timing, rows: &[Row]) -> Result<()> {
-    let mut out = io::stdout().lock();
+/// Says what was measured, and where.
+pub fn print_heading(out: &mut impl Write, title: &str, baseline: &Timing) -> Result<()> {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let peer = process::command("bpftrace").arg("--version").read()?;
-    let title = match place {
-        Place::Guest => "Guest instructions added to each hit of loopback_xmit",
-        Place::Native => "Nanoseconds added to each hit of tp:net_dev_queue",
-    };
     writeln!(out, "\n{title}\nLinux {}, {}", release.trim(), peer.trim())?;
     let (fastest, mean) = (baseline.fastest(), baseline.mean());
     writeln!(
         out,
         "An untraced packet takes {fastest:.0} (mean {mean:.0}).\n"
     )?;
+    Ok(())
+}
+
+pub fn print(place: Place, baseline: &Timing, rows: &[Row]) -> Result<()> {
+    let mut out = io::stdout().lock();
+    let title = match place {
+        Place::Guest => "Guest instructions added to each hit of loopback_xmit",
+        Place::Native => "Nanoseconds added to each hit of tp:net_dev_queue",
+    };
+    print_heading(&mut out, title, baseline)?;
+    let (fastest, mean) = (baseline.fastest(), baseline.mean());
     writeln!(
         out,
         "{:<42} {:>8} {:>8} {:>6}  {:<7} hits",
