@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use libbpf_cargo::SkeletonBuilder;
 
-const OBJECTS: [&str; 1] = ["callers"];
+const OBJECTS: &[&str] = &["callers", "events"];
 
 fn main() -> ExitCode {
     match build() {

@@ -5,7 +5,8 @@
 
 static __always_inline u64 anchor_of(void *ctx, enum hook_kind kind)
 {
-	return kind == HOOK_KPROBE ? ((struct pt_regs *)ctx)->sp : address_of(ctx);
+	return kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE ? ((struct pt_regs *)ctx)->sp
+								 : address_of(ctx);
 }
 
 static __always_inline u64 frame_register(void *ctx, enum hook_kind kind)

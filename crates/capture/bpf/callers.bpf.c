@@ -1,70 +1,28 @@
 /* Counts the stacks that reach a hook. */
+#include "counters.h"
+#include "hooks.h"
 #include "lesson.h"
-#include "scope.h"
 
 /* A layout's first hits on each CPU are all audited. */
 #define TRIAL_AUDITS 3
 
-/* A stack record stood for the hit itself. */
-#define COUNTED_BY_RECORD NO_COUNTER
-#define RING_FULL (NO_COUNTER - 1)
-
-/* The key is cut to the depth at load time. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(key_size, sizeof(struct stack_key));
-	__uint(value_size, sizeof(u32));
-} stacks SEC(".maps");
-
-static __always_inline void describe(struct stack_header *header, enum record_kind kind,
-				     u32 counter, const struct stack_key *key)
-{
-	*header = (struct stack_header){kind, counter, key->hook, key->frames, key->cut};
-}
-
-/* The stack's counter, publishing the stack if it is new. */
-static __noinline u32 kflame_intern(struct walk *walk)
-{
-	u32 *known = bpf_map_lookup_elem(&stacks, &walk->key);
-	u32 name_bytes = settings.depth * sizeof(u32);
-	u32 counter = COUNTED_BY_RECORD;
-	struct stack_header *record;
-
-	if (known)
-		return *known;
-	record = bpf_ringbuf_reserve(&records, sizeof(*record) + name_bytes, 0);
-	if (!record)
-		return RING_FULL;
-	/* With no counter to be had, each hit of this stack is a record: slower, but as exact. */
-	if (!walk->at.has_single_use_name && READ_ONCE(supply.next_counter) < settings.counters) {
-		counter = __sync_fetch_and_add(&supply.next_counter, 1);
-		if (counter >= settings.counters ||
-		    bpf_map_update_elem(&stacks, &walk->key, &counter, BPF_NOEXIST))
-			counter = COUNTED_BY_RECORD;
-	}
-	describe(record, RECORD_STACK, counter, &walk->key);
-	bpf_probe_read_kernel(record + 1, name_bytes, walk->key.name);
-	counter = READ_ONCE(record->counter);
-	submit(record);
-	return counter;
-}
-
 static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
 					 struct walk *walk)
 {
-	u32 bytes = sizeof(struct stack_header) + settings.depth * sizeof(struct row);
+	u32 bytes = sizeof(struct stack_header) + settings.value_bytes +
+		    settings.depth * sizeof(struct row);
 	struct stack_header *packet = bpf_ringbuf_reserve(&records, bytes, 0);
 	struct walk_context context = {walk};
 
 	if (!packet)
 		return false;
-	context.rows = (struct row *)(packet + 1);
+	context.rows = (void *)(packet + 1) + settings.value_bytes;
 	if (!unwind(ctx, kind, cpu, &context)) {
 		bpf_ringbuf_discard(packet, BPF_RB_NO_WAKEUP);
 		return false;
 	}
-	describe(packet, RECORD_ROWS, NO_COUNTER, &walk->key);
+	*packet = header_of(RECORD_ROWS, NO_COUNTER, &walk->key);
+	bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
 	submit(packet);
 	bump(cpu->books.unwound);
 	return true;
@@ -98,7 +56,16 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 
 	if (!unwind(ctx, kind, cpu, &context))
 		return false;
-	id = kflame_intern(walk);
+	id = kflame_stack(walk);
+	if (settings.value_bytes) {
+		u32 split = kflame_split(walk, id);
+
+		if (split == RING_FULL)
+			return false;
+		counter = counter_of(cpu, split);
+		if (counter)
+			bump(counter->hits);
+	}
 	audited = counter_of(cpu, recalled);
 	/* A name that no map took makes the stack look new, which proves nothing. */
 	if (audited && !walk->at.has_single_use_name) {
@@ -122,24 +89,26 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 	return true;
 }
 
-static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook)
+/* A value that this stack has not had before goes the long way, to be published. */
+static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, void *arguments)
+{
+	struct split_key key = {stack};
+	u64 failed_reads = generated_values(arguments, key.value);
+	u32 *known = bpf_map_lookup_elem(&splits, &key);
+	struct counter *counter = known ? counter_of(cpu, *known) : NULL;
+
+	if (!counter)
+		return false;
+	bump(counter->hits);
+	note_failed_reads(cpu, failed_reads);
+	return true;
+}
+
+static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+				   void *arguments)
 {
 	u32 recalled = NO_COUNTER;
-	struct cpu_area *cpu;
 	struct walk *walk;
-	bool counted = false;
-	int claimed;
-
-	if (!READ_ONCE(control.counting) || !in_scope())
-		return;
-	cpu = this_cpu();
-	if (!cpu)
-		return;
-	bump(cpu->books.hits);
-	if (settings.measure_below >> 32 == 0 && random_32_bits(cpu) >= settings.measure_below) {
-		bump(cpu->books.skipped);
-		return;
-	}
 
 	if (can_remember(kind)) {
 		u32 generation = READ_ONCE(control.generation);
@@ -148,56 +117,21 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook)
 		recalled = recall(ctx, kind, hook, generation);
 		counter = counter_of(cpu, recalled);
 		if (likely(counter && counter->trusted == generation &&
-			   random_32_bits(cpu) >= settings.audit_below)) {
+			   random_32_bits(cpu) >= settings.audit_below) &&
+		    (!settings.value_bytes || count_split(cpu, recalled, arguments))) {
 			bump(counter->hits);
 			return;
 		}
 	}
 
-	claimed = kflame_claim(stack_mark(ctx, kind));
-	walk = walk_at(claimed);
-	if (walk) {
-		walk->key.hook = hook;
-		walk->at.own_call = false;
-		counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)
-					: count_unwound(ctx, kind, cpu, walk, recalled);
-		if (!counted && walk->at.own_call)
-			claimed = WALK_REENTERED;
-		release_walk(walk);
+	walk = begin_walk(ctx, kind, hook, cpu);
+	if (!walk)
+		return;
+	if (settings.value_bytes) {
+		walk->split = (struct split_key){};
+		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
 	}
-	if (claimed == WALK_REENTERED)
-		bump(cpu->books.reentered);
-	else if (!counted)
-		bump(cpu->books.lost);
-}
-
-/* Templates. The loader puts instructions in front of each that supply `hook`. */
-
-SEC("fentry")
-int kflame_fentry(void *ctx, u32 hook)
-{
-	on_hit(ctx, HOOK_FENTRY, hook);
-	return 0;
-}
-
-SEC("kprobe")
-int kflame_kprobe(void *ctx, u32 hook)
-{
-	on_hit(ctx, HOOK_KPROBE, hook);
-	return 0;
-}
-
-SEC("raw_tp")
-int kflame_raw_tp(void *ctx, u32 hook)
-{
-	on_hit(ctx, HOOK_RAW_TRACEPOINT, hook);
-	return 0;
-}
-
-SEC("tracepoint")
-int kflame_event(void *ctx, u32 hook)
-{
-	on_hit(ctx, HOOK_TRACE_EVENT, hook);
-	/* 0 would hide the event from perf. */
-	return 1;
+	end_walk(walk, cpu,
+		 settings.rows ? publish_rows(ctx, kind, cpu, walk)
+			       : count_unwound(ctx, kind, cpu, walk, recalled));
 }

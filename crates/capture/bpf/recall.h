@@ -28,10 +28,10 @@ struct {
 	__uint(value_size, sizeof(struct layout_root));
 } layouts SEC(".maps");
 
-/* A trace event's context is not on the stack, so its stacks have no anchor. */
+/* A trace event's context is not on the stack, and nor is a return kprobe's first frame. */
 static __always_inline bool can_remember(enum hook_kind kind)
 {
-	return settings.remember && kind != HOOK_TRACE_EVENT;
+	return settings.remember && kind != HOOK_TRACE_EVENT && kind != HOOK_RETURN_KPROBE;
 }
 
 /* A bad address reads as 0. With no window, the kernel must have bpf_rdonly_cast. */

@@ -28,11 +28,12 @@ static __always_inline u32 current_tgid(void)
 	return bpf_get_current_pid_tgid() >> 32;
 }
 
-/* The current process's id in kflame's PID namespace, or 0 if it lives outside. */
-__noinline int visible_tgid(void)
+/* The current thread's or process's id in kflame's PID namespace, or 0 if it lives outside. */
+__noinline int kflame_visible(bool thread)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
-	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	struct task_struct *owner = thread ? task : BPF_CORE_READ(task, group_leader);
+	struct pid *pid = BPF_CORE_READ(owner, thread_pid);
 	u32 deepest = BPF_CORE_READ(pid, level);
 	void *numbers = &pid->numbers;
 
@@ -43,6 +44,16 @@ __noinline int visible_tgid(void)
 			return BPF_CORE_READ(number, nr);
 	}
 	return 0;
+}
+
+static __always_inline u32 visible_tgid(void)
+{
+	return scope.in_first_namespace ? current_tgid() : kflame_visible(false);
+}
+
+static __always_inline u32 visible_tid(void)
+{
+	return scope.in_first_namespace ? bpf_get_current_pid_tgid() : kflame_visible(true);
 }
 
 static __always_inline bool is_wanted_process(void)

@@ -26,15 +26,22 @@ enum limit {
 	LAYOUT_ROOTS_OFFSET = LAYOUT_TABLE_BYTES + (3 + MAX_EDGES) * 16,
 	LESSON_INTERRUPT_WORDS = 512,
 	LESSON_TASK_WORDS = 1024,
+	MAX_LABEL_BYTES = 64,
 	PID_LIMIT = 1 << 22,
+};
+
+/* Helper numbers that no kernel has. The loader replaces each such call. */
+enum placeholder {
+	PLACEHOLDER_FILTER = 0x6b660001,
+	PLACEHOLDER_VALUES,
 };
 
 enum hook_kind {
 	HOOK_FENTRY,
 	HOOK_KPROBE,
+	HOOK_RETURN_KPROBE,
 	HOOK_RAW_TRACEPOINT,
 	HOOK_TRACE_EVENT,
-	HOOK_KINDS,
 };
 
 /* Whose hits count. Fixed before loading, so the verifier removes the tests that are off. */
@@ -44,6 +51,7 @@ struct scope_settings {
 	u32 pid;
 	u32 only_command;
 	u32 cgroup;
+	u32 in_first_namespace;
 };
 
 /* Process ids as the kernel's first namespace knows them; 0 until found. */
@@ -65,6 +73,12 @@ struct stack_settings {
 	u32 direct_loads;
 	u32 frame_pointers;
 	u32 hooks;
+	/* The room for what --by or --show evaluates */
+	u32 value_bytes;
+	/* Return kprobes need the arguments that an entry kprobe has saved. */
+	u32 saves_arguments;
+	u32 places_losses;
+	u32 unused;
 };
 
 struct control {
@@ -79,6 +93,8 @@ struct supply {
 	u32 next_single_use_name;
 	u32 next_counter;
 	s64 lessons;
+	/* Every event carries this count, which places a loss in the stream. */
+	u64 lost_events;
 };
 
 struct books {
@@ -87,6 +103,9 @@ struct books {
 	u64 skipped;
 	/* Hits inside kflame's own work. They are reported as missed, and not as hits. */
 	u64 reentered;
+	/* Returns whose arguments were not saved, which are missed as well */
+	u64 unmatched_returns;
+	u64 failed_reads;
 	u64 unwound;
 	u64 audited;
 	u64 audit_mismatches;
@@ -110,7 +129,7 @@ struct cpu_area {
 	u64 random;
 	struct books books;
 	/* How many frames the probe itself put on the last stack, by hook_kind. */
-	u16 probe_frames[HOOK_KINDS];
+	u8 probe_frames[8];
 };
 
 /* One frame, as the kernel prints it: `name+0x25/0x80 [module]`. */
@@ -123,6 +142,7 @@ enum record_kind {
 	RECORD_NAME,
 	RECORD_STACK,
 	RECORD_ROWS,
+	RECORD_EVENT,
 };
 
 struct name_record {
@@ -131,13 +151,25 @@ struct name_record {
 	struct row row;
 };
 
-/* Followed by `depth` name ids or rows, innermost first, of which `frames` are in use. */
+/* Followed by the values, then `depth` name ids or rows, innermost first; `frames` are in use. */
 struct stack_header {
 	u32 kind;
 	u32 counter;
 	u32 hook;
 	u16 frames;
 	u16 cut;
+};
+
+/* Followed by what follows a stack's header. */
+struct event_header {
+	struct stack_header stack;
+	u64 time_ns;
+	u64 lost_before;
+	u32 cpu;
+	u32 pid;
+	u32 tid;
+	u32 unused;
+	u8 comm[16];
 };
 
 /* An unwound stack beside its raw bytes, from which user space learns its layout. */

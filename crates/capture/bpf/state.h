@@ -1,10 +1,10 @@
-/* The settings, each CPU's books and counters, and the ring to user space. */
+/* The settings, and each CPU's books and counters. */
 #pragma once
 
-#include "shared.h"
+#include "control.h"
+#include "ring.h"
 
 const volatile struct stack_settings settings SEC(".rodata.stacks");
-struct control control SEC(".data.control");
 struct supply supply SEC(".data.supply");
 
 /* An entry for each CPU. Unlike a per-CPU map it can be mapped, and read with no system call. */
@@ -14,10 +14,6 @@ struct {
 	__uint(key_size, sizeof(u32));
 	__uint(value_size, sizeof(struct cpu_area));
 } cpu_areas SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} records SEC(".maps");
 
 static __always_inline struct cpu_area *this_cpu(void)
 {
@@ -35,6 +31,19 @@ static __always_inline struct counter *counter_of(struct cpu_area *cpu, u64 id)
 	return (struct counter *)(cpu + 1) + id;
 }
 
+static __always_inline void lose_hit(struct cpu_area *cpu)
+{
+	bump(cpu->books.lost);
+	if (settings.places_losses)
+		bump(supply.lost_events);
+}
+
+static __always_inline void note_failed_reads(struct cpu_area *cpu, u64 count)
+{
+	if (count)
+		__sync_fetch_and_add(&cpu->books.failed_reads, count);
+}
+
 /* Knuth's linear congruential generator, whose high bits are good and cost four instructions. */
 static __always_inline u64 random_32_bits(struct cpu_area *cpu)
 {
@@ -42,15 +51,6 @@ static __always_inline u64 random_32_bits(struct cpu_area *cpu)
 
 	cpu->random = state;
 	return state >> 32;
-}
-
-/* A wake-up costs more than a record, so the reader sleeps on until the ring is a quarter full. */
-static __always_inline void submit(void *record)
-{
-	bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
-		       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4;
-
-	bpf_ringbuf_submit(record, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 /* A module's addresses may have been another's. */

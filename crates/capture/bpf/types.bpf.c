@@ -4,6 +4,7 @@
 #define EXPORT(kind, name) kind name exported_##name
 
 EXPORT(enum, limit);
+EXPORT(enum, placeholder);
 EXPORT(enum, hook_kind);
 EXPORT(enum, record_kind);
 EXPORT(enum, step_op);
@@ -17,6 +18,7 @@ EXPORT(struct, counter);
 EXPORT(struct, cpu_area);
 EXPORT(struct, name_record);
 EXPORT(struct, stack_header);
+EXPORT(struct, event_header);
 EXPORT(struct, lesson);
 EXPORT(struct, edge);
 EXPORT(struct, step);

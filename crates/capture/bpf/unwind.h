@@ -28,6 +28,11 @@ struct stack_key {
 	u32 name[FRAME_SLOTS];
 };
 
+struct split_key {
+	u64 stack;
+	u64 value[MAX_LABEL_BYTES / sizeof(u64)];
+};
+
 struct walk_progress {
 	u32 state;
 	u32 wanted;
@@ -55,6 +60,7 @@ struct walk {
 	u64 above_walk;
 	struct walk_progress at;
 	struct stack_key key;
+	struct split_key split;
 	struct row row;
 	u64 raw[FRAME_SLOTS];
 };
@@ -113,12 +119,6 @@ __noinline int kflame_claim(u64 mark)
 		}
 	}
 	return NO_FREE_WALK;
-}
-
-static __always_inline void release_walk(struct walk *walk)
-{
-	barrier();
-	WRITE_ONCE(walk->user, 0);
 }
 
 static __always_inline bool identify(struct walk *walk, u64 address, struct frame_info *frame)
@@ -280,7 +280,7 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw,
 
 static __always_inline bool is_function(enum hook_kind kind)
 {
-	return kind == HOOK_FENTRY || kind == HOOK_KPROBE;
+	return kind == HOOK_FENTRY || kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE;
 }
 
 static __noinline void take_frames(struct walk_context *context, enum hook_kind kind, u32 frames)
@@ -288,7 +288,8 @@ static __noinline void take_frames(struct walk_context *context, enum hook_kind 
 	struct walk *walk = context->walk;
 
 	walk->at = (struct walk_progress){
-		.state = kind == HOOK_KPROBE ? AFTER_TRAMPOLINE : IN_PROBE,
+		.state = kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE ? AFTER_TRAMPOLINE
+									   : IN_PROBE,
 		/* User space adds the hooked function, which some probes leave out. */
 		.wanted = settings.depth - is_function(kind),
 		.expects_probe = walk->above_walk,
@@ -330,4 +331,38 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 	}
 	cpu->probe_frames[kind] = walk->at.first_kept;
 	return true;
+}
+
+/* NULL if there is none to be had, and then the hit is already in the books. */
+static __always_inline struct walk *begin_walk(void *ctx, enum hook_kind kind, u32 hook,
+					       struct cpu_area *cpu)
+{
+	int claimed = kflame_claim(stack_mark(ctx, kind));
+	struct walk *walk = walk_at(claimed);
+
+	if (walk) {
+		walk->key.hook = hook;
+		walk->at.own_call = false;
+	} else if (claimed == WALK_REENTERED) {
+		bump(cpu->books.reentered);
+	} else {
+		lose_hit(cpu);
+	}
+	return walk;
+}
+
+static __always_inline void end_walk(struct walk *walk, struct cpu_area *cpu, bool counted)
+{
+	if (!counted && walk->at.own_call)
+		bump(cpu->books.reentered);
+	else if (!counted)
+		lose_hit(cpu);
+	barrier();
+	WRITE_ONCE(walk->user, 0);
+}
+
+static __always_inline struct stack_header header_of(enum record_kind kind, u32 counter,
+						     const struct stack_key *key)
+{
+	return (struct stack_header){kind, counter, key->hook, key->frames, key->cut};
 }

@@ -8,6 +8,15 @@ pub enum Error {
     #[error(transparent)]
     Kernel(#[from] kflame_kernel::Error),
 
+    #[error(transparent)]
+    Expression(#[from] kflame_filter::Error),
+
+    #[error(
+        "cannot split by `{0}`: it is a pointer, and a profile never holds kernel addresses\n  \
+         split by something that it points to, such as a name or an id"
+    )]
+    SplitByPointer(String),
+
     #[error("interrupted while attaching")]
     Cancelled,
 

@@ -3,16 +3,22 @@
 mod bpf;
 mod callers;
 mod error;
+mod events;
 mod hook;
 mod layout;
 mod options;
+mod probes;
 mod scope;
+mod selection;
 mod stacks;
 
 pub use callers::Callers;
 pub use error::Error;
+pub use events::{Event, EventSource, Events};
 pub use hook::probe_backends;
-pub use options::{Backend, CallersOptions, HookOptions, Progress, Scope, Transport};
+pub use options::{
+    Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
+};
 
 /// The same cases in every run, so that a failure can be repeated.
 #[cfg(test)]

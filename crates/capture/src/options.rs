@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use kflame_filter::Expression;
+
 /// A way to hook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backend {
@@ -53,7 +55,7 @@ pub struct Scope {
 }
 
 /// What every command that hooks has in common.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct HookOptions {
     /// `None` takes whichever really attaches.
     pub backend: Option<Backend>,
@@ -62,6 +64,8 @@ pub struct HookOptions {
     /// Measure one hit in this many.
     pub every: u32,
     pub scope: Scope,
+    /// Count only the hits for which this is true.
+    pub filter: Option<Expression>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +82,28 @@ pub struct CallersOptions {
     /// Unwind one remembered hit in this many all the same, and compare.
     pub audit: u32,
     pub ring_bytes: Option<u32>,
+    /// Split the profile by this value.
+    pub by: Option<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventsOptions {
+    pub hooks: HookOptions,
+    /// With none, a function's arguments or a tracepoint's record fields.
+    pub show: Vec<Expression>,
+    /// How many frames of each hit's stack to give; 0 for no stack.
+    pub depth: usize,
+    pub offsets: bool,
+    pub ring_bytes: Option<u32>,
+}
+
+/// Takes a stream of events, on the consumer thread. While it blocks, the ring fills up.
+pub trait Sink<E>: Send + 'static {
+    fn event(&mut self, event: &E);
+    /// This many events are missing at this place in the stream.
+    fn lost(&mut self, count: u64);
+    /// Nothing more is ready.
+    fn flush(&mut self);
 }
 
 /// Hears how attaching goes, and can call it off.

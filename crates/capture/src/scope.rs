@@ -27,6 +27,7 @@ impl Scope {
         let namespace = Path::new("/proc/self/ns/pid").metadata();
         let namespace = namespace.map_or(FIRST_PID_NAMESPACE, |file| file.ino());
         settings.pid_namespace = namespace as u32;
+        settings.in_first_namespace = (namespace == FIRST_PID_NAMESPACE).into();
         if let Some(pid) = self.pid {
             if !process_exists(pid) {
                 return Err(Error::NoSuchProcess(pid));

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use kflame_profile::text::{elapsed, grouped, printable};
-use kflame_profile::{Profile, Unit};
+use kflame_profile::{FrameId, FrameKind, Profile, Unit};
 
 use crate::{colours, names};
 
@@ -76,13 +76,16 @@ fn lines(
     let mut stacks = Vec::with_capacity(profile.stack_count());
     for (node, value) in profile.stacks(metric_index) {
         let cut = profile.path(node, &mut path);
-        let mut frames = Vec::from_iter(cut.then_some(CUT_MARK));
-        frames.extend(path.iter().map(|id| &*names[id.index()]));
+        // The values that split a profile stay at the root, whichever way the stacks grow.
+        let is_label = |&&id: &&FrameId| profile.frame(id).kind == FrameKind::Label;
+        let labels = path.iter().take_while(is_label).count();
+        let mut frames: Vec<&str> = path.iter().map(|id| &*names[id.index()]).collect();
+        frames.splice(labels..labels, cut.then_some(CUT_MARK));
         if frames.is_empty() {
             frames.push(names::NO_STACK);
         }
         if orientation == Orientation::Callers {
-            frames.reverse();
+            frames[labels..].reverse();
         }
         stacks.push((frames, value));
     }

@@ -22,6 +22,8 @@ pub struct Accounting {
     pub audit_mismatches: u64,
     /// Hits counted by a remembered stack between its last good audit and a failed one.
     pub suspect: u64,
+    /// Reads of memory by a filter or a value that found nothing there.
+    pub failed_reads: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.

@@ -43,6 +43,13 @@ impl Index<FrameId> for Labels {
     }
 }
 
+impl Frame {
+    /// The frame's text outside any profile, where it meets no namesake. It is not escaped.
+    pub fn label(&self) -> String {
+        label(self, None)
+    }
+}
+
 fn label(frame: &Frame, rank: Option<usize>) -> String {
     let mut text = frame.name.clone();
     if let Some(rank) = rank {

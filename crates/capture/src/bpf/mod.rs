@@ -11,7 +11,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 pub(crate) use mapping::Mapping;
 pub(crate) use object::{Loaded, Unloaded, take_warnings};
 pub(crate) use ring::{Reader, RingThread};
-pub(crate) use template::{LoadError, LoadTarget, Template};
+pub(crate) use template::{LoadError, LoadTarget, Parts, Placeholder, Template};
 
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {
@@ -53,6 +53,7 @@ plain!(
     control,
     name_record,
     stack_header,
+    event_header,
     row,
     lesson,
     step

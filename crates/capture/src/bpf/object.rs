@@ -93,11 +93,21 @@ impl Unloaded {
         }
         // SAFETY: as above.
         let btf_fd = unsafe { libbpf_sys::bpf_object__btf_fd(raw) };
+        // SAFETY: as above, and the object has BTF, or its maps could not have been made.
+        let generated_type = unsafe {
+            let (btf, name) = (libbpf_sys::bpf_object__btf(raw), c"kflame_generated");
+            libbpf_sys::btf__find_by_name_kind(btf, name.as_ptr(), libbpf_sys::BTF_KIND_FUNC)
+        };
 
         let mut copies = Vec::new();
         for mut program in self.object.progs_mut() {
             if let Some(name) = templates.iter().find(|name| program.name() == **name) {
-                copies.push(Template::copy(name, &program, btf_fd));
+                copies.push(Template::copy(
+                    name,
+                    &program,
+                    btf_fd,
+                    generated_type as u32,
+                ));
                 program.set_autoload(false);
             }
         }

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use libbpf_rs::{RingBuffer, RingBufferBuilder};
+use libbpf_rs::{AsRawLibbpf, RingBuffer, RingBufferBuilder, libbpf_sys};
 
 use super::Loaded;
 use crate::error::{During, Error};
@@ -17,8 +17,10 @@ const TICK_MS: i32 = 100;
 pub(crate) trait Reader: Send + 'static {
     /// `ring` is an index into the names that the thread was started with.
     fn record(&mut self, ring: usize, bytes: &[u8]);
-    /// The rings have just been emptied.
+    /// All that was ready has just been read.
     fn drained(&mut self) {}
+    /// Since `drained`, the first ring was seen to hold nothing, not even an unfinished record.
+    fn caught_up(&mut self) {}
 }
 
 pub(crate) struct RingThread<R> {
@@ -30,6 +32,19 @@ pub(crate) struct RingThread<R> {
 
 fn lock<R>(reader: &Mutex<R>) -> MutexGuard<'_, R> {
     reader.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn read_all(rings: &RingBuffer<'_>, reader: &Mutex<impl Reader>) {
+    rings.consume_raw();
+    lock(reader).drained();
+    // SAFETY: the set is live, and was built with at least one ring.
+    let unread = unsafe {
+        let first = libbpf_sys::ring_buffer__ring(rings.as_libbpf_object().as_ptr(), 0);
+        libbpf_sys::ring__avail_data_size(first)
+    };
+    if unread == 0 {
+        lock(reader).caught_up();
+    }
 }
 
 impl<R: Reader> RingThread<R> {
@@ -58,13 +73,11 @@ impl<R: Reader> RingThread<R> {
             while waits[1].revents == 0 {
                 // SAFETY: `waits` is an array of this many entries.
                 unsafe { libc::poll(waits.as_mut_ptr(), waits.len() as _, TICK_MS) };
-                rings.consume_raw();
-                lock(&shared).drained();
+                read_all(&rings, &shared);
             }
             rings
         };
         let thread = std::thread::Builder::new()
-            .name("consumer".into())
             .spawn(consume)
             .during("start the consumer thread")?;
         Ok(Self {
@@ -86,7 +99,7 @@ impl<R: Reader> RingThread<R> {
             self.rings = thread.join().ok();
         }
         if let Some(rings) = &self.rings {
-            rings.consume_raw();
+            read_all(rings, &self.reader);
         }
     }
 }

@@ -4,19 +4,41 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn};
+use kflame_filter::insn::{self, Insn, R0, R1};
+use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info};
 use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
 
 use super::owned_fd;
+use super::types::placeholder;
 
+const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
+/// In the source register, marks a call to a function of the same program.
+const PSEUDO_CALL: insn::Reg = R1;
 const LOG_BYTES: usize = 1 << 24;
 const LOG_LINES_SHOWN: usize = 6;
 
 pub(crate) struct Template {
     name: &'static str,
-    instructions: Vec<bpf_insn>,
+    instructions: Vec<Insn>,
     functions: Vec<bpf_func_info>,
     btf: RawFd,
+    /// The BTF type that generated functions borrow.
+    generated_type: u32,
+}
+
+/// A call in a template that generated code answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placeholder {
+    Filter,
+    Values,
+}
+
+/// The generated code of one program. Each run of instructions falls off its end.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Parts<'a> {
+    /// Runs first, and leaves the template's arguments in place.
+    pub prologue: &'a [Insn],
+    pub functions: &'a [(Placeholder, &'a [Insn])],
 }
 
 /// What the kernel must know of a program's hook when it is loaded.
@@ -35,7 +57,12 @@ pub(crate) struct LoadError {
 }
 
 impl Template {
-    pub(super) fn copy(name: &'static str, program: &OpenProgramMut<'_>, btf: RawFd) -> Self {
+    pub(super) fn copy(
+        name: &'static str,
+        program: &OpenProgramMut<'_>,
+        btf: RawFd,
+        generated_type: u32,
+    ) -> Self {
         let raw = program.as_libbpf_object().as_ptr();
         // SAFETY: libbpf keeps this many records there until the program is loaded.
         let functions = unsafe {
@@ -48,7 +75,8 @@ impl Template {
         };
         Self {
             name,
-            instructions: program.insns().to_vec(),
+            instructions: program.insns().iter().map(from_libbpf).collect(),
+            generated_type,
             functions,
             btf,
         }
@@ -58,37 +86,60 @@ impl Template {
         self.name
     }
 
-    /// `prologue` runs first, and falls through into the template with its arguments in place.
-    pub fn load(
-        &self,
-        prologue: &[bpf_insn],
-        target: LoadTarget<'_>,
-    ) -> Result<OwnedFd, LoadError> {
-        self.load_logged(prologue, target, &mut [])
-            .map_err(|cause| {
-                let mut log = vec![0; LOG_BYTES];
-                let again = self.load_logged(prologue, target, &mut log);
-                // An older kernel keeps the start of a log that does not fit, which says nothing.
-                let overflowed = again.is_err_and(|it| it.raw_os_error() == Some(libc::ENOSPC));
-                let log = match overflowed && cause.raw_os_error() == Some(libc::E2BIG) {
-                    true => vec!["the program is too complex".to_owned()],
-                    false => last_words(&log),
-                };
-                LoadError { cause, log }
-            })
+    pub fn load(&self, parts: &Parts<'_>, target: LoadTarget<'_>) -> Result<OwnedFd, LoadError> {
+        self.load_logged(parts, target, &mut []).map_err(|cause| {
+            let mut log = vec![0; LOG_BYTES];
+            let again = self.load_logged(parts, target, &mut log);
+            // An older kernel keeps the start of a log that does not fit, which says nothing.
+            let overflowed = again.is_err_and(|it| it.raw_os_error() == Some(libc::ENOSPC));
+            let log = match overflowed && cause.raw_os_error() == Some(libc::E2BIG) {
+                true => vec!["the program is too complex".to_owned()],
+                false => last_words(&log),
+            };
+            LoadError { cause, log }
+        })
+    }
+
+    fn link(&self, parts: &Parts<'_>) -> (Vec<Insn>, Vec<bpf_func_info>) {
+        let mut code = [parts.prologue, &self.instructions].concat();
+        let mut functions = self.functions.clone();
+        for function in functions.iter_mut().skip(1) {
+            function.insn_off += parts.prologue.len() as u32;
+        }
+        let template = parts.prologue.len()..code.len();
+        for (kind, number, default) in [
+            (Placeholder::Filter, placeholder::PLACEHOLDER_FILTER, 1),
+            (Placeholder::Values, placeholder::PLACEHOLDER_VALUES, 0),
+        ] {
+            let body = parts.functions.iter().find(|(it, _)| *it == kind);
+            let (start, mut called) = (code.len(), false);
+            for at in template.clone() {
+                if code[at] == Insn::new(CALL, R0, R0, 0, number.0 as i32) {
+                    called = true;
+                    code[at] = match body {
+                        Some(_) => Insn::new(CALL, R0, PSEUDO_CALL, 0, (start - at - 1) as i32),
+                        None => insn::mov(R0, default),
+                    };
+                }
+            }
+            if let Some((_, body)) = body.filter(|_| called) {
+                code.extend(body.iter().copied().chain([insn::exit()]));
+                functions.push(bpf_func_info {
+                    insn_off: start as u32,
+                    type_id: self.generated_type,
+                });
+            }
+        }
+        (code, functions)
     }
 
     fn load_logged(
         &self,
-        prologue: &[bpf_insn],
+        parts: &Parts<'_>,
         target: LoadTarget<'_>,
         log: &mut [u8],
     ) -> io::Result<OwnedFd> {
-        let instructions = [prologue, &self.instructions].concat();
-        let mut functions = self.functions.clone();
-        for function in functions.iter_mut().skip(1) {
-            function.insn_off += prologue.len() as u32;
-        }
+        let (instructions, functions) = self.link(parts);
         let mut options = sys::bpf_prog_load_opts {
             sz: size_of::<sys::bpf_prog_load_opts>() as _,
             expected_attach_type: target.attach_type,
@@ -112,11 +163,20 @@ impl Template {
                 target.program_type,
                 name.as_ptr(),
                 c"Dual MIT/GPL".as_ptr(),
-                instructions.as_ptr(),
+                instructions.as_ptr().cast(),
                 instructions.len() as _,
                 &mut options,
             )
         })
+    }
+}
+
+fn from_libbpf(raw: &sys::bpf_insn) -> Insn {
+    Insn {
+        code: raw.code,
+        registers: raw.dst_reg() | raw.src_reg() << 4,
+        offset: raw.off,
+        immediate: raw.imm,
     }
 }
 

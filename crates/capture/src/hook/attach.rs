@@ -4,90 +4,55 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use kflame_filter::Probe;
 use kflame_kernel::{Function, Kernel, Site, Tracepoint};
 use libbpf_rs::libbpf_sys as sys;
 use rustc_hash::FxHashMap;
 
-use super::link::{self, Attachments};
-use super::prologue::{HookNumber, prologue};
-use crate::bpf::{LoadError, LoadTarget, Loaded};
-use crate::error::describe;
+use super::link::{self, Attachments, When};
+use super::prologue::{Code, HookNumber};
+use super::refusal::Refusal;
+use crate::bpf::{LoadTarget, Loaded};
 use crate::options::Backend;
+use crate::selection::Selection;
 
 const FENTRY: &str = "kflame_fentry";
 const KPROBE: &str = "kflame_kprobe";
+const SAVE_ARGUMENTS: &str = "kflame_save";
+const RETURN_KPROBE: &str = "kflame_return";
 const RAW_TRACEPOINT: &str = "kflame_raw_tp";
 const TRACE_EVENT: &str = "kflame_event";
-pub(crate) const TEMPLATES_FOR_FUNCTIONS: [&str; 2] = [FENTRY, KPROBE];
-pub(crate) const TEMPLATES_FOR_TRACEPOINTS: [&str; 2] = [RAW_TRACEPOINT, TRACE_EVENT];
+pub(crate) const TEMPLATES: [&str; 6] = [
+    FENTRY,
+    KPROBE,
+    SAVE_ARGUMENTS,
+    RETURN_KPROBE,
+    RAW_TRACEPOINT,
+    TRACE_EVENT,
+];
 
-/// The kernel's own "not supported", which has no name in user space.
-const ENOTSUPP: i32 = 524;
 /// From this version on, the kernel counts the calls that kprobes and trace events miss.
 const COUNTS_ALL_MISSES: (u32, u32) = (6, 7);
-
-/// Why a backend did not attach.
-#[derive(Clone, Debug)]
-pub(super) struct Refusal {
-    pub reason: String,
-    /// It would refuse any other site as well.
-    pub whole_backend: bool,
-}
-
-impl Refusal {
-    fn of_site(reason: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            whole_backend: false,
-        }
-    }
-
-    fn of_backend(reason: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            whole_backend: true,
-        }
-    }
-}
-
-impl From<io::Error> for Refusal {
-    fn from(error: io::Error) -> Self {
-        match error.raw_os_error() {
-            Some(libc::EPERM) => Self::of_backend("the kernel's policy forbids it"),
-            Some(libc::EOPNOTSUPP | ENOTSUPP) => Self::of_backend("this kernel lacks it"),
-            Some(libc::EBUSY) => Self::of_site("another tracer or a live patch holds the function"),
-            Some(libc::E2BIG) => Self::of_site("too many programs are attached there already"),
-            _ => Self::of_site(describe(&error)),
-        }
-    }
-}
-
-impl From<LoadError> for Refusal {
-    fn from(LoadError { cause, log }: LoadError) -> Self {
-        match log.is_empty() {
-            true => cause.into(),
-            false => Self::of_site(format!("the verifier says: {}", log.join("\n    "))),
-        }
-    }
-}
 
 pub(super) struct Attacher<'a> {
     kernel: &'a Kernel,
     object: &'a Loaded,
-    sites: &'a [Site],
-    /// Programs that serve many hooks, by template and attach type.
-    shared: FxHashMap<(&'static str, u32), Result<Arc<OwnedFd>, Refusal>>,
+    selection: &'a Selection,
+    saves_arguments: bool,
+    /// Programs that serve many hooks, by template, attach type and generated code.
+    shared: FxHashMap<(&'static str, u32, Code), Result<Arc<OwnedFd>, Refusal>>,
     unavailable: Vec<(Backend, Refusal)>,
     attachments: Attachments,
 }
 
 impl<'a> Attacher<'a> {
-    pub fn new(kernel: &'a Kernel, object: &'a Loaded, sites: &'a [Site]) -> Self {
-        link::allow_descriptors(sites.len() * 3);
+    pub fn new(kernel: &'a Kernel, object: &'a Loaded, selection: &'a Selection) -> Self {
+        link::allow_descriptors(selection.sites.len() * 4);
         Self {
             kernel,
             object,
-            sites,
+            selection,
+            saves_arguments: selection.saves_arguments(),
             shared: FxHashMap::default(),
             unavailable: Vec::new(),
             attachments: Attachments::default(),
@@ -98,7 +63,21 @@ impl<'a> Attacher<'a> {
         self.attachments
     }
 
-    /// Only kprobe-multi takes more than one hook at a time.
+    /// Parts hooks into those that one kprobe-multi program can serve.
+    pub fn batches(&self, hooks: &[usize]) -> Vec<Vec<usize>> {
+        let mut batches = FxHashMap::<_, Vec<usize>>::default();
+        for &hook in hooks {
+            batches
+                .entry(self.kprobe_programs(hook).ok())
+                .or_default()
+                .push(hook);
+        }
+        let mut batches: Vec<_> = batches.into_values().collect();
+        batches.sort_unstable();
+        batches
+    }
+
+    /// Only kprobe-multi takes more than one hook at a time, and they must be of one batch.
     pub fn attach(&mut self, backend: Backend, hooks: &[usize]) -> Result<(), Refusal> {
         if let Some((_, refusal)) = self.unavailable.iter().find(|(it, _)| *it == backend) {
             return Err(refusal.clone());
@@ -106,7 +85,7 @@ impl<'a> Attacher<'a> {
         let hook = hooks[0] as u32;
         // With ftrace off, a kprobe attaches and then never fires.
         let ftrace_off = self.kernel.environment().ftrace_problem();
-        let result = match (&self.sites[hooks[0]], backend, ftrace_off) {
+        let result = match (&self.selection.sites[hooks[0]], backend, ftrace_off) {
             (Site::Tracepoint(tracepoint), ..) => self.tracepoint(tracepoint, hook),
             (.., Some(problem)) => Err(Refusal::of_backend(format!(
                 "{}; {}",
@@ -136,27 +115,66 @@ impl<'a> Attacher<'a> {
         };
         let module_btf = btf.module.map(|module| self.kernel.module_btf_fd(&module));
         let module_btf = module_btf.transpose()?;
+        let bound = &self.selection.bounds[hook as usize];
+        let (probe, attach_type) = match bound.at_return() {
+            true => (Probe::Fexit, sys::BPF_TRACE_FEXIT),
+            false => (Probe::Fentry, sys::BPF_TRACE_FENTRY),
+        };
         let target = LoadTarget {
             program_type: sys::BPF_PROG_TYPE_TRACING,
-            attach_type: sys::BPF_TRACE_FENTRY,
+            attach_type,
             btf_id: btf.id,
             module_btf: module_btf.as_ref().map(AsFd::as_fd),
         };
-        let template = self.object.template(FENTRY);
-        let program = Arc::new(template.load(&prologue(HookNumber::Constant(hook)), target)?);
+        let program = self.own_program(FENTRY, probe, hook, target)?;
         let link = link::raw_tracepoint(&program, None)?;
         self.attachments.add(program, link, true);
+        Ok(())
+    }
+
+    /// In the order of attaching: no return may be seen before its entry could be.
+    fn kprobe_programs(&self, hook: usize) -> Result<Vec<(&'static str, Code, When)>, Refusal> {
+        let bound = &self.selection.bounds[hook];
+        if !bound.at_return() {
+            return Ok(vec![(
+                KPROBE,
+                Code::new(bound, Probe::Kprobe)?,
+                When::Entry,
+            )]);
+        }
+        let saver = self
+            .saves_arguments
+            .then(|| (SAVE_ARGUMENTS, Code::default(), When::Entry));
+        let on_return = (RETURN_KPROBE, Code::new(bound, Probe::Saved)?, When::Return);
+        Ok(saver.into_iter().chain([on_return]).collect())
+    }
+
+    /// Attaches all of a hook's kprobe programs, or none.
+    fn attach_kprobes(
+        &mut self,
+        hook: usize,
+        attach_type: u32,
+        attach: impl Fn(&OwnedFd, When) -> io::Result<OwnedFd>,
+    ) -> Result<(), Refusal> {
+        let mut attached = Vec::new();
+        for (template, code, when) in self.kprobe_programs(hook)? {
+            let program =
+                self.shared_program(template, code, sys::BPF_PROG_TYPE_KPROBE, attach_type)?;
+            attached.push((attach(&program, when)?, program));
+        }
+        for (link, program) in attached {
+            self.attachments
+                .add(program, link, self.counts_all_misses());
+        }
         Ok(())
     }
 
     fn kprobe(&mut self, function: &Function, hook: u32) -> Result<(), Refusal> {
         let source = link::kprobe_source();
         let source = source.ok_or_else(|| Refusal::of_backend("this kernel lacks it"))?;
-        let program = self.shared_program(KPROBE, sys::BPF_PROG_TYPE_KPROBE, 0)?;
-        let link = link::kprobe(&program, source, function, hook)?;
-        self.attachments
-            .add(program, link, self.counts_all_misses());
-        Ok(())
+        self.attach_kprobes(hook as usize, 0, |program, when| {
+            link::kprobe(program, source, function, when, hook)
+        })
     }
 
     fn kprobe_multi(&mut self, hooks: &[usize]) -> Result<(), Refusal> {
@@ -167,8 +185,8 @@ impl<'a> Attacher<'a> {
         {
             return Err(Refusal::of_backend("this kernel lacks it"));
         }
-        let (kind, attach) = (sys::BPF_PROG_TYPE_KPROBE, sys::BPF_TRACE_KPROBE_MULTI);
-        let function = |&hook: &usize| match &self.sites[hook] {
+        let selection = self.selection;
+        let function = |&hook: &usize| match &selection.sites[hook] {
             Site::Function(function) => Some((function, hook as u64)),
             Site::Tracepoint(_) => None,
         };
@@ -179,48 +197,64 @@ impl<'a> Attacher<'a> {
         {
             return Err(Refusal::of_site("it needs the function's address"));
         }
-        let program = self.shared_program(KPROBE, kind, attach)?;
-        let link = link::kprobe_multi(&program, &functions)?;
-        self.attachments
-            .add(program, link, self.counts_all_misses());
-        Ok(())
+        self.attach_kprobes(hooks[0], sys::BPF_TRACE_KPROBE_MULTI, |program, when| {
+            link::kprobe_multi(program, &functions, when)
+        })
     }
 
-    /// A raw tracepoint is cheaper, but some events, such as those of system calls, have none.
+    /// A raw tracepoint is cheaper, but has no record, and some events, such as those of system
+    /// calls, have no raw tracepoint.
     fn tracepoint(&mut self, tracepoint: &Tracepoint, hook: u32) -> Result<(), Refusal> {
-        if tracepoint.category != "syscalls" {
+        let bound = &self.selection.bounds[hook as usize];
+        if tracepoint.category != "syscalls" && !bound.reads_record() {
             let target = LoadTarget {
                 program_type: sys::BPF_PROG_TYPE_RAW_TRACEPOINT,
                 ..Default::default()
             };
-            let template = self.object.template(RAW_TRACEPOINT);
-            let program = Arc::new(template.load(&prologue(HookNumber::Constant(hook)), target)?);
+            let program = self.own_program(RAW_TRACEPOINT, Probe::RawTracepoint, hook, target)?;
             match link::raw_tracepoint(&program, Some(&tracepoint.name)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 link => {
-                    return link
-                        .map(|link| self.attachments.add(program, link, true))
-                        .map_err(Into::into);
+                    self.attachments.add(program, link?, true);
+                    return Ok(());
                 }
             }
         }
         let id = tracepoint.id;
         let id = id.ok_or_else(|| Refusal::of_site("tracefs gives no id for the event"))?;
-        let program = self.shared_program(TRACE_EVENT, sys::BPF_PROG_TYPE_TRACEPOINT, 0)?;
+        let code = Code::new(bound, Probe::TraceEvent)?;
+        let program = self.shared_program(TRACE_EVENT, code, sys::BPF_PROG_TYPE_TRACEPOINT, 0)?;
         let link = link::trace_event(&program, id, hook)?;
         self.attachments
             .add(program, link, self.counts_all_misses());
         Ok(())
     }
 
+    fn own_program(
+        &self,
+        template: &str,
+        probe: Probe,
+        hook: u32,
+        target: LoadTarget<'_>,
+    ) -> Result<Arc<OwnedFd>, Refusal> {
+        let code = Code::new(&self.selection.bounds[hook as usize], probe)?;
+        let template = self.object.template(template);
+        Ok(Arc::new(code.load(
+            template,
+            HookNumber::Constant(hook),
+            target,
+        )?))
+    }
+
     fn shared_program(
         &mut self,
         template: &'static str,
+        code: Code,
         program_type: u32,
         attach_type: u32,
     ) -> Result<Arc<OwnedFd>, Refusal> {
-        let load = || {
-            let number = match self.sites.len() {
+        let load = |(.., code): &(_, _, Code)| {
+            let number = match self.selection.sites.len() {
                 1 => HookNumber::Constant(0),
                 _ => HookNumber::Cookie,
             };
@@ -229,17 +263,14 @@ impl<'a> Attacher<'a> {
                 attach_type,
                 ..Default::default()
             };
-            match self
-                .object
-                .template(template)
-                .load(&prologue(number), target)
-            {
-                Ok(program) => Ok(Arc::new(program)),
-                Err(error) => Err(Refusal::of_backend(Refusal::from(error).reason)),
-            }
+            Ok(Arc::new(code.load(
+                self.object.template(template),
+                number,
+                target,
+            )?))
         };
-        let entry = self.shared.entry((template, attach_type));
-        entry.or_insert_with(load).clone()
+        let entry = self.shared.entry((template, attach_type, code));
+        entry.or_insert_with_key(load).clone()
     }
 
     fn counts_all_misses(&self) -> bool {

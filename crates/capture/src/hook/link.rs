@@ -15,6 +15,15 @@ use crate::bpf::owned_fd;
 
 const SPARE_DESCRIPTORS: u64 = 256;
 
+/// In a kprobe event's `config`, as /sys/bus/event_source/devices/kprobe/format says.
+const RETURN_PROBE: u64 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum When {
+    Entry,
+    Return,
+}
+
 #[derive(Default)]
 pub(super) struct Attachments {
     links: Vec<OwnedFd>,
@@ -103,6 +112,7 @@ pub(super) fn kprobe(
     program: &OwnedFd,
     source: u32,
     function: &Function,
+    when: When,
     hook: u32,
 ) -> io::Result<OwnedFd> {
     let name = CString::new(match &function.module {
@@ -111,6 +121,11 @@ pub(super) fn kprobe(
     })?;
     let mut event = sys::perf_event_attr {
         type_: source,
+        config: if when == When::Return {
+            RETURN_PROBE
+        } else {
+            0
+        },
         ..Default::default()
     };
     match function.address {
@@ -162,6 +177,7 @@ fn perf_event(
 pub(super) fn kprobe_multi(
     program: &OwnedFd,
     functions: &[(&Function, u64)],
+    when: When,
 ) -> io::Result<OwnedFd> {
     let cookies: Vec<u64> = functions.iter().map(|&(_, cookie)| cookie).collect();
     let addresses: Vec<u64> = functions.iter().map(|(it, _)| it.address).collect();
@@ -172,6 +188,9 @@ pub(super) fn kprobe_multi(
     let mut options = link_options();
     options.__bindgen_anon_1.kprobe_multi.cnt = functions.len() as u32;
     options.__bindgen_anon_1.kprobe_multi.cookies = cookies.as_ptr();
+    if when == When::Return {
+        options.__bindgen_anon_1.kprobe_multi.flags = sys::BPF_F_KPROBE_MULTI_RETURN;
+    }
     match addresses.contains(&0) {
         true => options.__bindgen_anon_1.kprobe_multi.syms = name_pointers.as_mut_ptr(),
         false => options.__bindgen_anon_1.kprobe_multi.addrs = addresses.as_ptr(),

@@ -5,6 +5,7 @@ mod link;
 mod modules;
 mod probe;
 mod prologue;
+mod refusal;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,16 +15,18 @@ use kflame_kernel::{Kernel, Site};
 use crate::bpf::Loaded;
 use crate::error::Error;
 use crate::options::{Backend, HookOptions, Progress};
-use attach::{Attacher, Refusal};
-pub(crate) use attach::{TEMPLATES_FOR_FUNCTIONS, TEMPLATES_FOR_TRACEPOINTS};
+use crate::selection::Selection;
+use attach::Attacher;
+pub(crate) use attach::TEMPLATES;
 use link::Attachments;
 use modules::Unpinned;
 pub use probe::probe_backends;
+use refusal::Refusal;
 
 /// fentry is the cheapest for each hit, but the slowest to attach and to detach.
 const MOST_FUNCTIONS_BY_FENTRY: usize = 16;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
-const SITES_TIMED_FOR_ESTIMATE: usize = 8;
+const BATCHES_TIMED_FOR_ESTIMATE: usize = 8;
 
 /// The attached programs. A site's index in the list is its hook number. Dropping detaches.
 pub(crate) struct Hooks {
@@ -48,14 +51,15 @@ impl Hooks {
     pub fn attach(
         kernel: &Kernel,
         object: &Loaded,
-        sites: &[Site],
+        selection: &Selection,
         options: &HookOptions,
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
+        let sites = &selection.sites;
         let (functions, tracepoints): (Vec<usize>, Vec<usize>) =
             (0..sites.len()).partition(|&hook| matches!(sites[hook], Site::Function(_)));
         let mut plan = Plan {
-            attacher: Attacher::new(kernel, object, sites),
+            attacher: Attacher::new(kernel, object, selection),
             sites,
             force: options.force,
             progress,
@@ -144,17 +148,21 @@ impl Plan<'_> {
     fn try_backend(&mut self, backend: Backend, hooks: &[usize]) -> Result<(), Error> {
         let unattached = |&hook: &usize| self.backends[hook].is_none();
         let hooks: Vec<usize> = hooks.iter().copied().filter(unattached).collect();
-        if backend == Backend::KprobeMulti {
-            return self.try_batch(&hooks);
-        }
-        let (started, done_before) = (Instant::now(), self.done);
-        for (tried, &hook) in hooks.iter().enumerate() {
-            let result = self.attacher.attach(backend, &[hook]);
-            let attached = result.is_ok();
-            self.record(backend, &[hook], result)?;
-            if attached && self.done - done_before == SITES_TIMED_FOR_ESTIMATE && !self.force {
+        let batches = match backend {
+            Backend::KprobeMulti => self.attacher.batches(&hooks),
+            _ => hooks.iter().map(|&hook| vec![hook]).collect(),
+        };
+        let (started, mut attached) = (Instant::now(), 0);
+        for (tried, batch) in batches.iter().enumerate() {
+            let done_before = self.done;
+            self.try_batch(backend, batch)?;
+            if self.done == done_before {
+                continue;
+            }
+            attached += 1;
+            if attached == BATCHES_TIMED_FOR_ESTIMATE && !self.force {
                 // Detaching waits for the kernel as long as attaching does.
-                let estimate = started.elapsed() * 2 * hooks.len() as u32 / (tried as u32 + 1);
+                let estimate = started.elapsed() * 2 * batches.len() as u32 / (tried as u32 + 1);
                 if estimate > LONGEST_WAIT {
                     let sites = hooks.len();
                     return Err(Error::TooSlow { sites, estimate });
@@ -165,17 +173,14 @@ impl Plan<'_> {
     }
 
     /// One bad function fails a whole batch, so a failed batch is halved until it stands alone.
-    fn try_batch(&mut self, hooks: &[usize]) -> Result<(), Error> {
-        if hooks.is_empty() {
-            return Ok(());
-        }
-        match self.attacher.attach(Backend::KprobeMulti, hooks) {
+    fn try_batch(&mut self, backend: Backend, hooks: &[usize]) -> Result<(), Error> {
+        match self.attacher.attach(backend, hooks) {
             Err(refusal) if hooks.len() > 1 && !refusal.whole_backend => {
                 let (low, high) = hooks.split_at(hooks.len() / 2);
-                self.try_batch(low)?;
-                self.try_batch(high)
+                self.try_batch(backend, low)?;
+                self.try_batch(backend, high)
             }
-            result => self.record(Backend::KprobeMulti, hooks, result),
+            result => self.record(backend, hooks, result),
         }
     }
 

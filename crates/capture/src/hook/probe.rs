@@ -29,7 +29,7 @@ fn probe(kernel: &Kernel, backend: Backend, target: &str) -> Result<(), String> 
     let target: Target = target.parse().map_err(|error| first_line(&error))?;
     let resolution = kernel.resolve(&[target]);
     let sites: Vec<Site> = resolution.map_err(|error| first_line(&error))?.sites;
-    let object = crate::callers::load_idle(kernel, &sites).map_err(|error| first_line(&error))?;
-    let result = Attacher::new(kernel, &object, &sites).attach(backend, &[0]);
+    let idle = crate::callers::load_idle(kernel, &sites).map_err(|error| first_line(&error))?;
+    let result = Attacher::new(kernel, &idle.object, &idle.selection).attach(backend, &[0]);
     result.map_err(|refusal| refusal.reason.replace("\n    ", " / "))
 }

@@ -17,8 +17,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::bpf::{Loaded, Mapping, Plain, types};
+use crate::bpf::{Mapping, Plain, types};
 use crate::error::Error;
+use crate::probes::Prepared;
 use crate::stacks::CpuAreas;
 use lesson::Lesson;
 use measure::{FrameRules, Unlearnable};
@@ -45,23 +46,26 @@ impl Learner {
         Table::bytes(hooks)
     }
 
-    pub fn new(
-        object: &Loaded,
-        areas: Arc<CpuAreas>,
-        return_trampolines: Vec<u64>,
-        use_windows: bool,
-    ) -> Result<Self, Error> {
+    pub fn new(prepared: &Prepared<'_>) -> Result<Self, Error> {
+        let (object, settings) = (&prepared.object, prepared.settings);
         let supply = object.mapping(".data.supply")?;
         let lessons = supply.u64(offset_of!(types::supply, lessons));
         lessons.store(LESSON_BURST as u64, Relaxed);
         Ok(Self {
             rules: FrameRules::default(),
-            tree: Tree::new(Table::new(object.mapping("layouts")?), use_windows),
+            tree: Tree::new(
+                Table::new(object.mapping("layouts")?),
+                settings.direct_loads == 0,
+            ),
             generation: 0,
-            return_trampolines,
+            return_trampolines: settings
+                .return_trampolines
+                .into_iter()
+                .filter(|&it| it != 0)
+                .collect(),
             control: object.mapping(".data.control")?,
             supply,
-            areas,
+            areas: Arc::clone(&prepared.areas),
             refilled: Instant::now(),
         })
     }

@@ -17,6 +17,7 @@ const AREA_ALIGNMENT: usize = 128;
 pub(crate) struct CpuAreas {
     memory: Mapping,
     cpus: usize,
+    counters: usize,
     area_bytes: usize,
 }
 
@@ -33,6 +34,7 @@ impl CpuAreas {
         let areas = Self {
             memory,
             cpus,
+            counters,
             area_bytes: Self::area_bytes(counters),
         };
         let seeds = RandomState::new();
@@ -49,6 +51,8 @@ impl CpuAreas {
             lost: sum(offset_of!(books, lost)),
             skipped: sum(offset_of!(books, skipped)),
             reentered: sum(offset_of!(books, reentered)),
+            unmatched_returns: sum(offset_of!(books, unmatched_returns)),
+            failed_reads: sum(offset_of!(books, failed_reads)),
             unwound: sum(offset_of!(books, unwound)),
             audited: sum(offset_of!(books, audited)),
             audit_mismatches: sum(offset_of!(books, audit_mismatches)),
@@ -65,8 +69,13 @@ impl CpuAreas {
         flags.any(|flag| self.memory.u16(flag).load(Relaxed) != 0)
     }
 
+    pub fn suspect_hits(&self) -> u64 {
+        let refuted = (0..self.counters as u32).filter(|&id| self.is_refuted(id));
+        refuted.map(|id| self.unvouched_hits(id)).sum()
+    }
+
     /// The stack's remembered hits since each CPU's last good audit of it.
-    pub fn unvouched_hits(&self, id: u32) -> u64 {
+    fn unvouched_hits(&self, id: u32) -> u64 {
         let on_cpu = |start: usize| {
             let low_bits = |field| self.memory.u32(start + field).load(Relaxed);
             let known = low_bits(offset_of!(counter, unwound))

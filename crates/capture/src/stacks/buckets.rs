@@ -1,13 +1,12 @@
 //! The consumer's work: puts equal stacks in one bucket, whichever transport they came by.
 
-use kflame_profile::Frame;
+use kflame_filter::Layout;
+use kflame_profile::{Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
-use super::FrameNamer;
+use super::Names;
 use crate::bpf::Plain;
-use crate::bpf::types::{limit, name_record, record_kind, row, stack_header};
-
-const SINGLE_USE_SLOTS: u32 = 1 << 16;
+use crate::bpf::types::{limit, record_kind, row, stack_header};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
@@ -15,6 +14,8 @@ pub(crate) struct Stack {
     pub cut: bool,
     /// Frame numbers, innermost first, without the hooked function.
     pub frames: Vec<u32>,
+    /// The frame that stands for the value of `--by`.
+    pub label: Option<u32>,
 }
 
 /// What has arrived since it was last taken. Frames and buckets are numbered as they appear.
@@ -29,11 +30,11 @@ pub(crate) struct News {
 }
 
 pub(crate) struct Buckets {
-    namer: FrameNamer,
-    frame_numbers: FxHashMap<Frame, u32>,
-    by_row: FxHashMap<Box<[u8]>, u32>,
-    /// By `name_slot`: the name's id, and its frame.
-    by_name_id: FxHashMap<u32, (u32, u32)>,
+    names: Names,
+    frames_taken: usize,
+    /// For each hook, how to read the value that splits the profile.
+    splits: Option<Vec<Layout>>,
+    value_bytes: usize,
     buckets: FxHashMap<Stack, usize>,
     /// Kept between records, so that a known stack allocates nothing.
     stack: Stack,
@@ -41,12 +42,12 @@ pub(crate) struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(namer: FrameNamer) -> Self {
+    pub fn new(names: Names, splits: Option<Vec<Layout>>, value_bytes: usize) -> Self {
         Self {
-            namer,
-            frame_numbers: FxHashMap::default(),
-            by_row: FxHashMap::default(),
-            by_name_id: FxHashMap::default(),
+            names,
+            frames_taken: 0,
+            splits,
+            value_bytes,
             buckets: FxHashMap::default(),
             stack: Stack::default(),
             news: News::default(),
@@ -54,6 +55,9 @@ impl Buckets {
     }
 
     pub fn take_news(&mut self) -> News {
+        let frames = self.names.frames();
+        self.news.frames = frames[self.frames_taken..].to_vec();
+        self.frames_taken = frames.len();
         std::mem::take(&mut self.news)
     }
 
@@ -62,29 +66,25 @@ impl Buckets {
             return;
         };
         if header.kind == record_kind::RECORD_NAME.0 {
-            if let Some((record, _)) = name_record::split_from(bytes) {
-                let frame = self.row_frame(record.row.as_bytes());
-                self.by_name_id
-                    .insert(name_slot(record.id), (record.id, frame));
-            }
-            return;
+            return self.names.read_record(bytes);
         }
+        let Some((value, body)) = body.split_at_checked(self.value_bytes) else {
+            return;
+        };
 
-        let mut stack = std::mem::take(&mut self.stack);
-        (stack.hook, stack.cut) = (header.hook, header.cut != 0);
+        let label = self.label(header.hook, value);
+        let stack = &mut self.stack;
+        (stack.hook, stack.cut, stack.label) = (header.hook, header.cut != 0, label);
         stack.frames.clear();
         if header.kind == record_kind::RECORD_ROWS.0 {
             let rows = body
                 .chunks_exact(size_of::<row>())
                 .take(header.frames.into());
-            stack.frames.extend(rows.map(|row| self.row_frame(row)));
+            stack.frames.extend(rows.map(|row| self.names.of_row(row)));
         } else {
-            let ids = body.as_chunks().0.iter().take(header.frames.into());
-            let frames = ids.map(|&id| self.named_frame(u32::from_ne_bytes(id)));
-            stack.frames.extend(frames);
+            stack.frames.extend(self.names.of_ids(body, header.frames));
         }
-        let bucket = self.bucket(&stack);
-        self.stack = stack;
+        let bucket = self.bucket();
         if header.counter == limit::NO_COUNTER.0 {
             *self.news.hits.entry(bucket).or_default() += 1;
         } else {
@@ -92,49 +92,22 @@ impl Buckets {
         }
     }
 
-    fn bucket(&mut self, stack: &Stack) -> usize {
-        if let Some(&known) = self.buckets.get(stack) {
+    fn label(&mut self, hook: u32, value: &[u8]) -> Option<u32> {
+        let layout = self.splits.as_ref()?.get(hook as usize)?;
+        let (name, value) = (layout.names().first()?, layout.decode(value).pop()?);
+        Some(self.names.number(Frame {
+            kind: FrameKind::Label,
+            ..Frame::kernel(format!("{name}={}", value.label()))
+        }))
+    }
+
+    fn bucket(&mut self) -> usize {
+        if let Some(&known) = self.buckets.get(&self.stack) {
             return known;
         }
         let bucket = self.buckets.len();
-        self.buckets.insert(stack.clone(), bucket);
-        self.news.buckets.push(stack.clone());
+        self.buckets.insert(self.stack.clone(), bucket);
+        self.news.buckets.push(self.stack.clone());
         bucket
-    }
-
-    fn named_frame(&mut self, id: u32) -> u32 {
-        let known = self.by_name_id.get(&name_slot(id));
-        let known = known.filter(|it| it.0 == id).map(|it| it.1);
-        known.unwrap_or_else(|| self.number(Frame::kernel("[unknown]")))
-    }
-
-    fn row_frame(&mut self, row: &[u8]) -> u32 {
-        let (address, text) = row.split_first_chunk().unwrap_or((&[0; 8], &[]));
-        let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
-        let used = &row[..row.len().min(address.len() + text.len())];
-        if let Some(&known) = self.by_row.get(used) {
-            return known;
-        }
-        let text = String::from_utf8_lossy(text);
-        let frame = self.namer.frame(u64::from_ne_bytes(*address), &text);
-        let number = self.number(frame);
-        self.by_row.insert(used.into(), number);
-        number
-    }
-
-    fn number(&mut self, frame: Frame) -> u32 {
-        let next = self.frame_numbers.len() as u32;
-        *self.frame_numbers.entry(frame).or_insert_with_key(|frame| {
-            self.news.frames.push(frame.clone());
-            next
-        })
-    }
-}
-
-/// Single-use names never stop coming, so each takes the place of one that is long done with.
-fn name_slot(id: u32) -> u32 {
-    match id & limit::SINGLE_USE_NAME.0 {
-        0 => id,
-        flag => flag | (id % SINGLE_USE_SLOTS),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kflame_kernel::{Function, Symbols};
+use kflame_kernel::{Function, Site, Symbols};
 use kflame_profile::{Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
@@ -70,7 +70,16 @@ impl FrameNamer {
         }
     }
 
-    pub fn hooked(&mut self, function: &Function) -> Frame {
+    /// Each hook's own frame. A tracepoint has none.
+    pub fn hooked(&mut self, sites: &[Site]) -> Vec<Option<Frame>> {
+        let frame = |site: &Site| match site {
+            Site::Function(function) => Some(self.function(function)),
+            Site::Tracepoint(_) => None,
+        };
+        sites.iter().map(frame).collect()
+    }
+
+    fn function(&mut self, function: &Function) -> Frame {
         let module = function.module.as_deref();
         Frame {
             namesake: self.namesake(&function.name, module, function.address, 0),

@@ -3,9 +3,11 @@
 mod areas;
 mod buckets;
 mod frames;
+mod names;
 mod tally;
 
 pub(crate) use areas::CpuAreas;
 pub(crate) use buckets::Buckets;
 pub(crate) use frames::FrameNamer;
+pub(crate) use names::Names;
 pub(crate) use tally::Tally;

@@ -72,18 +72,8 @@ impl Tally {
         }
     }
 
-    pub fn counted(&self) -> u64 {
-        self.hits_by_hook.iter().sum()
-    }
-
     pub fn hits_by_hook(&self) -> &[u64] {
         &self.hits_by_hook
-    }
-
-    pub fn suspect(&self, areas: &CpuAreas) -> u64 {
-        let ids = self.counters.iter().map(|counter| counter.id);
-        let refuted = ids.filter(|&id| areas.is_refuted(id));
-        refuted.map(|id| areas.unvouched_hits(id)).sum()
     }
 
     /// Always the same profile: its frame and node ids are kept.
@@ -98,6 +88,7 @@ impl Tally {
             if path.is_empty() {
                 path.push(profile.intern(Frame::kernel(NO_STACK)));
             }
+            path.splice(..0, stack.label.map(|label| self.frames[label as usize]));
             self.nodes.push(profile.stack(&path, stack.cut));
         }
         for (bucket, &node) in self.buckets.iter_mut().zip(&self.nodes) {

@@ -1,6 +1,9 @@
 use std::path::PathBuf;
 
 use kflame_capture::{Backend, HookOptions, Scope};
+use kflame_filter::Expression;
+
+use crate::exit;
 
 /// Whose hits are counted.
 #[derive(clap::Args, Debug)]
@@ -24,6 +27,10 @@ pub struct ScopeArgs {
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Hooks")]
 pub struct HookArgs {
+    /// Count only hits for which this C-like expression is true, such as 'skb->len > 100'
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+
     /// Measure one hit in N, at a random stride, and scale the totals
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -47,8 +54,9 @@ enum BackendChoice {
 }
 
 impl HookArgs {
-    pub fn options(&self, scope: &ScopeArgs) -> HookOptions {
-        HookOptions {
+    pub fn options(&self, scope: &ScopeArgs) -> anyhow::Result<HookOptions> {
+        Ok(HookOptions {
+            filter: self.filter.as_deref().map(expression).transpose()?,
             backend: match self.backend {
                 BackendChoice::Auto => None,
                 BackendChoice::Fentry => Some(Backend::Fentry),
@@ -62,6 +70,19 @@ impl HookArgs {
                 pid: scope.pid,
                 cgroup: scope.cgroup.clone(),
             },
-        }
+        })
     }
+}
+
+/// Not left to clap, whose wrapping would part the caret from the spot that it points at.
+pub fn expression(text: &str) -> anyhow::Result<Expression> {
+    text.parse().map_err(usage_error)
+}
+
+pub fn expression_list(text: &str) -> anyhow::Result<Vec<Expression>> {
+    Expression::list(text).map_err(usage_error)
+}
+
+fn usage_error(error: kflame_filter::Error) -> anyhow::Error {
+    exit::Kind::Usage.error(error.to_string())
 }

@@ -6,7 +6,7 @@ mod run;
 mod stack;
 pub mod units;
 
-pub use hook::{HookArgs, ScopeArgs};
+pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs};
 pub use run::RunArgs;
 pub use stack::StackArgs;

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use kflame_capture::{Callers, CallersOptions, Transport};
-use kflame_kernel::{Kernel, Target};
+use kflame_kernel::Target;
 use kflame_profile::{Metric, Profile};
 
-use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::args::{self, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
 use crate::console;
 use crate::run::{Recording, Source};
 
@@ -15,6 +15,10 @@ pub struct Args {
     /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
     #[arg(value_name = "TARGET", required = true)]
     targets: Vec<Target>,
+
+    /// Split the profile by a value, such as '$comm' or 'skb->protocol'
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    by: Option<String>,
 
     #[command(flatten)]
     stack: StackArgs<32>,
@@ -65,8 +69,12 @@ enum Unwind {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let options = args.options()?;
     let mut profile = Profile::new(vec![Metric::count("hits")]);
     profile.title = title(&args.targets);
+    if let Some(filter) = &options.hooks.filter {
+        profile.title += &format!(" where {}", filter.text());
+    }
     let recording = Recording::prepare(
         profile,
         &args.output,
@@ -75,14 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         args.scope.pid,
     )?;
 
-    let kernel = Kernel::open()?;
-    kernel.preflight()?;
-    let resolution = kernel.resolve(&args.targets)?;
-    for note in &resolution.notes {
-        console::note(note);
-    }
-    let sites = resolution.sites;
-    let options = args.options();
+    let (kernel, sites) = super::find_sites(&args.targets)?;
     recording.record(
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
         || kernel.similar_sites(&sites),
@@ -100,9 +101,10 @@ fn title(targets: &[Target]) -> String {
 }
 
 impl Args {
-    fn options(&self) -> CallersOptions {
-        CallersOptions {
-            hooks: self.hooks.options(&self.scope),
+    fn options(&self) -> anyhow::Result<CallersOptions> {
+        Ok(CallersOptions {
+            hooks: self.hooks.options(&self.scope)?,
+            by: self.by.as_deref().map(args::expression).transpose()?,
             depth: self.stack.depth.into(),
             offsets: self.stack.offsets,
             transport: match self.tuning.transport {
@@ -113,7 +115,7 @@ impl Args {
             remember: self.tuning.unwind == Unwind::Remembered,
             audit: self.tuning.audit,
             ring_bytes: self.tuning.ring_size,
-        }
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod destination;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use kflame_formats::svg::Orientation;
@@ -57,12 +58,7 @@ impl Outputs {
 
         let mut outputs: Vec<Output> = Vec::new();
         for (path, content) in wanted {
-            let destination = Destination::check(path).map_err(|error| {
-                anyhow!(
-                    "{}\n  nothing was attached; choose another place for it",
-                    cannot_write(path, &error)
-                )
-            })?;
+            let destination = check(path)?;
             if outputs
                 .iter()
                 .any(|other| other.destination.is_same_file(&destination))
@@ -138,6 +134,26 @@ impl Outputs {
     }
 }
 
+/// `--summary`, for a command that makes no profile.
+pub struct SummaryFile {
+    path: PathBuf,
+    destination: Destination,
+}
+
+impl SummaryFile {
+    pub fn check(path: &Path) -> anyhow::Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            destination: check(path)?,
+        })
+    }
+
+    pub fn write(self, accounting: &Accounting, duration: Duration) -> anyhow::Result<()> {
+        let written = summary(accounting, duration).and_then(|it| self.destination.write_last(&it));
+        written.map_err(|error| anyhow!(cannot_write(&self.path, &error)))
+    }
+}
+
 /// Puts a profile that no output took wherever it can still go.
 fn rescue(folded_text: &[u8], stdout_taken: bool) {
     if !stdout_taken {
@@ -159,13 +175,22 @@ fn render(profile: &Profile, content: Content, style: Style) -> io::Result<Vec<u
         Content::Profile(Format::Svg) => {
             svg::write(profile, style.metric_index, style.orientation, &mut bytes)?
         }
-        Content::Summary => {
-            let mut summary = serde_json::to_value(&profile.accounting)?;
-            summary["duration_ns"] = (profile.duration.as_nanos() as u64).into();
-            writeln!(bytes, "{summary}")?;
-        }
+        Content::Summary => return summary(&profile.accounting, profile.duration),
     }
     Ok(bytes)
+}
+
+fn summary(accounting: &Accounting, duration: Duration) -> io::Result<Vec<u8>> {
+    let mut summary = serde_json::to_value(accounting)?;
+    summary["duration_ns"] = (duration.as_nanos() as u64).into();
+    Ok(format!("{summary}\n").into_bytes())
+}
+
+fn check(path: &Path) -> anyhow::Result<Destination> {
+    Destination::check(path).map_err(|error| {
+        let problem = cannot_write(path, &error);
+        anyhow!("{problem}\n  nothing was attached; choose another place for it")
+    })
 }
 
 fn format_of(path: &Path, forced: Option<Format>) -> anyhow::Result<Format> {

@@ -31,6 +31,7 @@ pub struct Lifetime {
     program: Option<Program>,
     signals: Arc<Signals>,
     events: Receiver<Event>,
+    pub(super) sender: Sender<Event>,
 }
 
 /// A run that is under way.
@@ -43,7 +44,7 @@ pub struct Running {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
-    /// `-d` ran out, or the process of `--pid` exited.
+    /// `-d` ran out, the process of `--pid` exited, or the reader has seen enough.
     AsAsked,
     CommandEnded,
     Signalled,
@@ -61,13 +62,14 @@ impl Lifetime {
         let (sender, events) = mpsc::channel();
         let signals = Signals::watch(sender.clone()).context("cannot watch for signals")?;
         if let Some(pid) = pid {
-            watch_exit(pid, sender).map_err(|error| cannot_follow(pid, &error))?;
+            watch_exit(pid, sender.clone()).map_err(|error| cannot_follow(pid, &error))?;
         }
         Ok(Self {
             duration: args.duration,
             program,
             signals,
             events,
+            sender,
         })
     }
 
@@ -119,7 +121,7 @@ impl Running {
         let limit = self.lifetime.duration.unwrap_or(Duration::MAX);
         self.ending = Some(loop {
             match self.next_event(self.started, limit) {
-                None | Some(Event::ProcessExited) => break Ending::AsAsked,
+                None | Some(Event::ProcessExited | Event::OutputClosed) => break Ending::AsAsked,
                 Some(Event::Signal {
                     from_terminal: true,
                 }) => break Ending::CtrlC,

@@ -1,5 +1,5 @@
 //! A run from attaching to detaching. [`Lifetime`] decides when it ends and looks after COMMAND;
-//! [`Recording`] adds a profile and its outputs.
+//! [`Recording`] adds a profile and its outputs, and [`Streaming`] lines on standard output.
 
 mod child;
 mod descendants;
@@ -8,9 +8,11 @@ mod progress;
 mod recording;
 mod report;
 mod signals;
+mod streaming;
 
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
+pub use streaming::{Lines, Stream, Streaming};
 
 /// What wakes the main thread.
 enum Event {
@@ -20,4 +22,6 @@ enum Event {
     ChildChanged,
     /// The process of `--pid` has exited.
     ProcessExited,
+    /// Standard output takes no more lines.
+    OutputClosed,
 }

@@ -98,7 +98,12 @@ impl Recording {
         profile.duration = duration;
         let all_written = outputs.finish(&profile);
         let code = running.finish();
-        report::closing(&profile, similar);
+        report::closing(
+            &profile.accounting,
+            duration,
+            Some(profile.stack_count()),
+            similar,
+        );
 
         console::status(&[
             "detaching".into(),

@@ -32,9 +32,13 @@ impl Status {
 }
 
 /// Prints the totals, and a warning for each way in which they fall short.
-pub fn closing(profile: &Profile, similar: impl FnOnce() -> Vec<String>) {
-    let accounting = &profile.accounting;
-    let time = elapsed(profile.duration);
+pub fn closing(
+    accounting: &Accounting,
+    duration: Duration,
+    stacks: Option<usize>,
+    similar: impl FnOnce() -> Vec<String>,
+) {
+    let time = elapsed(duration);
     if accounting.hits == 0 {
         console::say(&format!(
             "no hits in {time}: nothing that was counted reached the target"
@@ -47,9 +51,12 @@ pub fn closing(profile: &Profile, similar: impl FnOnce() -> Vec<String>) {
         let mut parts = vec![format!("{} in {time}", counted(accounting.hits, "hit"))];
         if accounting.every > 1 {
             let (measured, every) = (grouped(accounting.counted), grouped(accounting.every));
-            parts.push(format!("{measured} measured and scaled by {every}"));
+            parts.push(match stacks {
+                Some(_) => format!("{measured} measured and scaled by {every}"),
+                None => format!("{measured} shown, at random one in {every}"),
+            });
         }
-        parts.push(counted(profile.stack_count() as u64, "stack"));
+        parts.extend(stacks.map(|count| counted(count as u64, "stack")));
         parts.extend(remembered_share(accounting));
         parts.extend(shortfalls(accounting));
         console::say(&parts.join(", "));
@@ -77,7 +84,7 @@ fn warnings(accounting: &Accounting) -> Vec<String> {
     let mut warnings = Vec::new();
     if accounting.lost > 0 {
         warnings.push(format!(
-            "the profile lacks {} that kflame had no room for, or could not unwind\n  \
+            "the result lacks {} that kflame had no room for, or could not unwind\n  \
              raise --ring-size, lower --depth, or measure fewer hits with --every N",
             counted(accounting.lost, "hit")
         ));
@@ -87,6 +94,13 @@ fn warnings(accounting: &Accounting) -> Vec<String> {
             "the hooks missed {}: a probe is skipped if it fires while another runs on the same CPU\n  \
              hook fewer functions, or try another --backend",
             counted(missed, "call")
+        ));
+    }
+    if accounting.failed_reads > 0 {
+        warnings.push(format!(
+            "an expression met {}: such a comparison is false, and such a value unreadable\n  \
+             test a pointer before following it, as in `p && p->field == 1`",
+            counted(accounting.failed_reads, "failed read")
         ));
     }
     if accounting.audit_mismatches > 0 || accounting.suspect > 0 {

@@ -1,0 +1,79 @@
+/* Gives each stack a counter, or with --by each stack and value, and tells user space once. */
+#pragma once
+
+#include "unwind.h"
+
+/* A record stood for the hit itself. */
+#define COUNTED_BY_RECORD NO_COUNTER
+#define RING_FULL (NO_COUNTER - 1)
+
+/* Both keys are cut to size at load time. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(key_size, sizeof(struct stack_key));
+	__uint(value_size, sizeof(u32));
+} stacks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(key_size, sizeof(struct split_key));
+	__uint(value_size, sizeof(u32));
+} splits SEC(".maps");
+
+static __always_inline u32 new_counter(void *map, const void *key)
+{
+	u32 counter;
+
+	if (READ_ONCE(supply.next_counter) >= settings.counters)
+		return NO_COUNTER;
+	counter = __sync_fetch_and_add(&supply.next_counter, 1);
+	if (counter >= settings.counters || bpf_map_update_elem(map, key, &counter, BPF_NOEXIST))
+		return NO_COUNTER;
+	return counter;
+}
+
+/* With no counter to be had, each hit of this stack is a record: slower, but as exact. */
+static __always_inline u32 publish_once(struct walk *walk, void *map, const void *key,
+					bool may_keep)
+{
+	u32 *known = bpf_map_lookup_elem(map, key);
+	u32 name_bytes = settings.depth * sizeof(u32);
+	struct stack_header *record;
+	u32 counter;
+
+	if (known)
+		return *known;
+	record = bpf_ringbuf_reserve(&records, sizeof(*record) + settings.value_bytes + name_bytes,
+				     0);
+	if (!record)
+		return RING_FULL;
+	counter = may_keep ? new_counter(map, key) : COUNTED_BY_RECORD;
+	*record = header_of(RECORD_STACK, counter, &walk->key);
+	bpf_probe_read_kernel(record + 1, settings.value_bytes, walk->split.value);
+	bpf_probe_read_kernel((void *)(record + 1) + settings.value_bytes, name_bytes,
+			      walk->key.name);
+	submit(record);
+	return counter;
+}
+
+/* With --by this counter only serves remembering, and user space never hears of it. */
+static __noinline u32 kflame_stack(struct walk *walk)
+{
+	bool may_keep = !walk->at.has_single_use_name;
+	u32 *known;
+
+	if (!settings.value_bytes)
+		return publish_once(walk, &stacks, &walk->key, may_keep);
+	known = bpf_map_lookup_elem(&stacks, &walk->key);
+	if (known)
+		return *known;
+	return may_keep ? new_counter(&stacks, &walk->key) : NO_COUNTER;
+}
+
+static __noinline u32 kflame_split(struct walk *walk, u32 stack)
+{
+	walk->split.stack = stack;
+	return publish_once(walk, &splits, &walk->split, stack != NO_COUNTER);
+}

@@ -1,0 +1,87 @@
+/*
+ * The templates for each kind of hook, which decide whether a hit counts and then call on_hit.
+ * The loader puts instructions in front of each that run the filter, and supply its arguments.
+ */
+#pragma once
+
+#include "generated.h"
+#include "saved_calls.h"
+#include "scope.h"
+#include "state.h"
+
+/* `arguments` is what generated code takes. */
+static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+				   void *arguments);
+
+/* `verdict` is as generated_filter returns it. */
+static __always_inline void admit(void *ctx, enum hook_kind kind, u32 hook, u64 verdict,
+				  void *arguments)
+{
+	struct cpu_area *cpu;
+
+	if (!READ_ONCE(control.counting) || !in_scope())
+		return;
+	cpu = this_cpu();
+	if (!cpu)
+		return;
+	note_failed_reads(cpu, verdict >> 1);
+	if (!(verdict & 1))
+		return;
+	bump(cpu->books.hits);
+	if (settings.measure_below >> 32 == 0 && random_32_bits(cpu) >= settings.measure_below)
+		bump(cpu->books.skipped);
+	else
+		on_hit(ctx, kind, hook, cpu, arguments);
+}
+
+/* Also loaded as fexit, whose stack looks the same. */
+SEC("fentry")
+int kflame_fentry(void *ctx, u32 hook, u64 verdict)
+{
+	admit(ctx, HOOK_FENTRY, hook, verdict, ctx);
+	return 0;
+}
+
+SEC("kprobe")
+int kflame_kprobe(void *ctx, u32 hook, u64 verdict)
+{
+	admit(ctx, HOOK_KPROBE, hook, verdict, ctx);
+	return 0;
+}
+
+SEC("kprobe")
+int kflame_save(struct pt_regs *regs, u32 hook)
+{
+	save_call(regs, hook);
+	return 0;
+}
+
+SEC("kprobe")
+int kflame_return(struct pt_regs *regs, u32 hook)
+{
+	struct saved_call call = {};
+	struct cpu_area *cpu;
+
+	if (!settings.saves_arguments || take_call(regs, hook, &call)) {
+		call.retval = regs->ax;
+		admit(regs, HOOK_RETURN_KPROBE, hook, generated_filter(&call), &call);
+	} else if (READ_ONCE(control.counting) && in_scope() && (cpu = this_cpu())) {
+		bump(cpu->books.unmatched_returns);
+	}
+	return 0;
+}
+
+SEC("raw_tp")
+int kflame_raw_tp(void *ctx, u32 hook, u64 verdict)
+{
+	admit(ctx, HOOK_RAW_TRACEPOINT, hook, verdict, ctx);
+	return 0;
+}
+
+SEC("tracepoint")
+int kflame_event(void *ctx, u32 hook, u64 verdict)
+{
+	admit(ctx, HOOK_TRACE_EVENT, hook, verdict, ctx);
+	/* 0 would hide the event from perf. */
+	return 1;
+}

@@ -1,0 +1,123 @@
+//! What `callers` and `events` share: programs on a set of sites, and the books that they keep.
+
+mod setup;
+
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use kflame_kernel::{Kernel, Site};
+use kflame_profile::{Accounting, TargetHits};
+
+use crate::bpf::{Loaded, Mapping, types};
+use crate::error::Error;
+use crate::hook::Hooks;
+use crate::options::{HookOptions, Progress};
+use crate::selection::Selection;
+use crate::stacks::CpuAreas;
+pub(crate) use setup::{Setup, one_in};
+
+/// A program that was preempted halfway through a hit gets this long to finish it.
+const STRAGGLER_WAIT: Duration = Duration::from_secs(2);
+
+/// The maps exist, and nothing is attached yet.
+pub(crate) struct Prepared<'a> {
+    kernel: &'a Kernel,
+    options: &'a HookOptions,
+    pub selection: Selection,
+    pub settings: types::stack_settings,
+    pub areas: Arc<CpuAreas>,
+    pub object: Loaded,
+}
+
+/// Attached and counting. Dropping it detaches.
+pub(crate) struct Probes {
+    pub hooks: Hooks,
+    pub areas: Arc<CpuAreas>,
+    pub every: u64,
+    control: Mapping,
+    site_names: Vec<String>,
+    /// Hooks miss calls while they are being attached, too. Those do not count.
+    missed_at_start: u64,
+    _object: Loaded,
+}
+
+impl Prepared<'_> {
+    /// Attaches to every site, and starts counting on all of them at once.
+    pub fn attach(self, progress: &mut dyn Progress) -> Result<Probes, Error> {
+        let hooks = Hooks::attach(
+            self.kernel,
+            &self.object,
+            &self.selection,
+            self.options,
+            progress,
+        )?;
+        let probes = Probes {
+            missed_at_start: hooks.missed().unwrap_or(0),
+            hooks,
+            areas: self.areas,
+            every: self.options.every.max(1).into(),
+            control: self.object.mapping(".data.control")?,
+            site_names: self.selection.sites.iter().map(Site::to_string).collect(),
+            _object: self.object,
+        };
+        probes.set_counting(true);
+        Ok(probes)
+    }
+}
+
+impl Probes {
+    pub fn set_counting(&self, on: bool) {
+        let counting = self.control.u32(offset_of!(types::control, counting));
+        counting.store(on.into(), SeqCst);
+    }
+
+    /// The books, given the hits that have reached user space from each hook.
+    pub fn accounting(&self, counted_by_hook: &[u64]) -> Accounting {
+        let books = self.areas.books();
+        let counted: u64 = counted_by_hook.iter().sum();
+        let by_hook = self.site_names.iter().zip(counted_by_hook).enumerate();
+        let attached = by_hook.filter(|&(hook, _)| self.hooks.is_attached(hook));
+        let by_kernel = self
+            .hooks
+            .missed()
+            .map(|it| it.saturating_sub(self.missed_at_start));
+        let by_programs = books.reentered + books.unmatched_returns;
+        Accounting {
+            hits: books.hits.saturating_sub(books.reentered),
+            counted,
+            lost: books.lost,
+            skipped: books.skipped,
+            missed: by_kernel
+                .or((by_programs > 0).then_some(0))
+                .map(|it| it + by_programs),
+            failed_reads: books.failed_reads,
+            backend: self.hooks.backend_names(),
+            every: self.every,
+            targets: attached
+                .map(|(_, (name, &counted))| TargetHits {
+                    name: name.clone(),
+                    counted,
+                })
+                .collect(),
+            ..Accounting::default()
+        }
+    }
+}
+
+/// The final books, once counting is off. Hits that never arrive are lost.
+pub(crate) fn settle(mut take_stock: impl FnMut() -> Accounting) -> Accounting {
+    let deadline = Instant::now() + STRAGGLER_WAIT;
+    loop {
+        let mut books = take_stock();
+        let under_way = books
+            .hits
+            .saturating_sub(books.counted + books.lost + books.skipped);
+        if under_way == 0 || Instant::now() > deadline {
+            books.lost += under_way;
+            return books;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

@@ -1,0 +1,138 @@
+//! The settings and maps that every object built on `hooks.h` and `unwind.h` has.
+
+use std::sync::Arc;
+
+use kflame_kernel::Kernel;
+
+use super::Prepared;
+use crate::bpf::{Unloaded, page_size, types};
+use crate::error::{During, Error};
+use crate::hook::TEMPLATES;
+use crate::options::{HookOptions, Progress};
+use crate::selection::Selection;
+use crate::stacks::CpuAreas;
+
+const RING_RECORD_HEADER_BYTES: usize = 8;
+const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
+/// Calls that can be under way at once, and the entries that each CPU keeps in hand besides.
+const SAVED_CALLS: usize = 16 << 10;
+const SAVED_CALLS_PER_CPU: usize = 128;
+
+/// What function_graph and kretprobes put in place of a return address.
+const RETURN_TRAMPOLINES: [&str; 3] = [
+    "return_to_handler",
+    "arch_rethook_trampoline",
+    "__kretprobe_trampoline",
+];
+
+/// Its owner may change the settings and size its own maps, and then loads it.
+pub(crate) struct Setup<'a> {
+    kernel: &'a Kernel,
+    options: &'a HookOptions,
+    pub selection: Selection,
+    pub object: Unloaded,
+    pub settings: types::stack_settings,
+    pub cpus: usize,
+}
+
+/// The threshold under which 32 random bits fall once in `count` times.
+pub(crate) fn one_in(count: u32) -> u64 {
+    (1 << 32) / u64::from(count.max(1))
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        elf: &[u8],
+        selection: Selection,
+        options: &'a HookOptions,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            kernel,
+            options,
+            object: Unloaded::open(elf)?,
+            settings: types::stack_settings {
+                measure_below: one_in(options.every),
+                hooks: selection.sites.len() as u32,
+                value_bytes: selection.value_bytes() as u32,
+                saves_arguments: selection.saves_arguments().into(),
+                ..Default::default()
+            },
+            selection,
+            cpus: libbpf_rs::num_possible_cpus().during("count the CPUs")?,
+        })
+    }
+
+    pub fn take_stacks(&mut self, depth: usize, progress: &mut dyn Progress) -> Result<(), Error> {
+        let (environment, btf) = (self.kernel.environment(), self.kernel.btf()?);
+        if let Some(problem) = environment.stack_depth_problem() {
+            progress.note(&format!("{}\n  {}", problem.cause, problem.fix));
+        }
+        let settings = &mut self.settings;
+        settings.depth = (depth as u32).clamp(1, MAX_FRAMES);
+        settings.kernel_max_frames = environment
+            .perf_event_max_stack
+            .unwrap_or(u32::MAX)
+            .min(MAX_FRAMES);
+        settings.frame_pointers = btf.unwinds_by_frame_pointers().into();
+        let symbols = self.kernel.symbols()?;
+        let trampolines = RETURN_TRAMPOLINES
+            .iter()
+            .flat_map(|name| symbols.named(name));
+        for (setting, symbol) in settings.return_trampolines.iter_mut().zip(trampolines) {
+            *setting = symbol.address;
+        }
+        if btf.typedef("btf_trace_module_load").is_some() {
+            self.object.run_helper("kflame_load");
+            self.object.run_helper("kflame_unload");
+        }
+        Ok(())
+    }
+
+    /// For records of a header, the values, and `frame_bytes` for each frame.
+    pub fn size_ring(
+        &mut self,
+        bytes: usize,
+        header: usize,
+        frame_bytes: usize,
+    ) -> Result<(), Error> {
+        let ring = bytes.next_power_of_two().max(page_size());
+        let settings = &self.settings;
+        let record = header + settings.value_bytes as usize + settings.depth as usize * frame_bytes;
+        if record + RING_RECORD_HEADER_BYTES >= ring {
+            return Err(Error::RingTooSmall { ring, record });
+        }
+        self.object.set_entries("records", ring)
+    }
+
+    pub fn load(self) -> Result<Prepared<'a>, Error> {
+        let (mut object, counters) = (self.object, self.settings.counters as usize);
+        self.options.scope.configure(&mut object)?;
+        object.set(".rodata.stacks", &self.settings)?;
+        // A layout root of zeros must belong to no generation.
+        let control = types::control {
+            counting: 0,
+            generation: 1,
+        };
+        object.set(".data.control", &control)?;
+        object.set_entries("cpu_areas", self.cpus)?;
+        object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
+        let saved_calls = match self.settings.saves_arguments {
+            0 => 1,
+            _ => SAVED_CALLS + SAVED_CALLS_PER_CPU * self.cpus,
+        };
+        object.set_entries("saved_calls", saved_calls)?;
+
+        let object = object.load(&TEMPLATES)?;
+        self.options.scope.activate(&object)?;
+        let areas = CpuAreas::new(object.mapping("cpu_areas")?, self.cpus, counters);
+        Ok(Prepared {
+            kernel: self.kernel,
+            options: self.options,
+            selection: self.selection,
+            settings: self.settings,
+            areas: Arc::new(areas),
+            object,
+        })
+    }
+}

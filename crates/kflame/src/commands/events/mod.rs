@@ -1,0 +1,87 @@
+//! `kflame events`: each hit, with typed values.
+
+mod printer;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use kflame_capture::{Events, EventsOptions};
+use kflame_kernel::Target;
+use kflame_profile::Accounting;
+
+use crate::args::{self, HookArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::console;
+use crate::run::{Stream, Streaming};
+use printer::Printer;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
+    #[arg(value_name = "TARGET", required = true)]
+    targets: Vec<Target>,
+
+    /// The values to print; repeatable [default: the arguments, or a tracepoint's record]
+    #[arg(long, value_name = "EXPR,...", allow_hyphen_values = true)]
+    show: Vec<String>,
+
+    /// Print each hit's kernel stack
+    #[arg(long)]
+    stack: bool,
+
+    /// Print one JSON object to a line
+    #[arg(long)]
+    json: bool,
+
+    /// Write the run's accounting, as one JSON object
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+
+    /// The size of the ring buffer (64K, 8M), rounded up to a power of two
+    #[arg(long, value_name = "BYTES", value_parser = units::ring_size)]
+    ring_size: Option<u32>,
+
+    #[command(flatten)]
+    frames: StackArgs<127>,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    hooks: HookArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let lists = args.show.iter().map(|list| args::expression_list(list));
+    let options = EventsOptions {
+        hooks: args.hooks.options(&args.scope)?,
+        show: lists.collect::<anyhow::Result<Vec<_>>>()?.concat(),
+        depth: if args.stack {
+            args.frames.depth.into()
+        } else {
+            0
+        },
+        offsets: args.frames.offsets,
+        ring_bytes: args.ring_size,
+    };
+    let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
+    let (kernel, sites) = super::find_sites(&args.targets)?;
+    streaming.run(
+        |lines, progress| {
+            let printer = Printer::new(lines, args.json, args.stack);
+            Ok(Events::start(&kernel, &sites, &options, printer, progress)?)
+        },
+        || kernel.similar_sites(&sites),
+    )
+}
+
+impl Stream for Events {
+    fn attached(&self) -> String {
+        Events::attached(self)
+    }
+
+    fn stop(&mut self) -> Accounting {
+        let accounting = Events::stop(self);
+        self.take_warnings().iter().for_each(|it| console::warn(it));
+        accounting
+    }
+}

@@ -1,0 +1,109 @@
+//! Events as lines of text, or of JSON.
+
+use std::io::{self, Write};
+
+use kflame_capture::{Event, Sink};
+use kflame_filter::Value;
+use kflame_formats::svg::CUT_MARK;
+use kflame_profile::Frame;
+use kflame_profile::text::printable;
+use serde_json::{Value as Json, json};
+
+use crate::run::Lines;
+
+pub struct Printer {
+    lines: Lines,
+    json: bool,
+    stacks: bool,
+}
+
+impl Printer {
+    pub fn new(lines: Lines, json: bool, stacks: bool) -> Self {
+        Self {
+            lines,
+            json,
+            stacks,
+        }
+    }
+}
+
+impl Sink<Event> for Printer {
+    fn event(&mut self, event: &Event) {
+        self.lines.push(|out| match self.json {
+            true => writeln!(out, "{}", to_json(event, self.stacks)),
+            false => write_text(event, out),
+        });
+    }
+
+    fn lost(&mut self, count: u64) {
+        self.lines.lost(count, self.json);
+    }
+
+    fn flush(&mut self) {
+        self.lines.flush();
+    }
+}
+
+fn write_text(event: &Event, out: &mut impl Write) -> io::Result<()> {
+    let (seconds, micros) = (
+        event.time_ns / 1_000_000_000,
+        event.time_ns / 1000 % 1_000_000,
+    );
+    let comm = String::from_utf8_lossy(&event.comm);
+    let (cpu, comm, tid) = (event.cpu, printable(&comm), event.tid);
+    let target = &event.source.name;
+    write!(
+        out,
+        "{seconds:>6}.{micros:06} [{cpu:03}] {comm:>15} {tid:<7} {target}"
+    )?;
+    for (name, value) in event.source.value_names.iter().zip(&event.values) {
+        write!(out, " {}={value}", printable(name))?;
+    }
+    writeln!(out)?;
+    for frame in &event.stack {
+        writeln!(out, "\t{}", printable(&frame.label()))?;
+    }
+    if event.stack_is_cut {
+        writeln!(out, "\t{CUT_MARK}")?;
+    }
+    Ok(())
+}
+
+fn to_json(event: &Event, with_stack: bool) -> Json {
+    let names = event.source.value_names.iter().cloned();
+    let values: serde_json::Map<_, _> = names.zip(event.values.iter().map(value_to_json)).collect();
+    let mut line = json!({
+        "time_ns": event.time_ns,
+        "cpu": event.cpu,
+        "pid": event.pid,
+        "tid": event.tid,
+        "comm": String::from_utf8_lossy(&event.comm),
+        "target": event.source.name,
+        "values": values,
+    });
+    let named = event.source.value_names.iter().zip(&event.values);
+    let cut = named
+        .filter(|(_, value)| matches!(value, Value::Text { cut: true, .. } | Value::CutBytes(_)));
+    let cut: Vec<&str> = cut.map(|(name, _)| name.as_str()).collect();
+    if !cut.is_empty() {
+        line["cut"] = cut.into();
+    }
+    if with_stack {
+        line["stack"] = event.stack.iter().map(Frame::label).collect();
+        line["stack_cut"] = event.stack_is_cut.into();
+    }
+    line
+}
+
+fn value_to_json(value: &Value) -> Json {
+    match value {
+        Value::Unsigned(number) => json!(number),
+        Value::Signed(number) => json!(number),
+        Value::Bool(truth) => json!(truth),
+        Value::Pointer(address) => json!(format!("{address:#x}")),
+        Value::Enum { name, .. } => json!(name),
+        Value::Text { bytes, .. } => json!(String::from_utf8_lossy(bytes)),
+        Value::Bytes(bytes) | Value::CutBytes(bytes) => json!(bytes),
+        Value::Unreadable => Json::Null,
+    }
+}

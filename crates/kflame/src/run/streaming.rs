@@ -1,0 +1,124 @@
+//! The run loop of every command that prints a line for each hit.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::anyhow;
+use kflame_capture::Progress;
+use kflame_profile::Accounting;
+
+use super::{Event, Lifetime, report};
+use crate::args::RunArgs;
+use crate::output::SummaryFile;
+use crate::{console, exit};
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Something that is attached and printing. Dropping it detaches.
+pub trait Stream {
+    /// What it is attached to, such as `2 functions by fentry`.
+    fn attached(&self) -> String;
+
+    /// Ends the stream, prints what is left, and gives the books.
+    fn stop(&mut self) -> Accounting;
+}
+
+/// Standard output, written in whole lines. A write that fails ends the run.
+#[derive(Clone)]
+pub struct Lines {
+    buffer: Vec<u8>,
+    failure: Arc<OnceLock<io::Error>>,
+    events: Sender<Event>,
+}
+
+impl Lines {
+    /// `write` appends one or more whole lines.
+    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) {
+        // Writing to memory cannot fail.
+        let _ = write(&mut self.buffer);
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.flush();
+        }
+    }
+
+    /// Marks the place where events are missing.
+    pub fn lost(&mut self, count: u64, json: bool) {
+        self.push(|out| match json {
+            true => writeln!(out, r#"{{"lost":{count}}}"#),
+            false => writeln!(out, "[{count} lost]"),
+        });
+    }
+
+    pub fn flush(&mut self) {
+        if !self.buffer.is_empty() && self.failure.get().is_none() {
+            let mut stdout = io::stdout().lock();
+            if let Err(error) = stdout.write_all(&self.buffer).and_then(|()| stdout.flush()) {
+                let _ = self.failure.set(error);
+                let _ = self.events.send(Event::OutputClosed);
+            }
+        }
+        self.buffer.clear();
+    }
+}
+
+/// A run whose summary file and COMMAND have been checked, and that has attached nothing yet.
+pub struct Streaming {
+    lifetime: Lifetime,
+    summary: Option<SummaryFile>,
+}
+
+impl Streaming {
+    /// Must be called before any thread starts.
+    pub fn prepare(
+        run: &RunArgs,
+        pid: Option<u32>,
+        summary: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            summary: summary.map(SummaryFile::check).transpose()?,
+            lifetime: Lifetime::prepare(run, pid)?,
+        })
+    }
+
+    /// Attaches, prints until the run ends, and detaches. `similar` names what else to try if
+    /// there was no hit.
+    pub fn run<S: Stream>(
+        self,
+        attach: impl FnOnce(Lines, &mut dyn Progress) -> anyhow::Result<S>,
+        similar: impl FnOnce() -> Vec<String>,
+    ) -> anyhow::Result<ExitCode> {
+        let failure = Arc::new(OnceLock::new());
+        let lines = Lines {
+            buffer: Vec::new(),
+            failure: Arc::clone(&failure),
+            events: self.lifetime.sender.clone(),
+        };
+        let mut stream = self.lifetime.attach(|progress| attach(lines, progress))?;
+        console::say(&format!("attached to {}", stream.attached()));
+        let mut running = self.lifetime.start(true)?;
+        running.wait();
+        let (duration, has_command) = (running.started().elapsed(), running.has_command());
+        let accounting = stream.stop();
+        running.ask_command_to_end();
+
+        let saved = self
+            .summary
+            .map_or(Ok(()), |file| file.write(&accounting, duration));
+        let code = running.finish();
+        report::closing(&accounting, duration, None, similar);
+        let unwritten = failure
+            .get()
+            .filter(|it| it.kind() != io::ErrorKind::BrokenPipe);
+        let unwritten =
+            unwritten.map(|it| anyhow!("cannot write to standard output: {}", console::cause(it)));
+        let errors: Vec<_> = unwritten.into_iter().chain(saved.err()).collect();
+        errors.iter().for_each(console::error);
+        Ok(match errors.is_empty() {
+            true => code,
+            false => exit::Kind::Failure.code(has_command),
+        })
+    }
+}
