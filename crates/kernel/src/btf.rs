@@ -6,10 +6,12 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::Path,
     ptr::{self, NonNull},
+    slice,
     sync::{Arc, OnceLock},
 };
 
 use libbpf_rs::libbpf_sys as sys;
+use rustc_hash::FxHashMap;
 
 use crate::name_index::NameIndex;
 
@@ -26,7 +28,9 @@ pub struct Btf {
     raw: NonNull<sys::btf>,
     /// libbpf keeps a pointer to the base, so it must outlive `raw`.
     base: Option<Arc<Btf>>,
-    functions: OnceLock<NameIndex>,
+    names: OnceLock<NameIndex>,
+    /// The enums that have a constant of each name.
+    constants: OnceLock<FxHashMap<Box<str>, Vec<u32>>>,
 }
 
 // SAFETY: the object is owned, and libbpf ties it to no thread.
@@ -44,22 +48,47 @@ impl Btf {
         Ok(Self {
             raw: NonNull::new(raw).ok_or_else(io::Error::last_os_error)?,
             base,
-            functions: OnceLock::new(),
+            names: OnceLock::new(),
+            constants: OnceLock::new(),
         })
     }
 
     /// The type id of the function with this name. A module's BTF answers only for the module.
     pub fn function(&self, name: &str) -> Option<u32> {
-        let first = self.base.as_ref().map_or(1, |base| base.end_id());
-        let name_of = |item: u32| {
-            let (kind, name) = self.kind_and_name(first + item)?;
-            (kind == sys::BTF_KIND_FUNC).then(|| self.string(name))?
+        self.named(name, &[sys::BTF_KIND_FUNC]).next()
+    }
+
+    /// The ids of the types of these kinds with this name, leaving out those of the base.
+    pub(crate) fn named(&self, name: &str, kinds: &[u32]) -> impl Iterator<Item = u32> {
+        let first = self.first_id();
+        let name_of = move |item: u32| {
+            let offset = self.entry(first + item)?.name;
+            (offset != 0).then(|| self.string(offset))?
         };
-        self.functions
+        self.names
             .get_or_init(|| NameIndex::build(self.end_id() - first, name_of))
             .candidates(name.as_bytes())
-            .find(|&item| name_of(item) == Some(name.as_bytes()))
-            .map(|item| first + item)
+            .filter(move |&item| name_of(item) == Some(name.as_bytes()))
+            .map(move |item| first + item)
+            .filter(|&id| self.entry(id).is_some_and(|it| kinds.contains(&it.kind)))
+    }
+
+    /// Every type, leaving out those of the base.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u32, Entry<'_>)> {
+        (self.first_id()..self.end_id()).filter_map(|id| Some((id, self.entry(id)?)))
+    }
+
+    pub(crate) fn constants(&self) -> &FxHashMap<Box<str>, Vec<u32>> {
+        self.constants.get_or_init(|| {
+            let mut constants = FxHashMap::<_, Vec<_>>::default();
+            for (id, entry) in self.entries() {
+                for (name, _) in entry.constants() {
+                    let name = self.text(name).into();
+                    constants.entry(name).or_default().push(id);
+                }
+            }
+            constants
+        })
     }
 
     /// Whether a struct, union, enum or typedef has this name, here or in the base.
@@ -97,10 +126,38 @@ impl Btf {
         unsafe { sys::btf__type_cnt(self.raw.as_ptr()) }
     }
 
-    fn kind_and_name(&self, id: u32) -> Option<(u32, u32)> {
-        // SAFETY: libbpf checks the id, and returns null or a type that lives as long as `raw`.
-        let header = unsafe { sys::btf__type_by_id(self.raw.as_ptr(), id).as_ref() }?;
-        Some(((header.info >> 24) & 0x1f, header.name_off))
+    fn first_id(&self) -> u32 {
+        self.base.as_ref().map_or(1, |base| base.end_id())
+    }
+
+    pub(crate) fn entry(&self, id: u32) -> Option<Entry<'_>> {
+        // SAFETY: `raw` is live, and libbpf checks the id.
+        let start = unsafe { sys::btf__type_by_id(self.raw.as_ptr(), id) };
+        // SAFETY: libbpf returns null or a type that lives as long as `raw`.
+        let header = unsafe { start.as_ref() }?;
+        let (kind, count) = ((header.info >> 24) & 0x1f, (header.info & 0xffff) as usize);
+        let words = match kind {
+            sys::BTF_KIND_INT => 1,
+            sys::BTF_KIND_ARRAY => 3,
+            sys::BTF_KIND_STRUCT | sys::BTF_KIND_UNION | sys::BTF_KIND_ENUM64 => 3 * count,
+            sys::BTF_KIND_ENUM | sys::BTF_KIND_FUNC_PROTO => 2 * count,
+            _ => 0,
+        };
+        Some(Entry {
+            kind,
+            name: header.name_off,
+            flag: header.info >> 31 == 1,
+            // SAFETY: both members of the union are a u32.
+            size_or_type: unsafe { header.__bindgen_anon_1.size },
+            // SAFETY: libbpf has checked that this many words follow a header of this kind.
+            words: unsafe { slice::from_raw_parts(start.add(1).cast(), words) },
+        })
+    }
+
+    /// A name, or nothing if it is not UTF-8.
+    pub(crate) fn text(&self, offset: u32) -> &str {
+        let bytes = self.string(offset).unwrap_or_default();
+        str::from_utf8(bytes).unwrap_or_default()
     }
 
     fn string(&self, offset: u32) -> Option<&[u8]> {
@@ -108,6 +165,33 @@ impl Btf {
         let string = unsafe { sys::btf__name_by_offset(self.raw.as_ptr(), offset) };
         // SAFETY: libbpf has checked that the string section ends in NUL; it lives as long as `raw`.
         (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_bytes())
+    }
+}
+
+/// One type as BTF encodes it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Entry<'a> {
+    pub kind: u32,
+    pub name: u32,
+    pub flag: bool,
+    pub size_or_type: u32,
+    /// What follows the header: members, constants or parameters.
+    pub words: &'a [u32],
+}
+
+impl Entry<'_> {
+    /// An enum's names and values. The flag says that they are signed.
+    pub(crate) fn constants(self) -> impl Iterator<Item = (u32, i64)> {
+        let (words, stride) = match self.kind {
+            sys::BTF_KIND_ENUM => (self.words, 2),
+            sys::BTF_KIND_ENUM64 => (self.words, 3),
+            _ => (&[][..], 1),
+        };
+        words.chunks_exact(stride).map(move |it| match it.get(2) {
+            Some(&high) => (it[0], i64::from(high) << 32 | i64::from(it[1])),
+            None if self.flag => (it[0], i64::from(it[1] as i32)),
+            None => (it[0], i64::from(it[1])),
+        })
     }
 }
 

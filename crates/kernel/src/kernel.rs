@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
@@ -22,6 +22,7 @@ pub struct Kernel {
     symbols: OnceLock<Result<Arc<Symbols>, Error>>,
     btf: OnceLock<Result<Arc<Btf>, Error>>,
     module_btf: Mutex<FxHashMap<String, Arc<Btf>>>,
+    all_module_btf: OnceLock<Vec<Arc<Btf>>>,
     tracefs: OnceLock<Result<Tracefs, Problem>>,
     traceable: OnceLock<Result<Traceable, Error>>,
     events: OnceLock<Result<String, Error>>,
@@ -49,6 +50,7 @@ impl Kernel {
             symbols: OnceLock::new(),
             btf: OnceLock::new(),
             module_btf: Mutex::default(),
+            all_module_btf: OnceLock::new(),
             tracefs: OnceLock::new(),
             traceable: OnceLock::new(),
             events: OnceLock::new(),
@@ -70,6 +72,15 @@ impl Kernel {
     pub fn environment(&self) -> &Environment {
         self.environment
             .get_or_init(|| Environment::read(&self.root))
+    }
+
+    /// The device, as the kernel numbers it, and the inode of this process's PID namespace, unless
+    /// that is the initial one.
+    pub fn pid_namespace(&self) -> Option<(u64, u64)> {
+        const INITIAL: u64 = 0xEFFF_FFFC;
+        let file = self.root.join("proc/self/ns/pid").metadata().ok()?;
+        let device = libc::major(file.dev()) << 20 | libc::minor(file.dev());
+        (file.ino() != INITIAL).then_some((device.into(), file.ino()))
     }
 
     /// Fails, with the cause and the fix, if nothing at all can be traced from this process.
@@ -97,7 +108,7 @@ impl Kernel {
         self.load_btf().map(Arc::as_ref)
     }
 
-    fn load_btf(&self) -> Result<&Arc<Btf>, Error> {
+    pub(crate) fn load_btf(&self) -> Result<&Arc<Btf>, Error> {
         cached(&self.btf, || {
             let path = self.root.join("sys/kernel/btf/vmlinux");
             match Btf::load(&path, None) {
@@ -124,6 +135,17 @@ impl Kernel {
         let btf = Arc::new(Btf::load(&path, Some(base)).ok()?);
         cache.insert(module, btf.clone());
         Some(btf)
+    }
+
+    /// The BTF of every module that was loaded at the first call, in the order of their names.
+    pub(crate) fn all_module_btf(&self) -> &[Arc<Btf>] {
+        self.all_module_btf.get_or_init(|| {
+            let files = fs::read_dir(self.root.join("sys/kernel/btf"));
+            let files = files.into_iter().flatten().flatten();
+            let mut names: Vec<_> = files.flat_map(|it| it.file_name().into_string()).collect();
+            names.sort_unstable();
+            names.iter().filter_map(|it| self.module_btf(it)).collect()
+        })
     }
 
     /// The kernel's own BTF object for a module, which fentry takes with the function's type id.

@@ -16,24 +16,37 @@ mod kernel;
 mod name_index;
 mod names;
 mod problem;
+mod record;
 mod resolve;
 mod site;
 mod suggest;
 mod symbols;
 mod target;
 mod tracefs;
+mod types;
 
 pub use btf::{Btf, BtfFunction};
 pub use environment::{Capabilities, Environment, Lockdown};
 pub use error::{Error, ErrorKind};
 pub use kernel::Kernel;
+pub use names::printable;
 pub use problem::Problem;
+pub use record::{Field, Storage};
 pub use resolve::Resolution;
 pub use site::{Function, Site, Tracepoint};
 pub use suggest::closest;
 pub use symbols::{Symbol, Symbols};
 pub use target::{FunctionTarget, Target, TracepointTarget};
 pub use tracefs::Tracefs;
+pub use types::{
+    Lookup, Member, Parameter, PreemptCount, Prototype, Registers, Shape, Slot, Tag, Type, Types,
+    Uncertain,
+};
+
+/// Whether `name` fits a glob, as those of targets are read.
+pub fn glob_matches(pattern: &str, name: &str) -> bool {
+    glob::matches(pattern, name)
+}
 
 /// The same cases in every run, so that a failure can be repeated.
 #[cfg(test)]

@@ -37,7 +37,7 @@ pub(crate) fn is_generated_code(module: &str) -> bool {
 }
 
 /// The text with its control characters escaped, so that it cannot drive a terminal.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(char::is_control) {
         return Cow::Borrowed(text);
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use kflame_kernel::{Kernel, Site, Target};
+use kflame_kernel::{Field, Kernel, Parameter, Site, Storage, Target};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
@@ -14,14 +14,22 @@ pub struct Args {
     /// A name or glob, as for a target: `'tpm_*'`, `'null_blk:*'`, `'tp:net:*'` [default: all]
     pattern: Option<Target>,
 
+    /// Also print each function's prototype, and each tracepoint's arguments and record fields
+    #[arg(short, long)]
+    verbose: bool,
+
     /// Print one JSON object to a line
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let listing = Kernel::open()?.list(args.pattern.as_ref())?;
-    match print(&listing.sites, args.json) {
+    let kernel = Kernel::open()?;
+    let listing = kernel.list(args.pattern.as_ref())?;
+    if args.verbose {
+        kernel.btf()?;
+    }
+    match print(&kernel, &listing.sites, args) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         printed => printed.context("cannot write the list to standard output")?,
     }
@@ -32,16 +40,97 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(sites: &[Site], json: bool) -> io::Result<()> {
+fn print(kernel: &Kernel, sites: &[Site], args: &Args) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     for site in sites {
-        if json {
-            writeln!(out, "{}", to_json(site))?;
+        if args.json {
+            let mut object = to_json(site);
+            if args.verbose {
+                add_types(kernel, site, &mut object);
+            }
+            writeln!(out, "{object}")?;
         } else {
             writeln!(out, "{site}")?;
+            if args.verbose {
+                print_types(kernel, site, &mut out)?;
+            }
         }
     }
     out.flush()
+}
+
+fn print_types(kernel: &Kernel, site: &Site, out: &mut impl Write) -> io::Result<()> {
+    let tracepoint = match site {
+        Site::Tracepoint(tracepoint) => tracepoint,
+        Site::Function(function) => {
+            return match kernel.prototype(function) {
+                Ok(prototype) => writeln!(out, "  {}", prototype.declare(&function.name)),
+                Err(why) => writeln!(out, "  no prototype: {why}"),
+            };
+        }
+    };
+    let mut section = |title: &str, lines: Vec<String>| {
+        writeln!(
+            out,
+            "  {title}:{}",
+            if lines.is_empty() { " none" } else { "" }
+        )?;
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(out, "    {line}"))
+    };
+    let arguments = kernel.tracepoint_arguments(tracepoint).unwrap_or_default();
+    section(
+        "arguments",
+        arguments.iter().map(|it| it.ty.declare(&it.name)).collect(),
+    )?;
+    match kernel.record_fields(tracepoint) {
+        Ok(fields) => section(
+            "record fields",
+            fields.iter().map(Field::declaration).collect(),
+        ),
+        Err(error) => writeln!(out, "  record fields: {error}"),
+    }
+}
+
+/// What is unknown is null.
+fn add_types(kernel: &Kernel, site: &Site, object: &mut Value) {
+    let parameters = |parameters: &[Parameter]| -> Value {
+        let describe = |it: &Parameter| json!({ "name": it.name, "type": it.ty.to_string() });
+        parameters.iter().map(describe).collect()
+    };
+    match site {
+        Site::Function(function) => {
+            let prototype = kernel.prototype(function);
+            let known = prototype.as_ref().ok();
+            object["prototype"] = json!(known.map(|it| it.declare(&function.name)));
+            object["returns"] = json!(known.map(|it| it.returns.to_string()));
+            object["arguments"] = json!(known.map(|it| parameters(&it.parameters)));
+            object["uncertain"] = json!(prototype.err().map(|why| why.to_string()));
+        }
+        Site::Tracepoint(tracepoint) => {
+            let arguments = kernel.tracepoint_arguments(tracepoint);
+            let fields = kernel.record_fields(tracepoint).ok();
+            object["arguments"] = json!(arguments.as_deref().map(parameters));
+            object["fields"] =
+                json!(fields.map(|all| Value::from_iter(all.iter().map(field_json))));
+        }
+    }
+}
+
+fn field_json(field: &Field) -> Value {
+    let unnamed = Field {
+        name: String::new(),
+        ..field.clone()
+    };
+    json!({
+        "name": field.name,
+        "type": unnamed.declaration().replace(" [", "[").trim_end(),
+        "offset": field.offset,
+        "size": field.size,
+        "signed": field.signed,
+        "dynamic": matches!(field.storage, Storage::Dynamic { .. }),
+    })
 }
 
 fn to_json(site: &Site) -> Value {
