@@ -1,0 +1,110 @@
+//! Chooses, by type, what is fetched to show a value.
+
+use std::sync::Arc;
+
+use super::{
+    Checker,
+    access::part,
+    builtins::CONTEXTS,
+    operand::{Home, Location, Object, Operand},
+    strings::text_of,
+    ty::Ty,
+};
+use crate::{
+    layout::{Shown, Style},
+    scope::Vocabulary,
+};
+
+impl Checker<'_> {
+    /// Every argument or record field that can be shown, with its name.
+    pub fn everything(&mut self) -> Vec<(String, Shown)> {
+        let scope = self.scope;
+        let operands: Vec<(&String, Operand)> = match self.vocabulary {
+            Vocabulary::Record => scope
+                .fields
+                .iter()
+                .map(|it| (&it.name, self.field(it)))
+                .collect(),
+            Vocabulary::Arguments => {
+                let arguments = scope.shown_arguments().iter();
+                arguments
+                    .filter_map(|it| Some((&it.name, self.argument(it).ok()?)))
+                    .collect()
+            }
+        };
+        let named = |(name, operand): (&String, _)| Some((name.clone(), self.show(operand)?));
+        operands.into_iter().filter_map(named).collect()
+    }
+
+    pub(super) fn show(&self, operand: Operand) -> Option<Shown> {
+        let style = match &operand.ty {
+            Ty::Pointer(to) | Ty::Array(to, _) if matches!(**to, Ty::Char(_)) => {
+                return text_of(operand).map(Shown::Text);
+            }
+            Ty::Composite(ty) => {
+                // A wrapper such as `atomic_t` or `kuid_t` shows as what it wraps.
+                return match &self.defined(ty).ok()?.members()[..] {
+                    [only] => self.show(part(operand, only)?),
+                    _ => self.show_bytes(operand),
+                };
+            }
+            Ty::Array(..) | Ty::Opaque(_) => return self.show_bytes(operand),
+            Ty::Void => return None,
+            Ty::Bool => Style::Bool,
+            Ty::Pointer(_) => Style::Pointer,
+            Ty::Integer(integer) | Ty::Char(integer) => Style::Integer {
+                signed: integer.signed,
+            },
+            Ty::Context => names(true, CONTEXTS.into_iter().zip(0..).collect()),
+            Ty::Enum(integer, ty) => names(
+                integer.signed,
+                self.defined(ty)
+                    .as_ref()
+                    .unwrap_or(ty)
+                    .constants()
+                    .collect(),
+            ),
+        };
+        Some(Shown::Number(operand.scalar()?.0, style))
+    }
+
+    fn show_bytes(&self, operand: Operand) -> Option<Shown> {
+        let Location::Object(object) = operand.at else {
+            return None;
+        };
+        match (object, self.size(&operand.ty)? as usize) {
+            (
+                Object {
+                    home: Home::Dynamic { address, length },
+                    ..
+                },
+                0,
+            ) => Some(Shown::Dynamic { address, length }),
+            (_, 0) => None,
+            (
+                Object {
+                    home: Home::Words(words),
+                    offset: 0,
+                    ..
+                },
+                length,
+            ) => Some(Shown::Words { words, length }),
+            (object, length) => Some(Shown::Bytes {
+                address: object.address()?,
+                length,
+            }),
+        }
+    }
+}
+
+/// Of several names for one number, the first is shown.
+fn names(signed: bool, constants: Vec<(&str, i64)>) -> Style {
+    let names = constants
+        .into_iter()
+        .rev()
+        .map(|(name, number)| (number, name.to_owned()));
+    Style::Enum {
+        signed,
+        names: Arc::new(names.collect()),
+    }
+}

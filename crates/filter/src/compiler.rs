@@ -1,0 +1,162 @@
+//! Checks a query against the types of one site.
+
+use std::sync::{Arc, OnceLock};
+
+use kflame_kernel::{Kernel, Registers, Site, Tag, Types};
+
+use crate::{
+    Bound, Error, Expression, Layout,
+    check::Checker,
+    ir::{Options, PidNamespace, RdonlyCast},
+    scope::{Scope, Vocabulary},
+};
+
+/// The values to fetch at each hit.
+#[derive(Clone, Debug, Default)]
+pub enum Values {
+    #[default]
+    None,
+    These(Vec<Expression>),
+    /// A function's parameters or a tracepoint's record fields; but a tracepoint's arguments where
+    /// the filter uses those.
+    Arguments,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub filter: Option<Expression>,
+    pub values: Values,
+    /// The most that all the values may take together. Strings are cut to fit, and marked.
+    pub value_bytes: usize,
+}
+
+pub struct Compiler<'a> {
+    kernel: &'a Kernel,
+    machine: OnceLock<Machine>,
+}
+
+/// What holds for every site of a kernel.
+struct Machine {
+    registers: Option<Arc<Registers>>,
+    options: Options,
+}
+
+impl<'a> Compiler<'a> {
+    /// Reads nothing until a query needs it.
+    pub fn new(kernel: &'a Kernel) -> Result<Self, Error> {
+        Ok(Self {
+            kernel,
+            machine: OnceLock::new(),
+        })
+    }
+
+    pub fn bind(&self, query: &Query, site: &Site) -> Result<Bound, Error> {
+        self.bind_in(query, site.module(), |machine| match site {
+            Site::Function(function) => {
+                Scope::function(self.kernel, function, machine.registers.as_deref())
+            }
+            Site::Tracepoint(tracepoint) => Scope::tracepoint(self.kernel, tracepoint),
+        })
+    }
+
+    /// `arg0` to `arg5` and `$retval` are `long`. With a name, that call's arguments can also be
+    /// had by their own names and types.
+    pub fn bind_syscall(&self, query: &Query, name: Option<&str>) -> Result<Bound, Error> {
+        self.bind_in(query, None, |_| Scope::syscall(self.kernel, name))
+    }
+
+    fn bind_in(
+        &self,
+        query: &Query,
+        module: Option<&str>,
+        scope: impl FnOnce(&Machine) -> Scope,
+    ) -> Result<Bound, Error> {
+        if query.filter.is_none() && matches!(query.values, Values::None) {
+            return Ok(Bound::default());
+        }
+        let types = self.kernel.types(module)?;
+        let machine = self.machine.get_or_init(|| self.read_machine(&types));
+        let scope = scope(machine);
+        let attempt = |vocabulary| check(query, &types, &scope, vocabulary);
+        // Arguments cost less than a record, which is however made for showing.
+        let (first, second) = match query.values {
+            Values::Arguments => (Vocabulary::Record, Vocabulary::Arguments),
+            _ => (Vocabulary::Arguments, Vocabulary::Record),
+        };
+        let bound = match scope.fields.is_empty() {
+            true => attempt(Vocabulary::Arguments),
+            false => attempt(first).or_else(|error| {
+                attempt(second).map_err(|other| if error.is_mixed() { other } else { error })
+            }),
+        };
+        Ok(Bound {
+            argument_words: scope.words,
+            registers: machine.registers.clone(),
+            options: machine.options,
+            ..bound.map_err(|error| {
+                scope
+                    .title
+                    .iter()
+                    .fold(error, |error, title| error.on(title))
+            })?
+        })
+    }
+
+    fn read_machine(&self, types: &Types) -> Machine {
+        let rdonly_cast = || {
+            Some(RdonlyCast {
+                function: self.kernel.btf().ok()?.function("bpf_rdonly_cast")?,
+                structure: self
+                    .kernel
+                    .types(None)
+                    .ok()?
+                    .find(Tag::Struct, "__kernel_timespec")
+                    .found()?
+                    .id(),
+            })
+        };
+        let pid_namespace = self.kernel.pid_namespace();
+        Machine {
+            registers: types.registers().map(Arc::new),
+            options: Options {
+                rdonly_cast: rdonly_cast(),
+                pid_namespace: pid_namespace.map(|(device, inode)| PidNamespace { device, inode }),
+                ..Options::default()
+            },
+        }
+    }
+}
+
+fn check(
+    query: &Query,
+    types: &Types,
+    scope: &Scope,
+    vocabulary: Vocabulary,
+) -> Result<Bound, Error> {
+    let mut checker = Checker::new(types, scope, vocabulary);
+    let filter = query
+        .filter
+        .as_ref()
+        .map(|it| checker.filter(it))
+        .transpose()?;
+    let values = match &query.values {
+        Values::None => Vec::new(),
+        Values::Arguments => checker.everything(),
+        Values::These(expressions) => {
+            let named = |it| Ok((Expression::to_string(it), checker.value(it)?));
+            expressions
+                .iter()
+                .map(named)
+                .collect::<Result<_, Error>>()?
+        }
+    };
+    let (layout, outputs) = Layout::plan(values, query.value_bytes)?;
+    Ok(Bound {
+        filter,
+        outputs,
+        layout,
+        uses: checker.uses,
+        default_values: matches!(query.values, Values::Arguments),
+        ..Bound::default()
+    })
+}

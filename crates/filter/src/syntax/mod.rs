@@ -1,0 +1,68 @@
+//! Expressions as they are written, before any name is looked up.
+
+mod lexer;
+mod parser;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod type_name;
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+pub(crate) use tree::{Binary, Kind, Node, Unary};
+pub(crate) use type_name::{Base, TypeName};
+
+use crate::Error;
+
+/// The most bytes in an expression, or in a list of them.
+pub const MAX_LENGTH: usize = 4096;
+/// How deep brackets, casts and prefix operators may nest.
+pub const MAX_NESTING: usize = 32;
+/// The most operators that a value may pass through, as in `a + b + c + ...`.
+pub const MAX_CHAIN: usize = 128;
+
+/// A well-formed expression, which is yet to meet a kernel's types.
+#[derive(Clone, Debug)]
+pub struct Expression {
+    /// What the spans refer to: the whole list, if this came from one.
+    pub(crate) source: Arc<str>,
+    pub(crate) root: Arc<Node>,
+}
+
+impl Expression {
+    /// Parses expressions with commas between them.
+    pub fn list(text: &str) -> Result<Vec<Self>, Error> {
+        let roots = parser::Parser::new(text).and_then(parser::Parser::list);
+        let roots = roots.map_err(|error| error.within(text))?;
+        let source = Arc::from(text);
+        let expression = |root| Self {
+            source: Arc::clone(&source),
+            root: Arc::new(root),
+        };
+        Ok(roots.into_iter().map(expression).collect())
+    }
+
+    /// As it was written, without the space around it.
+    pub fn text(&self) -> &str {
+        &self.source[self.root.span.clone()]
+    }
+}
+
+impl FromStr for Expression {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let root = parser::Parser::new(text).and_then(parser::Parser::single);
+        let root = Arc::new(root.map_err(|error| error.within(text))?);
+        Ok(Self {
+            source: text.into(),
+            root,
+        })
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text())
+    }
+}

@@ -1,0 +1,87 @@
+//! The values that expressions have, and how they print.
+
+use std::fmt::{self, Write};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    Unsigned(u64),
+    Signed(i64),
+    Bool(bool),
+    Pointer(u64),
+    /// A number that its enum has a name for.
+    Enum {
+        name: String,
+        number: i64,
+    },
+    /// With `cut`, the string goes on.
+    Text {
+        bytes: Vec<u8>,
+        cut: bool,
+    },
+    /// An array or structure, as it lies in memory.
+    Bytes(Vec<u8>),
+    /// The start of an array or structure that is too long to show.
+    CutBytes(Vec<u8>),
+    Unreadable,
+}
+
+impl Value {
+    /// As it displays, but with no quotes around a string.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Text { bytes, cut } => escaped(bytes, false) + ellipsis(*cut),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unsigned(number) => write!(f, "{number}"),
+            Self::Signed(number) => write!(f, "{number}"),
+            Self::Bool(truth) => write!(f, "{truth}"),
+            Self::Pointer(0) => f.write_str("NULL"),
+            Self::Pointer(address) => write!(f, "{address:#x}"),
+            Self::Enum { name, .. } => f.write_str(&escaped(name.as_bytes(), false)),
+            Self::Text { bytes, cut } => {
+                write!(f, "\"{}\"{}", escaped(bytes, true), ellipsis(*cut))
+            }
+            Self::Bytes(bytes) | Self::CutBytes(bytes) => {
+                let pairs: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+                let cut = matches!(self, Self::CutBytes(_));
+                write!(f, "[{}]{}", pairs.join(" "), ellipsis(cut))
+            }
+            Self::Unreadable => f.write_str("<unreadable>"),
+        }
+    }
+}
+
+fn ellipsis(cut: bool) -> &'static str {
+    if cut { "..." } else { "" }
+}
+
+/// The bytes as a string literal has them, so that they cannot drive a terminal.
+pub(crate) fn escaped(bytes: &[u8], in_quotes: bool) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    let hex = |text: &mut String, bytes: &[u8]| {
+        for byte in bytes {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    };
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            match c {
+                '"' if in_quotes => text.push_str("\\\""),
+                '\\' | '\n' | '\r' | '\t' => text.extend(c.escape_default()),
+                _ if c.is_control() || reorders => {
+                    hex(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes())
+                }
+                _ => text.push(c),
+            }
+        }
+        hex(&mut text, chunk.invalid());
+    }
+    text
+}
