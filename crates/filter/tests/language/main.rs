@@ -2,7 +2,6 @@
 
 mod against_c;
 mod fixture;
-#[allow(dead_code, reason = "other tests use the rest")]
 #[path = "../machine/mod.rs"]
 mod machine;
 mod refusals;
