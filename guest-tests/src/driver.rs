@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::ftrace::Ftrace;
-use crate::kernel;
 use crate::process::{eventually, shell};
 use crate::stacks::Stacks;
+use crate::{kernel, load};
 
 pub const MODULE: &str = "kflame_test";
 pub const DEVICE: &str = "/dev/kflame_test";
@@ -28,6 +28,19 @@ impl Driver {
     #[track_caller]
     pub fn run(&self, command: &str) {
         kernel::write(DEVICE, command);
+    }
+
+    /// Runs one command in a new thread, which has this name and stays on this CPU. Returns the
+    /// thread's id.
+    pub fn run_as(&self, name: &str, cpu: usize, command: &str) -> i32 {
+        let work = || {
+            load::pin_to(cpu).expect("pin a thread");
+            kernel::write("/proc/thread-self/comm", name);
+            self.run(command);
+            // SAFETY: gettid takes no arguments.
+            unsafe { libc::gettid() }
+        };
+        std::thread::scope(|scope| scope.spawn(work).join().expect("the thread panicked"))
     }
 
     /// The leaf's own count of its calls.
@@ -108,7 +121,8 @@ pub fn spread_stacks(rounds: u64, distinct: u64) -> Stacks {
         .collect()
 }
 
-fn in_module(stack: &str) -> String {
+/// A stack of bare names, with each frame marked as the driver's.
+pub fn in_module(stack: &str) -> String {
     let frames: Vec<String> = stack
         .split(';')
         .map(|name| format!("{name} [{MODULE}]"))

@@ -37,6 +37,13 @@ impl Ftrace {
         ftrace.begin()
     }
 
+    /// Ends a tracepoint's recording, and returns the text that follows `event: ` for each hit.
+    pub fn stop_with_records(self, event: &str) -> Vec<String> {
+        let marker = format!(" {event}: ");
+        let record = |line: &str| Some(line.split_once(&marker)?.1.to_owned());
+        self.finish().lines().filter_map(record).collect()
+    }
+
     /// Ends the recording. Its frames look like kflame's.
     pub fn stop(self) -> Stacks {
         self.stop_with_offsets().without_offsets()
@@ -44,9 +51,7 @@ impl Ftrace {
 
     /// Ends the recording. Its frames look like those of `kflame --offsets`.
     pub fn stop_with_offsets(self) -> Stacks {
-        kernel::write(&format!("{TRACEFS}/tracing_on"), "0");
-        let trace = kernel::read(&format!("{TRACEFS}/trace"));
-        assert_complete(&trace);
+        let trace = self.finish();
         let records = trace.split("<stack trace>\n").skip(1);
         records.map(|record| (self.fold(record), 1)).collect()
     }
@@ -67,6 +72,13 @@ impl Ftrace {
         kernel::write(&format!("{TRACEFS}/trace"), "");
         kernel::write(&format!("{TRACEFS}/tracing_on"), "1");
         self
+    }
+
+    fn finish(&self) -> String {
+        kernel::write(&format!("{TRACEFS}/tracing_on"), "0");
+        let trace = kernel::read(&format!("{TRACEFS}/trace"));
+        assert_complete(&trace);
+        trace
     }
 
     fn set(&mut self, file: &str, value: &str, afterwards: &str) {

@@ -1,4 +1,5 @@
-//! Running the binary that `$KFLAME` names. Arguments are split at spaces, and meet no shell.
+//! Running the binary that `$KFLAME` names. Arguments are split at spaces outside single quotes,
+//! and meet no shell.
 
 use crate::process::{Finished, Process};
 use crate::report::{FOLDED, Report, SUMMARY};
@@ -8,11 +9,32 @@ pub fn binary() -> String {
     std::env::var("KFLAME").expect("KFLAME names the kflame binary")
 }
 
+fn words(args: &str) -> impl Iterator<Item = &str> {
+    args.split('\'').enumerate().flat_map(|(index, part)| {
+        if index % 2 == 1 {
+            vec![part]
+        } else {
+            part.split_whitespace().collect()
+        }
+    })
+}
+
+/// Starts `kflame ARGS` for each, side by side, and waits until all have attached.
+#[track_caller]
+pub fn attach_all(each: impl IntoIterator<Item = String>) -> Vec<Process> {
+    let start = |args: String| spawn(&[], &args, &[]);
+    let mut processes: Vec<Process> = each.into_iter().map(start).collect();
+    for process in &mut processes {
+        process.wait_for_line("stderr", "attached");
+    }
+    processes
+}
+
 fn spawn(wrapper: &[&str], args: &str, command: &[&str]) -> Process {
     let binary = binary();
     let mut argv = wrapper.to_vec();
     argv.push(&binary);
-    argv.extend(args.split_whitespace());
+    argv.extend(words(args));
     if !command.is_empty() {
         argv.push("--");
         argv.extend(command);
@@ -59,16 +81,10 @@ impl Watcher {
     /// Starts several side by side, which is quicker than one after another.
     #[track_caller]
     pub fn start_all(each: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Self> {
-        let mut watchers: Vec<Self> = each
+        attach_all(each.into_iter().map(|args| callers(args.as_ref())))
             .into_iter()
-            .map(|args| Self {
-                process: spawn(&[], &callers(args.as_ref()), &[]),
-            })
-            .collect();
-        for watcher in &mut watchers {
-            watcher.process.wait_for_line("stderr", "attached");
-        }
-        watchers
+            .map(|process| Self { process })
+            .collect()
     }
 
     /// Waits until the live output file holds `total` hits.

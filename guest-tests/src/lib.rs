@@ -5,6 +5,8 @@
 
 pub mod bpf;
 pub mod driver;
+pub mod events;
+pub mod expressions;
 pub mod ftrace;
 pub mod kernel;
 pub mod kflame;

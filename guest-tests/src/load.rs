@@ -10,7 +10,9 @@ use std::thread;
 use crate::process::eventually;
 
 /// TPM2_GetRandom, for 8 bytes.
-const GET_RANDOM: [u8; 12] = [0x80, 0x01, 0, 0, 0, 12, 0, 0, 0x01, 0x7b, 0, 8];
+pub const GET_RANDOM: [u8; 12] = [0x80, 0x01, 0, 0, 0, 12, 0, 0, 0x01, 0x7b, 0, 8];
+/// TPM2_ReadClock.
+pub const READ_CLOCK: [u8; 10] = [0x80, 0x01, 0, 0, 0, 10, 0, 0, 0x01, 0x81];
 
 /// Files, fork and exec, and loopback traffic, `rounds` times on each of two CPUs.
 pub fn mixed(rounds: u64) -> io::Result<()> {
@@ -83,21 +85,22 @@ fn tcp() -> io::Result<()> {
 pub fn tpm(rounds: u64) -> io::Result<()> {
     for _ in 0..rounds {
         fs::read("/sys/class/tpm/tpm0/pcr-sha256/0")?;
-        tpm_command(0)?;
+        tpm_command(&GET_RANDOM, 0)?;
         // The driver hands a non-blocking write to a kworker.
-        tpm_command(libc::O_NONBLOCK)?;
+        tpm_command(&GET_RANDOM, libc::O_NONBLOCK)?;
         File::open("/dev/hwrng")?.read_exact(&mut [0; 128])?;
     }
     Ok(())
 }
 
-fn tpm_command(flags: i32) -> io::Result<()> {
+/// Sends one command through /dev/tpm0, opened with `flags`, and waits for the answer.
+pub fn tpm_command(command: &[u8], flags: i32) -> io::Result<()> {
     let mut tpm = File::options()
         .read(true)
         .write(true)
         .custom_flags(flags)
         .open("/dev/tpm0")?;
-    tpm.write_all(&GET_RANDOM)?;
+    tpm.write_all(command)?;
     let mut answer = Err(io::ErrorKind::TimedOut.into());
     let _ = eventually(|| match tpm.read(&mut [0; 64]) {
         Ok(0) => false,

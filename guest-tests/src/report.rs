@@ -21,6 +21,7 @@ pub struct Summary {
     pub audited: u64,
     pub audit_mismatches: u64,
     pub suspect: u64,
+    pub failed_reads: u64,
     pub backend: String,
     pub transport: String,
     pub targets: Vec<Target>,

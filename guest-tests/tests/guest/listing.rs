@@ -59,6 +59,27 @@ fn list_gives_tracepoints_as_json_lines() {
 }
 
 #[test]
+fn verbose_list_shows_prototypes() {
+    guest_only!();
+    Driver::load();
+    let run = kflame::run("list -v kft_typed");
+    run.assert_exit(0);
+    for part in ["struct kft_sample *sample", "unsigned int round"] {
+        assert!(run.stdout.contains(part), "no `{part}` from {run}");
+    }
+}
+
+#[test]
+fn verbose_list_shows_a_tracepoints_arguments_and_fields() {
+    guest_only!();
+    let run = kflame::run("list -v tp:netif_receive_skb");
+    run.assert_exit(0);
+    for part in ["struct sk_buff *skb", "skbaddr", "unsigned int len", "name"] {
+        assert!(run.stdout.contains(part), "no `{part}` from {run}");
+    }
+}
+
+#[test]
 fn doctor_reports_on_each_facility() {
     guest_only!();
     let run = kflame::run("doctor");

@@ -1,0 +1,4 @@
+//! `kflame events`. Reading any stream checks its order and its books.
+
+mod content;
+mod flow;
