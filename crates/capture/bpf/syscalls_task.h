@@ -1,0 +1,155 @@
+/* The call that a task is in, and who the task is. */
+#pragma once
+
+#include "scope.h"
+#include "syscalls_shared.h"
+
+/* From linux/bpf.h. */
+#define TASK_STORAGE_MAP 29
+#define CREATE_STORAGE 1
+
+/* A piece may start up to here, and be this long. A task's storage then fits in 8 KiB. */
+#define LAST_PIECE_START 3400
+#define MAX_PIECE_BYTES 4100
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct thread_info___calls {
+	u32 status;
+};
+
+struct mm_struct___calls {
+	unsigned long arg_start;
+	unsigned long arg_end;
+};
+
+struct task_struct___calls {
+	struct thread_info___calls thread_info;
+	int pid;
+	char comm[16];
+	u64 self_exec_id;
+	struct pid *thread_pid;
+	struct mm_struct___calls *mm;
+	struct task_struct___calls *group_leader;
+	struct task_struct___calls *real_parent;
+};
+
+struct pt_regs___calls {
+	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
+};
+
+#pragma clang attribute pop
+
+enum role {
+	ROLE_TRACED,
+	ROLE_KFLAME,
+	/* COMMAND's process, while it still runs kflame's code. */
+	ROLE_LAUNCHER,
+};
+
+struct piece_header {
+	u8 argument;
+	u8 part;
+	u16 bytes;
+};
+
+struct call {
+	/* An exec can change a task's ids and its role, which hold while these two do. */
+	u64 known_exec_id;
+	u32 known_tid;
+	u32 role;
+	u32 under_way;
+	u32 used;
+	/* Each has a bit for each copy: those that found a page missing, and those yet to come. */
+	u32 missing;
+	u32 at_exit;
+	struct syscall_record record;
+	u8 memory[LAST_PIECE_START + sizeof(struct piece_header) + MAX_PIECE_BYTES];
+};
+
+/* It lives and dies with the task, so no table can fill up. */
+struct {
+	__uint(type, TASK_STORAGE_MAP);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct call);
+} calls SEC(".maps");
+
+static __always_inline struct task_struct___calls *current_task(void)
+{
+	return (struct task_struct___calls *)bpf_get_current_task_btf();
+}
+
+static __always_inline struct call *call_of(struct task_struct___calls *task, u64 flags)
+{
+	return bpf_task_storage_get(&calls, (void *)task, 0, flags);
+}
+
+/* Set for the length of any call through the 32-bit table, whatever program makes it. */
+static __always_inline bool in_32_bit_call(struct task_struct___calls *task)
+{
+	const u32 TS_COMPAT = 2;
+
+	return task->thread_info.status & TS_COMPAT;
+}
+
+static __always_inline void read_arguments(struct task_struct___calls *task, bool compat, u64 *args)
+{
+	struct pt_regs___calls *regs = (void *)bpf_task_pt_regs((void *)task);
+
+	if (compat) {
+		args[0] = (u32)READ_ONCE(regs->bx);
+		args[1] = (u32)READ_ONCE(regs->cx);
+		args[2] = (u32)READ_ONCE(regs->dx);
+		args[3] = (u32)READ_ONCE(regs->si);
+		args[4] = (u32)READ_ONCE(regs->di);
+		args[5] = (u32)READ_ONCE(regs->bp);
+	} else {
+		args[0] = READ_ONCE(regs->di);
+		args[1] = READ_ONCE(regs->si);
+		args[2] = READ_ONCE(regs->dx);
+		args[3] = READ_ONCE(regs->r10);
+		args[4] = READ_ONCE(regs->r8);
+		args[5] = READ_ONCE(regs->r9);
+	}
+}
+
+/* The number of a `struct pid` in kflame's PID namespace, or 0 if it has none there. */
+__noinline int number_in_namespace(u64 address)
+{
+	struct pid *pid = (void *)address;
+	u32 deepest = BPF_CORE_READ(pid, level);
+	void *numbers = &pid->numbers;
+
+	for (u32 level = 0; level <= deepest && level < MAX_NAMESPACE_LEVELS; level++) {
+		struct upid *number = numbers + level * bpf_core_type_size(struct upid);
+
+		if (BPF_CORE_READ(number, ns, ns.inum) == scope.pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+static __always_inline u32 process_id(struct task_struct___calls *task)
+{
+	return number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline void identify(struct task_struct___calls *task, struct call *call)
+{
+	struct task_struct___calls *parent;
+
+	if (likely(call->known_tid == task->pid && call->known_exec_id == task->self_exec_id))
+		return;
+	call->known_tid = task->pid;
+	call->known_exec_id = task->self_exec_id;
+	call->record.pid = process_id(task);
+	call->record.tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
+	parent = task->real_parent;
+	if (call->record.pid == scope.own_pid)
+		call->role = ROLE_KFLAME;
+	else if (parent->self_exec_id == call->known_exec_id && process_id(parent) == scope.own_pid)
+		call->role = ROLE_LAUNCHER;
+	else
+		call->role = ROLE_TRACED;
+}

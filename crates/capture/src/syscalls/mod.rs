@@ -1,0 +1,198 @@
+//! Streams or counts system calls, from the raw tracepoints at their entry and exit.
+
+mod filters;
+mod programs;
+mod reader;
+mod rules;
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::SeqCst;
+
+use kflame_filter::Expression;
+use kflame_kernel::Kernel;
+use kflame_profile::{Accounting, TargetHits};
+use kflame_syscalls::{Abi, Call, Count, SLOTS, Selection};
+use libbpf_rs::{MapCore, MapFlags};
+
+use crate::bpf::{Loaded, Mapping, Plain, RingThread, Unloaded, page_size, types};
+use crate::error::{During, Error};
+use crate::options::{Progress, Scope, Sink};
+use crate::probes::settle;
+use filters::Filters;
+use programs::Programs;
+use reader::CallReader;
+
+const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/syscalls.bpf.o"));
+const RING_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct SyscallsOptions {
+    pub scope: Scope,
+    pub selection: Selection,
+    pub filter: Option<Expression>,
+    pub only_failed: bool,
+    /// Send no call to the sink.
+    pub only_counts: bool,
+    pub ring_bytes: Option<u32>,
+}
+
+/// A running trace. Dropping it detaches.
+pub struct Syscalls {
+    programs: Programs,
+    consumer: RingThread<CallReader>,
+    control: Mapping,
+    books: Mapping,
+    only_counts: bool,
+    selected: usize,
+    counts: Vec<Count>,
+    object: Loaded,
+}
+
+impl Syscalls {
+    pub fn start(
+        kernel: &Kernel,
+        options: &SyscallsOptions,
+        sink: impl for<'a> Sink<Call<'a>>,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, Error> {
+        let filters = Filters::new(kernel, options, progress)?;
+        let (rules, selected) = rules::build(options, &filters);
+        let object = load(options, &filters)?;
+        let bytes: Vec<u8> = rules.iter().flat_map(Plain::as_bytes).copied().collect();
+        let table = object.map(".data.rules");
+        let filled = table.update(&0u32.to_ne_bytes(), &bytes, MapFlags::ANY);
+        filled.during("describe the system calls to the kernel")?;
+
+        let reader = CallReader::new(object.mapping(".data.books")?, Box::new(sink));
+        let syscalls = Self {
+            consumer: RingThread::start(&object, &["records"], reader)?,
+            programs: Programs::attach(kernel, &object, filters.code())?,
+            control: object.mapping(".data.control")?,
+            books: object.mapping(".data.books")?,
+            only_counts: options.only_counts,
+            selected,
+            counts: Vec::new(),
+            object,
+        };
+        syscalls.set_counting(true);
+        Ok(syscalls)
+    }
+
+    /// Such as `3 system calls by tracepoint`.
+    pub fn attached(&self) -> String {
+        let calls = kflame_profile::text::counted(self.selected as u64, "system call");
+        format!("{calls} by tracepoint")
+    }
+
+    /// Ends the trace, once the sink has had every call, those still under way among them.
+    pub fn stop(&mut self, warn: &mut dyn FnMut(&str)) -> Accounting {
+        self.set_counting(false);
+        self.consumer.drain();
+        if let Err(error) = self.programs.sweep() {
+            warn(&error.to_string());
+        }
+        self.programs.detach();
+        let accounting = settle(|| {
+            self.consumer.drain();
+            self.take_stock()
+        });
+        self.consumer.reader().finish(accounting.lost);
+        accounting
+    }
+
+    /// The calls that passed the filters, as of `stop`.
+    pub fn counts(&self) -> &[Count] {
+        &self.counts
+    }
+
+    /// How many calls were under way at `stop`, and so never met the filter.
+    pub fn unjudged(&self) -> u64 {
+        self.book(offset_of!(types::syscall_books, unjudged))
+    }
+
+    fn set_counting(&self, on: bool) {
+        let counting = self.control.u32(offset_of!(types::control, counting));
+        counting.store(on.into(), SeqCst);
+    }
+
+    fn book(&self, offset: usize) -> u64 {
+        self.books.u64(offset).load(SeqCst)
+    }
+
+    fn take_stock(&mut self) -> Accounting {
+        self.counts = self.read_counts();
+        let reader = self.consumer.reader();
+        let mut targets: Vec<TargetHits> = Vec::new();
+        for count in &self.counts {
+            let name = count.name();
+            let counted = match self.only_counts {
+                true => count.calls,
+                false => reader.received(count.abi, count.slot),
+            };
+            match targets.iter_mut().find(|target| target.name == name) {
+                Some(target) => target.counted += counted,
+                None => targets.push(TargetHits { name, counted }),
+            }
+        }
+        let admitted: u64 = self.counts.iter().map(|count| count.calls).sum();
+        Accounting {
+            hits: admitted + self.book(offset_of!(types::syscall_books, untracked)),
+            counted: targets.iter().map(|target| target.counted).sum(),
+            lost: self.book(offset_of!(types::syscall_books, lost)),
+            failed_reads: self.book(offset_of!(types::syscall_books, failed_reads)),
+            missed: self.programs.missed(),
+            backend: "tracepoint".into(),
+            transport: if self.only_counts {
+                "counts"
+            } else {
+                "records"
+            }
+            .into(),
+            every: 1,
+            targets,
+            ..Default::default()
+        }
+    }
+
+    fn read_counts(&self) -> Vec<Count> {
+        let map = self.object.map("counts");
+        let read = |index: usize| {
+            let key = (index as u32).to_ne_bytes();
+            let cpus = map.lookup_percpu(&key, MapFlags::ANY).ok()??;
+            let sum = |of: fn(types::syscall_count) -> u64| {
+                let each = cpus.iter().filter_map(|it| Plain::split_from(it));
+                each.map(|(count, _)| of(count)).sum()
+            };
+            Some(Count {
+                abi: Abi::HOST[index / SLOTS],
+                slot: index % SLOTS,
+                calls: sum(|it| it.calls),
+                errors: sum(|it| it.errors),
+                total_ns: sum(|it| it.total_ns),
+            })
+        };
+        let all = (0..Abi::HOST.len() * SLOTS).filter_map(read);
+        all.filter(|count| count.calls > 0).collect()
+    }
+}
+
+fn load(options: &SyscallsOptions, filters: &Filters) -> Result<Loaded, Error> {
+    let mut object = Unloaded::open(OBJECT)?;
+    options.scope.configure(&mut object)?;
+    let settings = types::syscall_settings {
+        only_failed: options.only_failed.into(),
+        only_counts: options.only_counts.into(),
+        filter_needs_result: filters.needs_result.into(),
+    };
+    object.set(".rodata.syscalls", &settings)?;
+    let ring = match options.ring_bytes {
+        _ if options.only_counts => 0,
+        Some(bytes) => bytes as usize,
+        None => RING_BYTES,
+    };
+    object.set_entries("records", ring.next_power_of_two().max(page_size()))?;
+    object.run_helper("kflame_new_image");
+    let object = object.load(&programs::TEMPLATES)?;
+    options.scope.activate(&object)?;
+    Ok(object)
+}

@@ -1,0 +1,108 @@
+//! Loads and attaches the programs that hold the generated filter.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::ptr;
+
+use kflame_filter::Insn;
+use kflame_kernel::Kernel;
+use libbpf_rs::libbpf_sys as sys;
+
+use crate::bpf::{LoadTarget, Loaded, Parts, Placeholder, owned_fd};
+use crate::error::{During, Error, describe};
+
+pub(super) const TEMPLATES: [&str; 3] = [ENTER, EXIT, SWEEP];
+const ENTER: &str = "kflame_enter";
+const EXIT: &str = "kflame_exit";
+const SWEEP: &str = "kflame_sweep";
+
+pub(super) struct Programs {
+    links: Vec<OwnedFd>,
+    hooked: [OwnedFd; 2],
+    sweep: OwnedFd,
+}
+
+impl Programs {
+    pub fn attach(
+        kernel: &Kernel,
+        object: &Loaded,
+        filter: Option<&[Insn]>,
+    ) -> Result<Self, Error> {
+        let filter = filter.map(|code| (Placeholder::Filter, code));
+        let parts = Parts {
+            prologue: &[],
+            functions: filter.as_slice(),
+        };
+        let load = |name, target| {
+            let loaded = object.template(name).load(&parts, target);
+            loaded.map_err(|error| Error::System {
+                action: "load the system call programs",
+                cause: [vec![describe(&error.cause)], error.log]
+                    .concat()
+                    .join("\n  "),
+            })
+        };
+        let tracepoint = LoadTarget {
+            program_type: sys::BPF_PROG_TYPE_RAW_TRACEPOINT,
+            ..Default::default()
+        };
+        let iterator = LoadTarget {
+            program_type: sys::BPF_PROG_TYPE_TRACING,
+            attach_type: sys::BPF_TRACE_ITER,
+            btf_id: kernel.btf()?.function("bpf_iter_task").unwrap_or(0),
+            module_btf: None,
+        };
+        let (enter, exit) = (load(ENTER, tracepoint)?, load(EXIT, tracepoint)?);
+        Ok(Self {
+            sweep: load(SWEEP, iterator)?,
+            links: vec![hook(&exit, c"sys_exit")?, hook(&enter, c"sys_enter")?],
+            hooked: [enter, exit],
+        })
+    }
+
+    /// Has the calls that are under way sent as they are.
+    pub fn sweep(&self) -> Result<(), Error> {
+        let run = || {
+            let program = self.sweep.as_raw_fd();
+            // SAFETY: the options may be null.
+            let link = owned_fd(unsafe {
+                sys::bpf_link_create(program, 0, sys::BPF_TRACE_ITER, ptr::null())
+            })?;
+            // SAFETY: it takes no pointers.
+            let mut tasks =
+                File::from(owned_fd(unsafe { sys::bpf_iter_create(link.as_raw_fd()) })?);
+            loop {
+                // The kernel pauses after a million tasks that print nothing.
+                match io::Read::read(&mut tasks, &mut [0; 8]) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    result => return result.map(drop),
+                }
+            }
+        };
+        run().during("list the calls that are still under way")
+    }
+
+    pub fn detach(&mut self) {
+        self.links.clear();
+    }
+
+    pub fn missed(&self) -> Option<u64> {
+        let misses = |program: &OwnedFd| {
+            let mut info = sys::bpf_prog_info::default();
+            let mut bytes = size_of_val(&info) as u32;
+            // SAFETY: the kernel writes at most `bytes`, and the zeroed struct asks for no arrays.
+            let status =
+                unsafe { sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut bytes) };
+            (status == 0).then_some(info.recursion_misses)
+        };
+        self.hooked.iter().map(misses).sum()
+    }
+}
+
+fn hook(program: &OwnedFd, tracepoint: &CStr) -> Result<OwnedFd, Error> {
+    // SAFETY: the name is a C string that outlives the call.
+    let link = unsafe { sys::bpf_raw_tracepoint_open(tracepoint.as_ptr(), program.as_raw_fd()) };
+    owned_fd(link).during("attach to the system call tracepoints")
+}

@@ -1,0 +1,120 @@
+//! What `kflame syscalls` and strace add to each system call, in guest instructions.
+//!
+//! A figure is the CPU time of the tracer and the workload together, so formatting is in it. A run
+//! with no calls is taken off, which leaves out starting and stopping.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs, mem};
+
+use anyhow::{Result, ensure};
+
+use super::NATIVE;
+use crate::guest::Guest;
+use crate::kernel::Kernel;
+use crate::packages::{self, Need};
+
+const CALLS: u64 = 100_000;
+const WORKLOADS: [&str; 2] = ["bytes", "files"];
+const SUMMARY: &str = "/tmp/syscalls-summary.json";
+const STRACE: &str = "strace -f -o /dev/null";
+const KFLAME: [&str; 3] = [
+    "kflame syscalls",
+    "kflame syscalls --json",
+    "kflame syscalls --counts",
+];
+/// The most that the first of those may add, as a share of what strace adds.
+const TARGET: f64 = 0.2;
+
+pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
+    packages::require(&[packages::BOOT, &[Need::program("strace", "strace")]])?;
+    let xtask = env::current_exe()?;
+    let name = xtask.file_name().unwrap_or_default().to_string_lossy();
+    let programs = [programs, std::slice::from_ref(&xtask)].concat();
+    for place in places {
+        if place == NATIVE {
+            eprintln!("note: the syscalls benchmark runs only in guests");
+            continue;
+        }
+        let kernel = Kernel::get(place)?;
+        let mut guest = Guest::new(&kernel, &programs);
+        guest.icount = true;
+        guest.timeout = Some(Duration::from_secs(15 * 60));
+        let status = guest.run(&[&name, "measure-syscalls"])?;
+        ensure!(status == 0, "the measurement failed on {place}");
+    }
+    Ok(())
+}
+
+/// Runs in the guest, and prints the table.
+pub fn measure() -> Result<()> {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    println!("syscalls on {}: instructions for each call", release.trim());
+    for workload in WORKLOADS {
+        let alone = cost_of_a_call("", workload)?;
+        let strace = cost_of_a_call(STRACE, workload)? - alone;
+        println!(
+            "\n{:<26}{:>8}{:>10}{:>11}",
+            format!("{workload}: {alone:.0} alone"),
+            "added",
+            "slowdown",
+            "of strace"
+        );
+        let row = |tracer: &str, added: f64, verdict: &str| {
+            let (slowdown, share) = (1.0 + added / alone, added / strace);
+            println!("{tracer:<26}{added:>8.0}{slowdown:>9.1}x{share:>11.3}{verdict}");
+        };
+        row(STRACE, strace, "");
+        for tracer in KFLAME {
+            let added =
+                cost_of_a_call(&format!("{tracer} --summary {SUMMARY} --"), workload)? - alone;
+            let books: serde_json::Value = serde_json::from_slice(&fs::read(SUMMARY)?)?;
+            let complete = books["lost"] == 0 && books["counted"].as_u64() >= Some(CALLS);
+            ensure!(
+                complete,
+                "`{tracer}` did not see all {CALLS} calls: {books}"
+            );
+            let verdict = match added / strace <= TARGET {
+                _ if tracer != KFLAME[0] => String::new(),
+                true => format!("  met (at most {TARGET})"),
+                false => format!("  MISSED (at most {TARGET})"),
+            };
+            row(tracer, added, &verdict);
+        }
+    }
+    Ok(())
+}
+
+fn cost_of_a_call(tracer: &str, workload: &str) -> Result<f64> {
+    let cost = |calls: u64| {
+        let line = format!("{tracer} kflame-syscall-load {workload} {calls}");
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let before = children_cpu_ns();
+        let run = Command::new(words[0])
+            .args(&words[1..])
+            .stdout(Stdio::null())
+            .output()?;
+        ensure!(
+            run.status.success(),
+            "`{line}` failed: {}",
+            String::from_utf8_lossy(&run.stderr)
+        );
+        Ok(children_cpu_ns() - before)
+    };
+    // The first run also brings the programs into the guest's cache.
+    cost(0)?;
+    let idle = cost(0)?;
+    Ok((cost(CALLS)? - idle) / CALLS as f64)
+}
+
+fn children_cpu_ns() -> f64 {
+    // SAFETY: rusage is plain integers, and getrusage fills the one that it is given.
+    let usage = unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let ns = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
+    ns(usage.ru_utime) + ns(usage.ru_stime)
+}
