@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use libbpf_cargo::SkeletonBuilder;
 
-const OBJECTS: &[&str] = &["callers", "events"];
+const OBJECTS: &[&str] = &["callers", "events", "syscalls"];
 
 fn main() -> ExitCode {
     match build() {

@@ -32,6 +32,9 @@ enum Task {
     /// The part of `bench hit-cost` that runs in a guest or in namespaces
     #[command(hide = true)]
     MeasureHitCost(bench::hit_cost::MeasureArgs),
+    /// The part of `bench syscalls` that runs in a guest
+    #[command(hide = true)]
+    MeasureSyscalls,
 }
 
 fn main() -> ExitCode {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(args).map(|()| 0),
         Task::Test(args) => test::run(args).map(|()| 0),
         Task::Bench(args) => bench::run(args).map(|()| 0),
+        Task::MeasureSyscalls => bench::syscalls::measure().map(|()| 0),
         Task::MeasureHitCost(args) => bench::hit_cost::measure(args).map(|()| 0),
     };
     match result {

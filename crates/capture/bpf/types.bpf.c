@@ -1,5 +1,6 @@
 /* Never loaded: its skeleton is where Rust gets the types of shared.h. */
 #include "shared.h"
+#include "syscalls_shared.h"
 
 #define EXPORT(kind, name) kind name exported_##name
 
@@ -23,3 +24,14 @@ EXPORT(struct, lesson);
 EXPORT(struct, edge);
 EXPORT(struct, step);
 EXPORT(struct, layout_root);
+
+EXPORT(enum, syscall_limit);
+EXPORT(enum, syscall_flag);
+EXPORT(enum, syscall_outcome);
+EXPORT(enum, copy_shape);
+EXPORT(enum, piece_part);
+EXPORT(struct, syscall_rule);
+EXPORT(struct, syscall_settings);
+EXPORT(struct, syscall_record);
+EXPORT(struct, syscall_count);
+EXPORT(struct, syscall_books);

@@ -11,6 +11,7 @@ mod probes;
 mod scope;
 mod selection;
 mod stacks;
+mod syscalls;
 
 pub use callers::Callers;
 pub use error::Error;
@@ -19,6 +20,7 @@ pub use hook::probe_backends;
 pub use options::{
     Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
 };
+pub use syscalls::{Syscalls, SyscallsOptions};
 
 /// The same cases in every run, so that a failure can be repeated.
 #[cfg(test)]

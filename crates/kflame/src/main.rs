@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use kflame::commands::{callers, doctor, events, list};
+use kflame::commands::{callers, doctor, events, list, syscalls};
 use kflame::{console, exit};
 
 /// A Linux profiler for kernel and driver developers
@@ -18,6 +18,8 @@ enum Command {
     Callers(Box<callers::Args>),
     /// Print each hit of a function or tracepoint, with typed values
     Events(Box<events::Args>),
+    /// Print system calls as strace does, without stopping the process
+    Syscalls(Box<syscalls::Args>),
     /// List the functions and tracepoints that can be traced here
     List(list::Args),
     /// Check what this kernel allows, and say how to fix what it does not
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
     let (result, has_command) = match &cli.command {
         Command::Callers(args) => (callers::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
+        Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
         Command::List(args) => (list::run(args), false),
         Command::Doctor(args) => (doctor::run(args), false),
     };

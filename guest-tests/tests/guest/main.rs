@@ -3,6 +3,8 @@
 mod accounting;
 mod audits;
 mod command;
+mod events;
+mod filters;
 mod listing;
 mod lockdown;
 mod messages;
@@ -12,6 +14,7 @@ mod output;
 mod remembered;
 mod scope;
 mod stacks;
+mod syscalls;
 mod targets;
 mod tracepoints;
 mod truth;

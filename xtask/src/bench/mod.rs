@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one module for each benchmark.
 
 pub mod hit_cost;
+pub mod syscalls;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -29,6 +30,8 @@ enum Benchmark {
     HitCost,
     /// What a hit that the filter rejects costs with kflame and with bpftrace
     FilterCost,
+    /// What `kflame syscalls` and strace add to a system call
+    Syscalls,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -41,6 +44,7 @@ pub fn run(args: Args) -> Result<()> {
         match name {
             Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.on, &programs)?,
             Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
+            Benchmark::Syscalls => syscalls::run(&args.on, &programs)?,
         }
     }
     Ok(())

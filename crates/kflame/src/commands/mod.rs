@@ -4,6 +4,7 @@ pub mod callers;
 pub mod doctor;
 pub mod events;
 pub mod list;
+pub mod syscalls;
 
 use kflame_kernel::{Kernel, Site, Target};
 
