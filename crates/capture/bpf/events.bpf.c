@@ -1,4 +1,5 @@
 /* Publishes each hit, with its values and perhaps its stack. */
+#define IGNORES_OWN_WORK
 #include "hooks.h"
 #include "unwind.h"
 

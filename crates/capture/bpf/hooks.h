@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "anchor.h"
 #include "generated.h"
 #include "saved_calls.h"
 #include "scope.h"
@@ -13,6 +14,15 @@
 static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments);
 
+/* Printing an event must not cause the next. Interrupts, on their own stack, still count. */
+static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
+{
+	u64 local = 0;
+	u64 here = kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind);
+
+	return visible_tgid() == scope.own_pid && task_stack_top() - here <= STACK_ALIGNMENT;
+}
+
 /* `verdict` is as generated_filter returns it. */
 static __always_inline void admit(void *ctx, enum hook_kind kind, u32 hook, u64 verdict,
 				  void *arguments)
@@ -21,6 +31,10 @@ static __always_inline void admit(void *ctx, enum hook_kind kind, u32 hook, u64 
 
 	if (!READ_ONCE(control.counting) || !in_scope())
 		return;
+#ifdef IGNORES_OWN_WORK
+	if (is_own_work(ctx, kind))
+		return;
+#endif
 	cpu = this_cpu();
 	if (!cpu)
 		return;

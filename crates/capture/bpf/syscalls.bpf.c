@@ -65,7 +65,7 @@ static __always_inline bool admit(struct call *call, enum syscall_outcome outcom
 		return false;
 	if (settings.only_failed && !has_failed(record))
 		return false;
-	verdict = generated_filter(record);
+	verdict = call->early_verdict ? call->early_verdict - 1 : generated_filter(record);
 	if (verdict >> 1)
 		__sync_fetch_and_add(&books.failed_reads, verdict >> 1);
 	if (!(verdict & 1))
@@ -123,6 +123,14 @@ __noinline int unwrap_socketcall(struct call *call)
 	return 1;
 }
 
+static __always_inline void extend_ints(struct call *call, u32 ints)
+{
+#pragma unroll
+	for (u32 index = 0; index < 6; index++)
+		if (ints >> index & 1)
+			call->record.args[index] = (s32)call->record.args[index];
+}
+
 /* COMMAND joins the scope during its exec, and that call belongs to it. */
 static __always_inline bool starts_command(struct syscall_rule *rule)
 {
@@ -173,6 +181,12 @@ int kflame_enter(u64 *context)
 		return 0;
 	call->record.filter = rule->filter;
 	call->record.result = 0;
+	if (rule->filter)
+		extend_ints(call, rule->ints);
+	call->early_verdict = 0;
+	/* An exec that succeeds takes away the memory that its arguments point to. */
+	if (rule->flags & SYSCALL_EXECS && !settings.filter_needs_result)
+		call->early_verdict = generated_filter(&call->record) + 1;
 	call->used = 0;
 	call->at_exit = rule->at_exit;
 	call->missing = rule->at_entry ? copy_memory(call, rule, rule->at_entry) : 0;

@@ -62,7 +62,9 @@ struct syscall_rule {
 	u8 at_entry;
 	u8 at_exit;
 	/* Which of the generated filters applies, from 1; or 0. */
-	u32 filter;
+	u16 filter;
+	/* A bit for each argument that is an int, whose sign a register may not hold */
+	u16 ints;
 	struct memory_copy copies[MAX_COPIES];
 };
 

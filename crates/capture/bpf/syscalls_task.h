@@ -63,6 +63,8 @@ struct call {
 	/* Each has a bit for each copy: those that found a page missing, and those yet to come. */
 	u32 missing;
 	u32 at_exit;
+	/* For an exec, the filter's verdict at entry, plus 1; else 0 */
+	u64 early_verdict;
 	struct syscall_record record;
 	u8 memory[LAST_PIECE_START + sizeof(struct piece_header) + MAX_PIECE_BYTES];
 };

@@ -13,7 +13,7 @@ pub enum Error {
 
     #[error(
         "cannot split by `{0}`: it is a pointer, and a profile never holds kernel addresses\n  \
-         split by something that it points to, such as a name or an id"
+         split by something that it points to; if that is a string, cast it to `(char *)`"
     )]
     SplitByPointer(String),
 

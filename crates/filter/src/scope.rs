@@ -149,7 +149,15 @@ impl Scope {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.fields.iter().find(|it| it.name == name)
+        self.fields.iter().find(|it| it.name == name).or_else(|| {
+            // A system call's event has no arguments but its fields.
+            let number = self
+                .fields
+                .iter()
+                .position(|it| it.name == "__syscall_nr")?;
+            let position = name.strip_prefix("arg")?.parse::<u8>().ok()?;
+            self.fields.get(number + 1 + usize::from(position))
+        })
     }
 
     pub fn shown_arguments(&self) -> &[Argument] {

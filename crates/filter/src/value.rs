@@ -25,6 +25,10 @@ pub enum Value {
     Unreadable,
 }
 
+/// An `unsigned long` between these is nearly always an address, which is unreadable in decimal.
+const KERNEL_START: u64 = 0xff00_0000_0000_0000;
+const KERNEL_END: u64 = 0xffff_ffff_ff00_0000;
+
 impl Value {
     /// As it displays, but with no quotes around a string.
     pub fn label(&self) -> String {
@@ -38,6 +42,7 @@ impl Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Unsigned(address @ KERNEL_START..KERNEL_END) => write!(f, "{address:#x}"),
             Self::Unsigned(number) => write!(f, "{number}"),
             Self::Signed(number) => write!(f, "{number}"),
             Self::Bool(truth) => write!(f, "{truth}"),

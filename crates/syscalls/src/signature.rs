@@ -95,6 +95,19 @@ impl Signature {
         })
     }
 
+    /// The registers whose arguments are printed as signed 32-bit numbers.
+    pub fn ints(&self) -> impl Iterator<Item = usize> {
+        // A split argument takes two registers, and moves those after it.
+        let in_place = self
+            .parameters
+            .iter()
+            .take_while(|it| it.kind != Kind::Split);
+        let ints = in_place
+            .enumerate()
+            .filter(|(_, it)| matches!(it.kind, Kind::Int | Kind::Dirfd));
+        ints.map(|(index, _)| index)
+    }
+
     /// From the text of a `sys_enter_*` event's format file. With none, all six registers.
     pub(crate) fn raw(format: Option<&str>) -> Self {
         let register = |index| Parameter {

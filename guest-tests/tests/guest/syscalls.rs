@@ -151,6 +151,12 @@ fn filters_on_registers_names_and_results() {
         filtered(r#"--where 'pathname == "link"'"#, PROGRAM_64),
         [r#"unlink("link") = 0"#]
     );
+    let execs = filtered(r#"-e execve --where 'filename ~ "*true"'"#, "env /bin/true");
+    assert!(execs.len() == 1 && execs[0].ends_with("= 0"), "{execs:#?}");
+    assert_eq!(
+        filtered("-e kill --where 'arg0 == -1'", "sh -c 'kill -0 -1'"),
+        ["kill(-1, 0) = 0"]
+    );
 }
 
 #[test]

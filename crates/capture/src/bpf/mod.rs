@@ -46,7 +46,12 @@ macro_rules! plain {
         $(unsafe impl Plain for types::$name {})*
     };
 }
-plain!(syscall_rule, syscall_settings, syscall_record, syscall_count);
+plain!(
+    syscall_rule,
+    syscall_settings,
+    syscall_record,
+    syscall_count
+);
 plain!(
     scope_settings,
     scope_state,

@@ -46,12 +46,13 @@ impl Attachments {
         if self.has_uncounted_misses {
             return None;
         }
-        let by_programs = self
-            .programs
-            .values()
-            .map(|program| info::<sys::bpf_prog_info>(program).map(|info| info.recursion_misses));
+        let by_programs = self.programs.values().map(|it| program_misses(it));
         by_programs.chain(self.links.iter().map(link_misses)).sum()
     }
+}
+
+pub(crate) fn program_misses(program: &OwnedFd) -> Option<u64> {
+    info::<sys::bpf_prog_info>(program).map(|info| info.recursion_misses)
 }
 
 fn link_misses(link: &OwnedFd) -> Option<u64> {
@@ -94,7 +95,7 @@ pub(super) fn allow_descriptors(count: usize) {
 }
 
 /// With no name, attaches a program to the function that it was loaded for.
-pub(super) fn raw_tracepoint(program: &OwnedFd, name: Option<&str>) -> io::Result<OwnedFd> {
+pub(crate) fn raw_tracepoint(program: &OwnedFd, name: Option<&str>) -> io::Result<OwnedFd> {
     let name = name.map(CString::new).transpose()?;
     let name = name.as_deref().map_or(ptr::null(), |name| name.as_ptr());
     // SAFETY: `name` is null or a C string that outlives the call.

@@ -1,7 +1,7 @@
 //! Attaches a program to each site, by whichever backend really works.
 
 mod attach;
-mod link;
+pub(crate) mod link;
 mod modules;
 mod probe;
 mod prologue;

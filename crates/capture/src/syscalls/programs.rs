@@ -1,6 +1,5 @@
 //! Loads and attaches the programs that hold the generated filter.
 
-use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -12,6 +11,7 @@ use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::{LoadTarget, Loaded, Parts, Placeholder, owned_fd};
 use crate::error::{During, Error, describe};
+use crate::hook::link;
 
 pub(super) const TEMPLATES: [&str; 3] = [ENTER, EXIT, SWEEP];
 const ENTER: &str = "kflame_enter";
@@ -57,7 +57,7 @@ impl Programs {
         let (enter, exit) = (load(ENTER, tracepoint)?, load(EXIT, tracepoint)?);
         Ok(Self {
             sweep: load(SWEEP, iterator)?,
-            links: vec![hook(&exit, c"sys_exit")?, hook(&enter, c"sys_enter")?],
+            links: vec![hook(&exit, "sys_exit")?, hook(&enter, "sys_enter")?],
             hooked: [enter, exit],
         })
     }
@@ -89,20 +89,10 @@ impl Programs {
     }
 
     pub fn missed(&self) -> Option<u64> {
-        let misses = |program: &OwnedFd| {
-            let mut info = sys::bpf_prog_info::default();
-            let mut bytes = size_of_val(&info) as u32;
-            // SAFETY: the kernel writes at most `bytes`, and the zeroed struct asks for no arrays.
-            let status =
-                unsafe { sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut bytes) };
-            (status == 0).then_some(info.recursion_misses)
-        };
-        self.hooked.iter().map(misses).sum()
+        self.hooked.iter().map(link::program_misses).sum()
     }
 }
 
-fn hook(program: &OwnedFd, tracepoint: &CStr) -> Result<OwnedFd, Error> {
-    // SAFETY: the name is a C string that outlives the call.
-    let link = unsafe { sys::bpf_raw_tracepoint_open(tracepoint.as_ptr(), program.as_raw_fd()) };
-    owned_fd(link).during("attach to the system call tracepoints")
+fn hook(program: &OwnedFd, tracepoint: &str) -> Result<OwnedFd, Error> {
+    link::raw_tracepoint(program, Some(tracepoint)).during("attach to the system call tracepoints")
 }

@@ -36,7 +36,7 @@ pub(super) fn build(
                 || through_socketcall && options.selection.contains(Some("socketcall"));
             if let Some(filter) = filters.number(abi, name).filter(|_| selected) {
                 rule.flags |= syscall_flag::SYSCALL_SELECTED.0 as u8;
-                rule.filter = filter;
+                rule.filter = filter as u16;
                 names.extend(name);
             }
             if options.only_counts {
@@ -62,6 +62,7 @@ fn describe(abi: Abi, name: &str) -> types::syscall_rule {
         return rule;
     };
     rule.parameters = signature.parameter_count() as u8;
+    rule.ints = signature.ints().map(|index| 1 << index).sum();
     for (index, copy) in signature.copies(abi).enumerate() {
         let shape = match copy.shape {
             Shape::Fixed => copy_shape::COPY_FIXED,

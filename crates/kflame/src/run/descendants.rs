@@ -6,7 +6,10 @@
 use std::collections::HashMap;
 use std::fs;
 
-use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+use rustix::io::Errno;
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, set_child_subreaper, waitid,
+};
 
 #[derive(Clone)]
 pub struct Descendants {
@@ -25,9 +28,13 @@ impl Descendants {
     /// Call just before starting COMMAND.
     pub fn from_now_on() -> Self {
         let _ = set_child_subreaper(Some(getpid()));
-        Self {
-            inherited: below_this_process(&[]),
-        }
+        // Reading /proc would show up in the profile, and is nearly always needless.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let inherited = match waitid(WaitId::All, peek) {
+            Err(Errno::CHILD) => Vec::new(),
+            _ => below_this_process(&[]),
+        };
+        Self { inherited }
     }
 
     pub fn any_alive(&self) -> bool {

@@ -105,12 +105,7 @@ impl Recording {
             similar,
         );
 
-        console::status(&[
-            "detaching".into(),
-            "which can take a while with many hooks".into(),
-        ]);
-        drop(source);
-        console::clear_status();
+        report::detach(source);
         Ok(if all_written {
             code
         } else {

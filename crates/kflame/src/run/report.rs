@@ -66,6 +66,16 @@ pub fn closing(
     }
 }
 
+/// Drops what is attached, and says why that keeps the user waiting.
+pub fn detach<T>(attached: T) {
+    console::status(&[
+        "detaching".into(),
+        "which can take a while with many hooks".into(),
+    ]);
+    drop(attached);
+    console::clear_status();
+}
+
 fn shortfalls(accounting: &Accounting) -> impl Iterator<Item = String> {
     accounting
         .shortfalls()

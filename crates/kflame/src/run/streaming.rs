@@ -116,6 +116,7 @@ impl Streaming {
             unwritten.map(|it| anyhow!("cannot write to standard output: {}", console::cause(it)));
         let errors: Vec<_> = unwritten.into_iter().chain(saved.err()).collect();
         errors.iter().for_each(console::error);
+        report::detach(stream);
         Ok(match errors.is_empty() {
             true => code,
             false => exit::Kind::Failure.code(has_command),
