@@ -14,13 +14,18 @@
 static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments);
 
-/* Printing an event must not cause the next. Interrupts, on their own stack, still count. */
+/*
+ * Printing an event must not cause the next, so kflame's system calls do not count. Interrupts
+ * do: they run on another stack, or if they came from user mode, leave no call number.
+ */
 static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 {
 	u64 local = 0;
 	u64 here = kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind);
 
-	return visible_tgid() == scope.own_pid && task_stack_top() - here <= STACK_ALIGNMENT;
+	if (visible_tgid() != scope.own_pid || task_stack_top() - here > STACK_ALIGNMENT)
+		return false;
+	return (long)((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->orig_ax >= 0;
 }
 
 /* `verdict` is as generated_filter returns it. */

@@ -46,6 +46,7 @@ struct pt_regs {
 	unsigned long cx;
 	unsigned long di;
 	unsigned long dx;
+	unsigned long orig_ax;
 	unsigned long r8;
 	unsigned long r9;
 	unsigned long si;

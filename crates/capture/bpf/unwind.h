@@ -160,6 +160,9 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 			at->state = AFTER_TRAMPOLINE;
 		return true;
 	}
+	/* Glue can be so short that its call looks like a function's hook. */
+	if (state == IN_PROBE && class == FRAME_ENTRY && at->wanted == settings.depth)
+		return true;
 	if (state == IN_INTERRUPTED_PROBE && class >= FRAME_GLUE)
 		return true;
 	at->state = IN_CALLERS;

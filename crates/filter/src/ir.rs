@@ -70,8 +70,8 @@ pub enum Int {
     ///
     /// `base` is an 8-byte `Context` or `Member` that BTF declares as a plain pointer to a struct
     /// (no `__user` or `__percpu` tag). `offset` and `width` are those of a named integer or
-    /// pointer member, no bitfield, reached through no union, cast or index. It means the same as
-    /// `Load`, and becomes one unless [`Options::typed_context`] is set.
+    /// pointer member, no bitfield, reached through no cast or index, and through unions only by
+    /// their first members. It means the same as `Load`, and becomes one unless [`Options::typed_context`] is set.
     Member {
         base: Box<Int>,
         offset: u32,

@@ -60,7 +60,7 @@ pub struct Member {
     pub bit_offset: u32,
     /// The width of a bitfield.
     pub bits: Option<u32>,
-    /// It lies in a union, so other fields may share its bytes.
+    /// An earlier member of a union may hold its bytes, and is the one that the verifier sees there.
     pub overlaid: bool,
 }
 
@@ -186,7 +186,7 @@ impl Type {
         if depth == 0 || !matches!(entry.kind, sys::BTF_KIND_STRUCT | sys::BTF_KIND_UNION) {
             return;
         }
-        for words in entry.words.chunks_exact(3) {
+        for (position, words) in entry.words.chunks_exact(3).enumerate() {
             let name = self.btf.text(words[0]);
             if !name.is_empty() && only.is_some_and(|only| only != name) {
                 continue;
@@ -203,7 +203,7 @@ impl Type {
                 _ => (words[2], 0),
             };
             let bit_offset = base.saturating_add(offset);
-            let overlaid = entry.kind == sys::BTF_KIND_UNION;
+            let overlaid = entry.kind == sys::BTF_KIND_UNION && position > 0;
             if name.is_empty() {
                 let first = out.len();
                 ty.collect_members(only, bit_offset, depth - 1, out);
