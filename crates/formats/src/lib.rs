@@ -1,6 +1,7 @@
-//! Writes profiles as folded text and as SVG flame graphs.
+//! Writes profiles as folded text and as SVG flame graphs, and timelines as trace events.
 
 mod colours;
 pub mod folded;
 mod names;
 pub mod svg;
+pub mod trace_event;
