@@ -12,13 +12,15 @@ static const struct kft_command {
 	const char *name;
 	kft_command_fn *run;
 } commands[] = {
-	{"chain", kft_run_chain},   {"recurse", kft_run_recurse},   {"sleep", kft_run_sleep},
-	{"timer", kft_run_timer},   {"irq", kft_run_irq},	    {"work", kft_run_work},
-	{"frames", kft_run_frames}, {"spread", kft_run_spread},	    {"first", kft_run_first},
-	{"second", kft_run_second}, {"respread", kft_run_respread}, {"typed", kft_run_typed},
-	{"edges", kft_run_edges},   {"message", kft_run_message},   {"narrow", kft_run_narrow},
-	{"many", kft_run_many},	    {"pair", kft_run_pair},	    {"clone", kft_run_clone},
-	{"fail", kft_run_fail},	    {"succeed", kft_run_succeed},
+	{"chain", kft_run_chain},     {"recurse", kft_run_recurse},   {"sleep", kft_run_sleep},
+	{"timer", kft_run_timer},     {"irq", kft_run_irq},	      {"work", kft_run_work},
+	{"frames", kft_run_frames},   {"spread", kft_run_spread},     {"first", kft_run_first},
+	{"second", kft_run_second},   {"respread", kft_run_respread}, {"typed", kft_run_typed},
+	{"edges", kft_run_edges},     {"message", kft_run_message},   {"narrow", kft_run_narrow},
+	{"many", kft_run_many},	      {"pair", kft_run_pair},	      {"clone", kft_run_clone},
+	{"fail", kft_run_fail},	      {"succeed", kft_run_succeed},   {"toll", kft_run_toll},
+	{"wait", kft_run_wait},	      {"release", kft_run_release},   {"rare", kft_run_rare},
+	{"culprit", kft_run_culprit},
 };
 
 static const struct kft_command *kft_find_command(const char *name)
