@@ -35,6 +35,9 @@ enum Task {
     /// The part of `bench syscalls` that runs in a guest
     #[command(hide = true)]
     MeasureSyscalls,
+    /// The part of `bench attach` that runs in a guest
+    #[command(hide = true)]
+    MeasureAttach,
 }
 
 fn main() -> ExitCode {
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(args).map(|()| 0),
         Task::Test(args) => test::run(args).map(|()| 0),
         Task::Bench(args) => bench::run(args).map(|()| 0),
+        Task::MeasureAttach => bench::attach::measure().map(|()| 0),
         Task::MeasureSyscalls => bench::syscalls::measure().map(|()| 0),
         Task::MeasureHitCost(args) => bench::hit_cost::measure(args).map(|()| 0),
     };

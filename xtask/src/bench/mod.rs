@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: one module for each benchmark.
 
+pub mod attach;
+mod gate;
 pub mod hit_cost;
 pub mod syscalls;
 
@@ -32,6 +34,23 @@ enum Benchmark {
     FilterCost,
     /// What `kflame syscalls` and strace add to a system call
     Syscalls,
+    /// What timing a call costs with `kflame cost` and with bpftrace
+    CallCost,
+    /// How long kflame and bpftrace take to hook and unhook the TPM driver
+    Attach,
+}
+
+/// The places for a benchmark that traces more than its own processes' tracepoints.
+fn guests(places: &[String]) -> Vec<String> {
+    let guests: Vec<String> = places
+        .iter()
+        .filter(|place| *place != NATIVE)
+        .cloned()
+        .collect();
+    if guests.len() < places.len() {
+        eprintln!("note: this benchmark runs only in guests");
+    }
+    guests
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -44,7 +63,9 @@ pub fn run(args: Args) -> Result<()> {
         match name {
             Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.on, &programs)?,
             Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
-            Benchmark::Syscalls => syscalls::run(&args.on, &programs)?,
+            Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
+            Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
+            Benchmark::Attach => attach::run(&guests(&args.on), &programs)?,
         }
     }
     Ok(())

@@ -10,7 +10,6 @@ use std::{env, fs, mem};
 
 use anyhow::{Result, ensure};
 
-use super::NATIVE;
 use crate::guest::Guest;
 use crate::kernel::Kernel;
 use crate::packages::{self, Need};
@@ -33,10 +32,6 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
     let name = xtask.file_name().unwrap_or_default().to_string_lossy();
     let programs = [programs, std::slice::from_ref(&xtask)].concat();
     for place in places {
-        if place == NATIVE {
-            eprintln!("note: the syscalls benchmark runs only in guests");
-            continue;
-        }
         let kernel = Kernel::get(place)?;
         let mut guest = Guest::new(&kernel, &programs);
         guest.icount = true;

@@ -2,9 +2,10 @@
 //!
 //! xtask starts itself again where the measuring is done: in the guest, or in new namespaces.
 
-mod gate;
+mod books;
 mod rejected;
 mod table;
+mod timed;
 mod tracer;
 mod workload;
 
@@ -36,6 +37,8 @@ pub enum Hits {
     Counted,
     /// By a filter
     Rejected,
+    /// From entry to exit
+    Timed,
 }
 
 impl Hits {
@@ -43,6 +46,7 @@ impl Hits {
         match self {
             Self::Counted => "counted",
             Self::Rejected => "rejected",
+            Self::Timed => "timed",
         }
     }
 }
@@ -143,6 +147,7 @@ pub fn measure(
     match hits {
         Hits::Counted => measure_counted(place, rounds, &programs, &mut workload),
         Hits::Rejected => rejected::measure(place, rounds, &programs, &mut workload),
+        Hits::Timed => timed::measure(&programs, &mut workload),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::workload::{Timing, Workload};
-use super::{Place, gate, table};
+use super::{Place, books, table};
 
 /// The most that kflame may cost, as a share of bpftrace's cheapest hook with the same filter.
 const TARGET: f64 = 1.0;
@@ -119,7 +119,7 @@ impl Row {
                 if place == Place::Native {
                     args.extend(["--pid", &pid]);
                 }
-                gate::kflame(programs, &args, workload)?
+                books::kflame(programs, &args, workload)?
             }
             Tool::Bpftrace(probe, ours, theirs) => {
                 let mut condition = condition.replacen(ours, theirs, 1);
@@ -127,7 +127,7 @@ impl Row {
                     condition = format!("pid == {pid} && {condition}");
                 }
                 let program = format!("{probe} /{condition}/ {{ @[kstack(8)] = count() }}");
-                gate::bpftrace(&program, workload)?
+                books::bpftrace(&program, workload)?
             }
         };
         Ok((timing, books.counted))

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::Place;
-use super::gate::Books;
+use super::books::Books;
 use super::tracer::Tracer;
 use super::workload::Timing;
 use crate::process::{self, Run};

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Place;
-use super::gate::{self, Books};
+use super::books::{self, Books};
 use super::workload::{Timing, Workload};
 
 /// The most frames that either tool keeps.
@@ -65,7 +65,7 @@ impl Tracer {
                     Place::Native => &["tp:net_dev_queue", "--pid", &pid],
                 };
                 let depth = self.depth.to_string();
-                gate::kflame(
+                books::kflame(
                     programs,
                     &[target, &["-n", &depth], options].concat(),
                     workload,
@@ -76,7 +76,7 @@ impl Tracer {
                     Place::Guest => format!("{hook}:loopback_xmit"),
                     Place::Native => format!("{hook}:net:net_dev_queue /pid == {pid}/"),
                 };
-                gate::bpftrace(&format!("{probe} {{ {} }}", self.action()), workload)
+                books::bpftrace(&format!("{probe} {{ {} }}", self.action()), workload)
             }
         }
     }
