@@ -71,10 +71,7 @@ enum Unwind {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
     let mut profile = Profile::new(vec![Metric::count("hits")]);
-    profile.title = title(&args.targets);
-    if let Some(filter) = &options.hooks.filter {
-        profile.title += &format!(" where {}", filter.text());
-    }
+    profile.title = super::title("Callers of", &args.targets, &options.hooks);
     let recording = Recording::prepare(
         profile,
         &args.output,
@@ -88,16 +85,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
         || kernel.similar_sites(&sites),
     )
-}
-
-fn title(targets: &[Target]) -> String {
-    const NAMED: usize = 3;
-    let names: Vec<_> = targets.iter().take(NAMED).map(Target::to_string).collect();
-    let mut title = format!("Callers of {}", names.join(", "));
-    if targets.len() > NAMED {
-        title += &format!(" and {} more", targets.len() - NAMED);
-    }
-    title
 }
 
 impl Args {

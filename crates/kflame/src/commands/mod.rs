@@ -6,6 +6,7 @@ pub mod events;
 pub mod list;
 pub mod syscalls;
 
+use kflame_capture::HookOptions;
 use kflame_kernel::{Kernel, Site, Target};
 
 /// Checks that the kernel can be traced, and finds what the targets stand for.
@@ -17,4 +18,18 @@ fn find_sites(targets: &[Target]) -> anyhow::Result<(Kernel, Vec<Site>)> {
         crate::console::note(note);
     }
     Ok((kernel, resolution.sites))
+}
+
+/// A profile's title, such as `Callers of a, b, c and 2 more where len > 0`.
+fn title(start: &str, names: &[impl ToString], hooks: &HookOptions) -> String {
+    const NAMED: usize = 3;
+    let named: Vec<_> = names.iter().take(NAMED).map(ToString::to_string).collect();
+    let mut title = format!("{start} {}", named.join(", "));
+    if names.len() > NAMED {
+        title += &format!(" and {} more", names.len() - NAMED);
+    }
+    if let Some(filter) = &hooks.filter {
+        title += &format!(" where {}", filter.text());
+    }
+    title
 }

@@ -2,6 +2,7 @@
 
 mod atomic_file;
 mod destination;
+mod findings;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use kflame_formats::{folded, svg};
 use kflame_profile::{Accounting, Metric, Profile};
 
 use self::destination::Destination;
+pub use self::findings::{Extras, Findings};
 use crate::args::{Format, Orient, OutputArgs};
 use crate::{console, exit};
 
@@ -20,6 +22,8 @@ use crate::{console, exit};
 enum Content {
     Profile(Format),
     Summary,
+    Table,
+    Timeline,
 }
 
 struct Output {
@@ -44,17 +48,24 @@ struct Style {
 
 impl Outputs {
     /// Makes sure that every output can be written, and changes none of them.
-    pub fn check(args: &OutputArgs, metrics: &[Metric], default: Orient) -> anyhow::Result<Self> {
+    pub fn check(
+        args: &OutputArgs,
+        metrics: &[Metric],
+        default: Orient,
+        extras: Extras,
+    ) -> anyhow::Result<Self> {
         let style = Style {
             metric_index: metric_index(metrics, args.metric.as_deref())?,
             orientation: args.orient.unwrap_or(default).into(),
         };
         let mut wanted = Vec::new();
-        let stdout = args.output.is_empty().then(|| PathBuf::from("-"));
-        for path in args.output.iter().chain(&stdout) {
+        let stdout = (args.output.is_empty() && !extras.table).then_some(Path::new("-"));
+        for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
             wanted.push((path, Content::Profile(format_of(path, args.format)?)));
         }
-        wanted.extend(args.summary.iter().map(|path| (path, Content::Summary)));
+        wanted.extend(args.summary.as_deref().map(|path| (path, Content::Summary)));
+        wanted.extend(extras.timeline.map(|path| (path, Content::Timeline)));
+        wanted.extend(extras.table.then_some((Path::new("-"), Content::Table)));
 
         let mut outputs: Vec<Output> = Vec::new();
         for (path, content) in wanted {
@@ -69,7 +80,7 @@ impl Outputs {
                 )));
             }
             outputs.push(Output {
-                path: path.clone(),
+                path: path.to_owned(),
                 content,
                 destination,
                 written: None,
@@ -93,10 +104,11 @@ impl Outputs {
             let Destination::File(file) = &output.destination else {
                 continue;
             };
-            if output.written == state {
+            if output.written == state || output.content == Content::Timeline {
                 continue;
             }
-            match render(profile, output.content, self.style).and_then(|bytes| file.replace(&bytes))
+            match render(profile, &Findings::default(), output.content, self.style)
+                .and_then(|bytes| file.replace(&bytes))
             {
                 Ok(()) => output.written.clone_from(&state),
                 Err(_) if output.warned => {}
@@ -112,21 +124,37 @@ impl Outputs {
     }
 
     /// Writes every output for the last time, and tells whether all of them worked.
-    pub fn finish(self, profile: &Profile) -> bool {
+    pub fn finish(self, profile: &Profile, findings: &Findings) -> bool {
         let stdout_tried = self.use_stdout();
-        let (mut all_written, mut profile_saved) = (true, false);
+        let is_profile = |content| matches!(content, Content::Profile(_));
+        let mut profile_unsaved = self.outputs.iter().any(|it| is_profile(it.content));
+        let (mut all_written, mut stdout_taken) = (true, false);
         for output in self.outputs {
-            let bytes = render(profile, output.content, self.style);
+            if output.content == Content::Table && stdout_taken {
+                console::say(&findings.table);
+                continue;
+            }
+            stdout_taken |= matches!(output.destination, Destination::Stdout)
+                && output.content != Content::Summary;
+            let bytes = render(profile, findings, output.content, self.style);
             match bytes.and_then(|bytes| output.destination.write_last(&bytes)) {
-                Ok(()) => profile_saved |= output.content != Content::Summary,
+                Ok(()) => profile_unsaved &= !is_profile(output.content),
                 Err(error) => {
                     all_written = false;
                     console::error(&anyhow!(cannot_write(&output.path, &error)));
+                    if output.content == Content::Table {
+                        console::say(&findings.table);
+                    }
                 }
             }
         }
-        if !profile_saved
-            && let Ok(text) = render(profile, Content::Profile(Format::Folded), self.style)
+        if profile_unsaved
+            && let Ok(text) = render(
+                profile,
+                findings,
+                Content::Profile(Format::Folded),
+                self.style,
+            )
         {
             rescue(&text, stdout_tried);
         }
@@ -149,7 +177,8 @@ impl SummaryFile {
     }
 
     pub fn write(self, accounting: &Accounting, duration: Duration) -> anyhow::Result<()> {
-        let written = summary(accounting, duration).and_then(|it| self.destination.write_last(&it));
+        let written = summary(accounting, duration, &Findings::default())
+            .and_then(|it| self.destination.write_last(&it));
         written.map_err(|error| anyhow!(cannot_write(&self.path, &error)))
     }
 }
@@ -168,21 +197,35 @@ fn rescue(folded_text: &[u8], stdout_taken: bool) {
     let _ = io::stderr().write_all(folded_text);
 }
 
-fn render(profile: &Profile, content: Content, style: Style) -> io::Result<Vec<u8>> {
+fn render(
+    profile: &Profile,
+    findings: &Findings,
+    content: Content,
+    style: Style,
+) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match content {
         Content::Profile(Format::Folded) => folded::write(profile, style.metric_index, &mut bytes)?,
         Content::Profile(Format::Svg) => {
             svg::write(profile, style.metric_index, style.orientation, &mut bytes)?
         }
-        Content::Summary => return summary(&profile.accounting, profile.duration),
+        Content::Summary => return summary(&profile.accounting, profile.duration, findings),
+        Content::Table => bytes.extend(findings.table.as_bytes()),
+        Content::Timeline => bytes.extend(&findings.timeline),
     }
     Ok(bytes)
 }
 
-fn summary(accounting: &Accounting, duration: Duration) -> io::Result<Vec<u8>> {
+fn summary(
+    accounting: &Accounting,
+    duration: Duration,
+    findings: &Findings,
+) -> io::Result<Vec<u8>> {
     let mut summary = serde_json::to_value(accounting)?;
     summary["duration_ns"] = (duration.as_nanos() as u64).into();
+    for (key, value) in &findings.summary {
+        summary[key] = value.clone();
+    }
     Ok(format!("{summary}\n").into_bytes())
 }
 

@@ -10,8 +10,10 @@ mod report;
 mod signals;
 mod streaming;
 
+pub use crate::output::{Extras, Findings};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
+pub use report::Causes;
 pub use streaming::{Lines, Stream, Streaming};
 
 /// What wakes the main thread.

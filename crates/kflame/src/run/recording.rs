@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use kflame_capture::Progress;
 use kflame_profile::Profile;
 
-use super::{Lifetime, report};
+use super::{Causes, Extras, Findings, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
 use crate::output::Outputs;
 use crate::{console, exit};
 
 /// Something that is attached and counting. Dropping it detaches.
 pub trait Source: Send {
+    const CAUSES: Causes = Causes::OF_HITS;
+
     /// What it is attached to, such as `2 functions by fentry`.
     fn attached(&self) -> String;
 
@@ -24,6 +26,11 @@ pub trait Source: Send {
 
     /// Ends counting. One more `collect` follows.
     fn stop(&mut self);
+
+    /// Called once, after the last `collect`.
+    fn findings(&mut self, _profile: &Profile) -> Findings {
+        Findings::default()
+    }
 }
 
 /// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
@@ -47,7 +54,19 @@ impl Recording {
         run: &RunArgs,
         pid: Option<u32>,
     ) -> anyhow::Result<Self> {
-        let outputs = Outputs::check(output, profile.metrics(), default_orient)?;
+        Self::prepare_with(profile, output, default_orient, run, pid, Extras::default())
+    }
+
+    /// As [`Self::prepare`], with outputs for the source's [`Findings`].
+    pub fn prepare_with(
+        profile: Profile,
+        output: &OutputArgs,
+        default_orient: Orient,
+        run: &RunArgs,
+        pid: Option<u32>,
+        extras: Extras,
+    ) -> anyhow::Result<Self> {
+        let outputs = Outputs::check(output, profile.metrics(), default_orient, extras)?;
         Ok(Self {
             lifetime: Lifetime::prepare(run, pid)?,
             composer: Composer {
@@ -96,14 +115,17 @@ impl Recording {
         } = composer;
         lock(&source).collect(&mut profile);
         profile.duration = duration;
-        let all_written = outputs.finish(&profile);
+        let findings = lock(&source).findings(&profile);
+        let all_written = outputs.finish(&profile, &findings);
         let code = running.finish();
         report::closing(
             &profile.accounting,
             duration,
             Some(profile.stack_count()),
             similar,
+            &S::CAUSES,
         );
+        findings.lines.iter().for_each(|line| console::say(line));
 
         report::detach(source);
         Ok(if all_written {

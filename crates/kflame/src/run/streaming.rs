@@ -108,7 +108,13 @@ impl Streaming {
             .summary
             .map_or(Ok(()), |file| file.write(&accounting, duration));
         let code = running.finish();
-        report::closing(&accounting, duration, None, similar);
+        report::closing(
+            &accounting,
+            duration,
+            None,
+            similar,
+            &report::Causes::OF_HITS,
+        );
         let unwritten = failure
             .get()
             .filter(|it| it.kind() != io::ErrorKind::BrokenPipe);

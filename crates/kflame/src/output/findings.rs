@@ -1,0 +1,29 @@
+//! What a run gives besides its profile.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+/// The further outputs of a run, which are written once, when it ends.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// A table takes the place of folded text on standard output.
+    pub table: bool,
+    pub timeline: Option<&'a Path>,
+}
+
+/// What a source knows only once it has stopped.
+#[derive(Default)]
+pub struct Findings {
+    pub table: String,
+    pub timeline: Vec<u8>,
+    /// Further closing lines, for standard error.
+    pub lines: Vec<String>,
+    pub(super) summary: Map<String, Value>,
+}
+
+impl Findings {
+    pub fn add_to_summary(&mut self, key: &str, value: u64) {
+        self.summary.insert(key.into(), value.into());
+    }
+}
