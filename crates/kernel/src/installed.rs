@@ -19,6 +19,17 @@ pub(crate) fn built_in(modules: &Path) -> Vec<String> {
     module_names(&modules.join("modules.builtin"))
 }
 
+/// The modules that were built into the kernel, each with its folder in the source.
+pub(crate) fn built_in_folders(modules: &Path) -> Vec<(String, String)> {
+    let entry = |line: &str| {
+        let (folder, file) = line.strip_prefix("kernel/")?.rsplit_once('/')?;
+        let name = file.strip_suffix(".ko")?.replace('-', "_");
+        Some((name, folder.to_owned()))
+    };
+    let text = fs::read_to_string(modules.join("modules.builtin")).unwrap_or_default();
+    text.lines().filter_map(entry).collect()
+}
+
 /// Reads a list whose lines start with a path such as `kernel/drivers/md/dm-mod.ko.xz`.
 fn module_names(list: &Path) -> Vec<String> {
     let name = |line: &str| {

@@ -213,6 +213,10 @@ impl Kernel {
         cached(&self.events, || self.tracefs()?.read("available_events")).map(String::as_str)
     }
 
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(crate) fn modules_folder(&self) -> PathBuf {
         self.root.join("lib/modules").join(&self.release)
     }

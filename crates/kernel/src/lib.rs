@@ -6,6 +6,7 @@
 
 mod btf;
 mod btf_object;
+mod driver;
 mod environment;
 mod error;
 mod ftrace;
@@ -26,6 +27,7 @@ mod tracefs;
 mod types;
 
 pub use btf::{Btf, BtfFunction};
+pub use driver::{Driver, DriverOptions};
 pub use environment::{Capabilities, Environment, Lockdown};
 pub use error::{Error, ErrorKind};
 pub use kernel::Kernel;

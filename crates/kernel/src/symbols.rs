@@ -131,6 +131,31 @@ impl Symbols {
             .take_while(move |symbol| address != 0 && symbol.address == address)
     }
 
+    /// The positions of the symbols that start among these addresses.
+    pub(crate) fn positions_in(&self, addresses: &Range<u64>) -> Range<usize> {
+        let below = |address| self.entries.partition_point(|e| e.address < address);
+        below(addresses.start)..below(addresses.end)
+    }
+
+    /// Each built-in module with an init function, from the data symbols named
+    /// `__initcall__kmod_MODULE__COUNTER_LINE_FUNCTIONLEVEL`. They need CONFIG_KALLSYMS_ALL.
+    pub(crate) fn initcalls(&self) -> impl Iterator<Item = (&str, &str)> {
+        const MARK: &str = " __initcall__kmod_";
+        memchr::memmem::find_iter(self.text.as_bytes(), MARK).filter_map(|start| {
+            let line = self.text[start + MARK.len()..].lines().next()?;
+            let (module, rest) = line.split_once("__")?;
+            let call = rest.splitn(3, '_').nth(2)?;
+            let numbered = call.strip_suffix('s').unwrap_or(call);
+            let named = || {
+                ["early", "rootfs", "con"]
+                    .iter()
+                    .find_map(|it| call.strip_suffix(it))
+            };
+            let function = numbered.strip_suffix(|c: char| c.is_ascii_digit());
+            Some((module, function.or_else(named)?))
+        })
+    }
+
     /// The positions of a function, its namesakes and the compiler's copies of them.
     pub(crate) fn family(&self, base: &str) -> impl Iterator<Item = usize> {
         let base_at = |position: usize| base_name(self.at(position).name);

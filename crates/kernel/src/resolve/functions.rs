@@ -18,7 +18,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
         return Err(missing::function(kernel, symbols, target, "cannot hook"));
     }
     let (functions, mut notes) = if target.is_glob() {
-        choose_by_glob(kernel, symbols, target, found)?
+        choose_by_glob(kernel, target, found)?
     } else {
         choose_by_name(kernel, symbols, target, found)?
     };
@@ -30,7 +30,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
 
 /// Whether the kernel has no way to hook functions. With no kprobes that leaves only ftrace, so a
 /// request that `needs_list` of ftrace's functions anyway also takes a refusal of it as a no.
-pub(super) fn hook_problem(kernel: &Kernel, needs_list: bool) -> Option<Problem> {
+pub(crate) fn hook_problem(kernel: &Kernel, needs_list: bool) -> Option<Problem> {
     let environment = kernel.environment();
     let ftrace_refuses = || kernel.tracefs().is_ok() && kernel.traceable().is_err();
     if needs_list && !environment.kprobe_pmu && ftrace_refuses() {
@@ -40,7 +40,7 @@ pub(super) fn hook_problem(kernel: &Kernel, needs_list: bool) -> Option<Problem>
 }
 
 /// The functions that fit the target, hookable or not, in address order.
-pub(super) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> {
+pub(crate) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> {
     let by_glob = target.is_glob();
     let fits = |&position: &usize| {
         let symbol = symbols.at(position);
@@ -63,7 +63,7 @@ pub(super) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> 
 }
 
 /// Why no call can ever arrive at this symbol, if that is so.
-pub(super) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'static str> {
+pub(crate) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'static str> {
     let symbol = symbols.at(position);
     if symbol.module.is_some_and(names::is_generated_code) {
         Some("it is a BPF program or a trampoline, not a kernel function")
@@ -78,7 +78,7 @@ pub(super) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'stati
     }
 }
 
-fn describe(symbols: &Symbols, position: usize, by_glob: bool) -> Function {
+pub(crate) fn describe(symbols: &Symbols, position: usize, by_glob: bool) -> Function {
     let symbol = symbols.at(position);
     let (mut anywhere, mut in_module, mut place) = (0, 0, 0);
     for other_position in symbols.family(base_name(symbol.name)) {
@@ -166,32 +166,37 @@ fn copy_notes(name: &str, found: &[Function]) -> Vec<String> {
     notes
 }
 
-fn choose_by_glob(
-    kernel: &Kernel,
-    symbols: &Symbols,
-    target: &FunctionTarget,
-    mut found: Vec<Function>,
-) -> Choice {
+fn choose_by_glob(kernel: &Kernel, target: &FunctionTarget, mut found: Vec<Function>) -> Choice {
     let mut notes = keep_hookable(kernel, target, &mut found);
-    if symbols.hidden() {
-        let namesakes: Vec<_> = found.extract_if(.., |f| f.namesake.is_some()).collect();
-        if !namesakes.is_empty() {
-            notes.push(format!(
-                "`{target}` skips namesakes, which hidden addresses leave no way to tell apart \
-                 ({}); {}",
-                some_of(&namesakes),
-                kernel.environment().hidden_addresses().fix,
-            ));
-        }
-    }
+    notes.extend(drop_hidden_namesakes(kernel, target, &mut found));
     if found.is_empty() {
         return Err(none_hookable(target, notes));
     }
     Ok((found, notes))
 }
 
+/// Drops the namesakes if the kernel hides addresses, and returns a note on that.
+pub(crate) fn drop_hidden_namesakes(
+    kernel: &Kernel,
+    target: &FunctionTarget,
+    found: &mut Vec<Function>,
+) -> Option<String> {
+    if !kernel.symbols().ok()?.hidden() {
+        return None;
+    }
+    let namesakes: Vec<_> = found.extract_if(.., |f| f.namesake.is_some()).collect();
+    (!namesakes.is_empty()).then(|| {
+        format!(
+            "`{target}` skips namesakes, which hidden addresses leave no way to tell apart \
+             ({}); {}",
+            some_of(&namesakes),
+            kernel.environment().hidden_addresses().fix,
+        )
+    })
+}
+
 /// Drops what ftrace cannot hook and what is unsafe to, and returns notes on that.
-pub(super) fn keep_hookable(
+pub(crate) fn keep_hookable(
     kernel: &Kernel,
     target: &FunctionTarget,
     found: &mut Vec<Function>,

@@ -9,7 +9,7 @@ use crate::{
 const MOST_NAMES: usize = 3;
 
 /// `lead` opens the message: "cannot hook" or "nothing matches".
-pub(super) fn function(
+pub(crate) fn function(
     kernel: &Kernel,
     symbols: &Symbols,
     target: &FunctionTarget,

@@ -1,8 +1,8 @@
 //! From what the user wrote to the places to hook.
 
-mod functions;
+pub(crate) mod functions;
 mod listing;
-mod missing;
+pub(crate) mod missing;
 mod similar;
 mod tracepoints;
 
@@ -79,7 +79,7 @@ impl Chosen {
 }
 
 /// `a, b, c, d and 7 more`.
-fn some_of(items: &[impl Display]) -> String {
+pub(crate) fn some_of(items: &[impl Display]) -> String {
     const SHOWN: usize = 4;
     let shown: Vec<String> = items.iter().take(SHOWN).map(|i| i.to_string()).collect();
     match items.len() - shown.len() {
@@ -89,6 +89,6 @@ fn some_of(items: &[impl Display]) -> String {
 }
 
 /// `1 function` or `2 functions`.
-fn functions_counted(count: usize) -> String {
+pub(crate) fn functions_counted(count: usize) -> String {
     format!("{count} function{}", if count == 1 { "" } else { "s" })
 }

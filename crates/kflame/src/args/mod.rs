@@ -1,11 +1,13 @@
 //! Groups of flags that mean the same in every command that takes them.
 
+mod driver;
 mod hook;
 mod output;
 mod run;
 mod stack;
 pub mod units;
 
+pub use driver::DriverArgs;
 pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs};
 pub use run::RunArgs;

@@ -5,14 +5,20 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Context;
-use kflame_kernel::{Field, Kernel, Parameter, Site, Storage, Target};
+use anyhow::{Context, bail};
+use kflame_kernel::{Field, Kernel, Parameter, Resolution, Site, Storage, Target, printable};
 use serde_json::{Value, json};
+
+use crate::args::DriverArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A name or glob, as for a target: `'tpm_*'`, `'null_blk:*'`, `'tp:net:*'` [default: all]
     pattern: Option<Target>,
+
+    /// List a driver's functions: a module, a driver in sysfs, a device, or a source path
+    #[arg(long, value_name = "NAME", conflicts_with = "pattern")]
+    driver: Option<String>,
 
     /// Also print each function's prototype, and each tracepoint's arguments and record fields
     #[arg(short, long)]
@@ -21,11 +27,22 @@ pub struct Args {
     /// Print one JSON object to a line
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    finding: DriverArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let kernel = Kernel::open()?;
-    let listing = kernel.list(args.pattern.as_ref())?;
+    let listing = match &args.driver {
+        Some(name) => list_driver(&kernel, name, &args.finding)?,
+        None if args.finding.any() => {
+            bail!(
+                "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME"
+            )
+        }
+        None => kernel.list(args.pattern.as_ref())?,
+    };
     if args.verbose {
         kernel.btf()?;
     }
@@ -38,6 +55,23 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let _ = writeln!(io::stderr(), "note: {note}");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Every function of the driver. The notes name those that cannot be hooked.
+fn list_driver(kernel: &Kernel, name: &str, finding: &DriverArgs) -> anyhow::Result<Resolution> {
+    let mut driver = kernel.driver(name, &finding.options())?;
+    let count = driver.functions.len();
+    let plural = if count == 1 { "" } else { "s" };
+    let found = format!(
+        "{name} has {count} function{plural}, from {}",
+        driver.source
+    );
+    driver.notes.insert(0, printable(&found).into_owned());
+    driver.functions.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Resolution {
+        sites: driver.functions.into_iter().map(Site::Function).collect(),
+        notes: driver.notes,
+    })
 }
 
 fn print(kernel: &Kernel, sites: &[Site], args: &Args) -> io::Result<()> {

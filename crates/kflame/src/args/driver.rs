@@ -1,0 +1,35 @@
+use std::path::PathBuf;
+
+use kflame_kernel::{DriverOptions, Target};
+
+/// How a driver's functions are found.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "A driver's functions")]
+pub struct DriverArgs {
+    /// Find a built-in driver by this file's DWARF [default: the installed debug file, if any]
+    #[arg(long, value_name = "FILE")]
+    pub vmlinux: Option<PathBuf>,
+
+    /// Add the functions that fit this name or glob; may be repeated
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub include: Vec<Target>,
+
+    /// Leave out the functions that fit this name or glob; may be repeated
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub exclude: Vec<Target>,
+}
+
+impl DriverArgs {
+    pub fn options(&self) -> DriverOptions {
+        DriverOptions {
+            vmlinux: self.vmlinux.clone(),
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+        }
+    }
+
+    /// Whether any of these flags was given.
+    pub fn any(&self) -> bool {
+        self.vmlinux.is_some() || !self.include.is_empty() || !self.exclude.is_empty()
+    }
+}
