@@ -110,14 +110,16 @@ fn use_the_tpm() -> Result<()> {
 }
 
 fn bpftrace(hooks: [&str; 2], targets: &BTreeSet<String>) -> Result<Traced<(), String>> {
-    let block = |hook: &str| {
-        let probes: Vec<_> = targets
-            .iter()
-            .map(|name| format!("{hook}:{name}"))
-            .collect();
-        format!("{} {{ @{hook} = count(); }}", probes.join(","))
-    };
-    let traced = gate::bpftrace(&hooks.map(block).join("\n"), use_the_tpm)?;
+    // bpftrace 0.17 cannot attach two globs that share an action.
+    let (globs, names): (Vec<_>, Vec<_>) = targets.iter().partition(|name| name.ends_with('*'));
+    let mut program = String::new();
+    for hook in hooks {
+        for group in globs.chunks(1).chain(names.chunks(usize::MAX)) {
+            let probes: Vec<_> = group.iter().map(|name| format!("{hook}:{name}")).collect();
+            program += &format!("{} {{ @{hook} = count(); }}\n", probes.join(","));
+        }
+    }
+    let traced = gate::bpftrace(&program, use_the_tpm)?;
     for hook in hooks {
         let fired = |line: &str| line.starts_with(&format!("@{hook}: ")) && !line.ends_with(" 0");
         ensure!(traced.result.lines().any(fired), "no {hook} fired");
