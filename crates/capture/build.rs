@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use libbpf_cargo::SkeletonBuilder;
 
-const OBJECTS: &[&str] = &["callers", "events", "syscalls"];
+const OBJECTS: &[&str] = &["callers", "events", "sample", "syscalls", "timing"];
 
 fn main() -> ExitCode {
     match build() {

@@ -18,6 +18,7 @@ typedef _Bool bool;
 /* From the stable user-space interface, linux/bpf.h. */
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
+#define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_CGROUP_ARRAY 8
 #define BPF_MAP_TYPE_LRU_HASH 9

@@ -42,6 +42,7 @@ enum hook_kind {
 	HOOK_RETURN_KPROBE,
 	HOOK_RAW_TRACEPOINT,
 	HOOK_TRACE_EVENT,
+	HOOK_SAMPLE,
 };
 
 /* Whose hits count. Fixed before loading, so the verifier removes the tests that are off. */
@@ -105,6 +106,8 @@ struct books {
 	u64 reentered;
 	/* Returns whose arguments were not saved, which are missed as well */
 	u64 unmatched_returns;
+	/* Calls for which no return slot was free, which are missed and not hits either */
+	u64 unarmed;
 	u64 failed_reads;
 	u64 unwound;
 	u64 audited;
@@ -143,6 +146,8 @@ enum record_kind {
 	RECORD_STACK,
 	RECORD_ROWS,
 	RECORD_EVENT,
+	RECORD_NODE,
+	RECORD_TIMELINE,
 };
 
 struct name_record {

@@ -1,5 +1,6 @@
 /* Never loaded: its skeleton is where Rust gets the types of shared.h. */
 #include "shared.h"
+#include "timing_shared.h"
 #include "syscalls_shared.h"
 
 #define EXPORT(kind, name) kind name exported_##name
@@ -35,3 +36,14 @@ EXPORT(struct, syscall_settings);
 EXPORT(struct, syscall_record);
 EXPORT(struct, syscall_count);
 EXPORT(struct, syscall_books);
+EXPORT(enum, timing_limit);
+EXPORT(enum, node_kind);
+EXPORT(enum, mark_kind);
+EXPORT(struct, timing_settings);
+EXPORT(struct, timing_books);
+EXPORT(struct, node_record);
+EXPORT(struct, node_stats);
+EXPORT(struct, histogram_key);
+EXPORT(struct, thread);
+EXPORT(struct, mark);
+EXPORT(struct, timeline_header);

@@ -314,6 +314,12 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 	/* One frame past the depth tells a cut stack from a whole one. */
 	u64 limit = cpu->probe_frames[kind] + settings.depth - is_function(kind) + 1;
 
+	if (is_function(kind) && settings.depth == 1) {
+		/* The hook says all that is wanted. */
+		take_frames(context, kind, 0);
+		walk->key.cut = true;
+		return true;
+	}
 	if (walk->above_walk)
 		limit = MAX_FRAMES;
 #pragma nounroll

@@ -17,6 +17,24 @@ pub enum Error {
     )]
     SplitByPointer(String),
 
+    #[error(
+        "cannot count `{name}`: {cause}\n  \
+         the software counters work everywhere: page-faults, context-switches, task-clock"
+    )]
+    Counter { name: String, cause: String },
+
+    #[error("cannot read {0} counters at once\n  choose at most 4, besides task-clock")]
+    TooManyCounters(usize),
+
+    #[error(
+        "cannot use `$retval` here: a call is chosen for timing when it is entered\n  \
+         `kflame callers` and `kflame events` can filter and split by it"
+    )]
+    ReturnValueTooLate,
+
+    #[error("cannot sample by `{event}`: {reason}")]
+    Sampling { event: String, reason: String },
+
     #[error("interrupted while attaching")]
     Cancelled,
 

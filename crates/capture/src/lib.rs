@@ -2,25 +2,31 @@
 
 mod bpf;
 mod callers;
+mod counter;
 mod error;
 mod events;
 mod hook;
 mod layout;
 mod options;
 mod probes;
+mod sample;
 mod scope;
 mod selection;
 mod stacks;
 mod syscalls;
+mod timing;
 
 pub use callers::Callers;
+pub use counter::Counter;
 pub use error::Error;
 pub use events::{Event, EventSource, Events};
 pub use hook::probe_backends;
 pub use options::{
     Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
 };
+pub use sample::{FunctionSet, Pace, SampleOptions, Sampler};
 pub use syscalls::{Syscalls, SyscallsOptions};
+pub use timing::{Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport};
 
 /// The same cases in every run, so that a failure can be repeated.
 #[cfg(test)]

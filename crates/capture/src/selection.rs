@@ -1,6 +1,6 @@
 //! Fits the user's expressions to each site, and leaves out the sites that they do not fit.
 
-use kflame_filter::{Bound, Compiler, Query};
+use kflame_filter::{Bound, Compiler, Insn, Query};
 use kflame_kernel::{Kernel, Site};
 
 use crate::error::Error;
@@ -12,6 +12,13 @@ const MISFITS_NAMED: usize = 12;
 pub(crate) struct Selection {
     pub sites: Vec<Site>,
     pub bounds: Vec<Bound>,
+    /// Set if both the entry and the return of each function are hooked.
+    pub timed: Option<Timed>,
+}
+
+pub(crate) struct Timed {
+    /// Code that tells a hard interrupt from a softirq, where the kernel allows that.
+    pub in_hard_interrupt: Option<Vec<Insn>>,
 }
 
 impl Selection {
@@ -26,6 +33,7 @@ impl Selection {
         let mut fitting = Self {
             sites: Vec::new(),
             bounds: Vec::new(),
+            timed: None,
         };
         let mut misfits = Vec::new();
         for site in sites {

@@ -24,6 +24,10 @@ pub struct Accounting {
     pub suspect: u64,
     /// Reads of memory by a filter or a value that found nothing there.
     pub failed_reads: u64,
+    /// Samples that were not beneath the wanted functions. They are not among the hits.
+    pub left_out: u64,
+    /// How often the kernel paused a sampling event for firing too fast.
+    pub throttled: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.
@@ -45,6 +49,7 @@ impl Accounting {
             ("lost", self.lost),
             ("missed", self.missed.unwrap_or(0)),
             ("suspect", self.suspect),
+            ("throttled", self.throttled),
         ]
         .into_iter()
         .filter(|&(_, count)| count > 0)

@@ -3,6 +3,7 @@
 
 mod accounting;
 mod frame;
+mod histogram;
 mod labels;
 mod metric;
 mod profile;
@@ -10,6 +11,7 @@ pub mod text;
 
 pub use accounting::{Accounting, TargetHits};
 pub use frame::{Frame, FrameId, FrameKind};
+pub use histogram::Histogram;
 pub use labels::Labels;
 pub use metric::{Metric, Unit};
 pub use profile::{NodeId, Profile};

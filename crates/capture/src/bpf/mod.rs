@@ -60,6 +60,11 @@ plain!(
     name_record,
     stack_header,
     event_header,
+    timing_settings,
+    node_record,
+    histogram_key,
+    timeline_header,
+    mark,
     row,
     lesson,
     step

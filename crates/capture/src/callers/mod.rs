@@ -3,21 +3,43 @@
 mod setup;
 
 use kflame_kernel::{Kernel, Site};
-use kflame_profile::{Accounting, Profile};
+use kflame_profile::{Accounting, Frame, Profile};
 
 use crate::bpf::{Reader, RingThread};
 use crate::error::Error;
 use crate::layout::Learner;
 use crate::options::{CallersOptions, Progress, Transport};
-use crate::probes::{Probes, settle};
+use crate::probes::{Prepared, Probes, settle};
 use crate::stacks::{Buckets, FrameNamer, Names, Tally};
-pub(crate) use setup::load_idle;
+pub(crate) use setup::{configure, load_idle};
 
-const RINGS: [&str; 2] = ["records", "lessons"];
+pub(crate) const RINGS: [&str; 2] = ["records", "lessons"];
 
-struct Consumer {
-    buckets: Buckets,
+pub(crate) struct Consumer {
+    pub buckets: Buckets,
     learner: Option<Learner>,
+}
+
+impl Consumer {
+    /// Also gives each hook's own frame.
+    pub fn new(
+        kernel: &Kernel,
+        prepared: &Prepared<'_>,
+        options: &CallersOptions,
+    ) -> Result<(Self, Vec<Option<Frame>>), Error> {
+        let (selection, settings) = (&prepared.selection, prepared.settings);
+        let mut namer = FrameNamer::new(kernel.symbols_shared()?, options.offsets);
+        let hooked = namer.hooked(&selection.sites);
+        let layouts = selection.bounds.iter().map(|bound| bound.layout().clone());
+        let splits = options.by.as_ref().map(|_| layouts.collect());
+        let consumer = Self {
+            buckets: Buckets::new(Names::new(namer), splits, settings.value_bytes as usize),
+            learner: (settings.remember != 0)
+                .then(|| Learner::new(prepared))
+                .transpose()?,
+        };
+        Ok((consumer, hooked))
+    }
 }
 
 impl Reader for Consumer {
@@ -54,17 +76,8 @@ impl Callers {
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
         let prepared = setup::load(kernel, sites, options, progress)?;
-        let (selection, settings) = (&prepared.selection, prepared.settings);
-        let mut namer = FrameNamer::new(kernel.symbols_shared()?, options.offsets);
-        let tally = Tally::new(namer.hooked(&selection.sites));
-        let layouts = selection.bounds.iter().map(|bound| bound.layout().clone());
-        let splits = options.by.as_ref().map(|_| layouts.collect());
-        let consumer = Consumer {
-            buckets: Buckets::new(Names::new(namer), splits, settings.value_bytes as usize),
-            learner: (settings.remember != 0)
-                .then(|| Learner::new(&prepared))
-                .transpose()?,
-        };
+        let (consumer, hooked) = Consumer::new(kernel, &prepared, options)?;
+        let (tally, settings) = (Tally::new(hooked), prepared.settings);
         Ok(Self {
             consumer: RingThread::start(&prepared.object, &RINGS, consumer)?,
             probes: prepared.attach(progress)?,
@@ -112,18 +125,10 @@ impl Callers {
         let areas = &self.probes.areas;
         self.tally.update(news, areas);
         let accounting = self.probes.accounting(self.tally.hits_by_hook());
-        // Read after the counters, so that `remembered` errs low while hits are coming in.
-        let books = areas.books();
+        let counted = accounting.counted;
         Accounting {
-            remembered: accounting.counted.saturating_sub(books.unwound),
-            audited: books.audited,
-            audit_mismatches: books.audit_mismatches,
-            suspect: match books.audit_mismatches {
-                0 => 0,
-                _ => areas.suspect_hits(),
-            },
             transport: self.transport.to_string(),
-            ..accounting
+            ..self.probes.with_remembering(accounting, counted)
         }
     }
 }

@@ -23,9 +23,20 @@ pub(super) fn load<'a>(
     options: &'a CallersOptions,
     progress: &mut dyn Progress,
 ) -> Result<Prepared<'a>, Error> {
+    configure(kernel, OBJECT, sites, options, progress)?.load()
+}
+
+/// For any object that is built on `count_stack.h`.
+pub(crate) fn configure<'a>(
+    kernel: &'a Kernel,
+    elf: &[u8],
+    sites: &[Site],
+    options: &'a CallersOptions,
+    progress: &mut dyn Progress,
+) -> Result<Setup<'a>, Error> {
     let selection = select(kernel, sites, options, progress)?;
     let (transport, hidden) = choose_transport(kernel, options, progress)?;
-    let mut setup = Setup::new(kernel, OBJECT, selection, &options.hooks)?;
+    let mut setup = Setup::new(kernel, elf, selection, &options.hooks)?;
     setup.take_stacks(options.depth, progress)?;
 
     let (counters, default_ring, frame_bytes) = match transport {
@@ -67,7 +78,7 @@ pub(super) fn load<'a>(
     if remember {
         object.set_value_size("layouts", Learner::table_bytes(settings.hooks as usize))?;
     }
-    setup.load()
+    Ok(setup)
 }
 
 fn select(

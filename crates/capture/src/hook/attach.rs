@@ -20,9 +20,13 @@ const FENTRY: &str = "kflame_fentry";
 const KPROBE: &str = "kflame_kprobe";
 const SAVE_ARGUMENTS: &str = "kflame_save";
 const RETURN_KPROBE: &str = "kflame_return";
+const TIMED_FEXIT: &str = "kflame_fexit";
+const TIMED_RETURN_KPROBE: &str = "kflame_leave";
 const RAW_TRACEPOINT: &str = "kflame_raw_tp";
 const TRACE_EVENT: &str = "kflame_event";
-pub(crate) const TEMPLATES: [&str; 6] = [
+pub(crate) const TEMPLATES: [&str; 8] = [
+    TIMED_FEXIT,
+    TIMED_RETURN_KPROBE,
     FENTRY,
     KPROBE,
     SAVE_ARGUMENTS,
@@ -126,9 +130,26 @@ impl<'a> Attacher<'a> {
             btf_id: btf.id,
             module_btf: module_btf.as_ref().map(AsFd::as_fd),
         };
-        let program = self.own_program(FENTRY, probe, hook, target)?;
-        let link = link::raw_tracepoint(&program, None)?;
-        self.attachments.add(program, link, true);
+        let mut programs = vec![self.own_program(FENTRY, probe, hook, target)?];
+        if self.selection.timed.is_some() {
+            let at_exit = LoadTarget {
+                attach_type: sys::BPF_TRACE_FEXIT,
+                ..target
+            };
+            let template = self.object.template(TIMED_FEXIT);
+            programs.push(Arc::new(Code::default().load(
+                template,
+                HookNumber::Constant(hook),
+                at_exit,
+            )?));
+        }
+        let links = programs
+            .iter()
+            .map(|program| link::raw_tracepoint(program, None));
+        let links: Vec<_> = links.collect::<Result<_, _>>()?;
+        for (program, link) in programs.into_iter().zip(links) {
+            self.attachments.add(program, link, true);
+        }
         Ok(())
     }
 
@@ -136,11 +157,12 @@ impl<'a> Attacher<'a> {
     fn kprobe_programs(&self, hook: usize) -> Result<Vec<(&'static str, Code, When)>, Refusal> {
         let bound = &self.selection.bounds[hook];
         if !bound.at_return() {
-            return Ok(vec![(
-                KPROBE,
-                Code::new(bound, Probe::Kprobe)?,
-                When::Entry,
-            )]);
+            let entry = (KPROBE, self.code(hook, Probe::Kprobe)?, When::Entry);
+            let leave = |_| (TIMED_RETURN_KPROBE, Code::default(), When::Return);
+            return Ok([entry]
+                .into_iter()
+                .chain(self.selection.timed.as_ref().map(leave))
+                .collect());
         }
         let saver = self
             .saves_arguments
@@ -230,6 +252,14 @@ impl<'a> Attacher<'a> {
         Ok(())
     }
 
+    fn code(&self, hook: usize, probe: Probe) -> Result<Code, Refusal> {
+        let code = Code::new(&self.selection.bounds[hook], probe)?;
+        Ok(match &self.selection.timed {
+            Some(timed) => code.with_late_filter(timed.in_hard_interrupt.clone()),
+            None => code,
+        })
+    }
+
     fn own_program(
         &self,
         template: &str,
@@ -237,7 +267,7 @@ impl<'a> Attacher<'a> {
         hook: u32,
         target: LoadTarget<'_>,
     ) -> Result<Arc<OwnedFd>, Refusal> {
-        let code = Code::new(&self.selection.bounds[hook as usize], probe)?;
+        let code = self.code(hook as usize, probe)?;
         let template = self.object.template(template);
         Ok(Arc::new(code.load(
             template,

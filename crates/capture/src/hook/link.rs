@@ -12,6 +12,7 @@ use kflame_kernel::Function;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::owned_fd;
+use crate::counter::open_on_cpu;
 
 const SPARE_DESCRIPTORS: u64 = 256;
 
@@ -79,7 +80,7 @@ fn info<T: Default>(object: &OwnedFd) -> Option<T> {
 }
 
 /// Raises the soft limit on open files, if that many more might not fit.
-pub(super) fn allow_descriptors(count: usize) {
+pub(crate) fn allow_descriptors(count: usize) {
     let mut limit = libc::rlimit {
         rlim_cur: 0,
         rlim_max: 0,
@@ -151,24 +152,9 @@ fn perf_event(
     mut event: sys::perf_event_attr,
     hook: u32,
 ) -> io::Result<OwnedFd> {
-    event.size = size_of_val(&event) as u32;
     event.set_disabled(1);
-    // SAFETY: `event` is a whole attribute struct, and any name in it outlives the call.
-    let opened = unsafe {
-        let (cpu, flags) = (libc::sched_getcpu().max(0), sys::PERF_FLAG_FD_CLOEXEC);
-        libc::syscall(
-            libc::SYS_perf_event_open,
-            &raw mut event,
-            -1,
-            cpu,
-            -1,
-            flags,
-        )
-    };
-    if opened < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    let event = owned_fd(opened as i32)?;
+    // SAFETY: sched_getcpu has no preconditions.
+    let event = open_on_cpu(&mut event, unsafe { libc::sched_getcpu() }.max(0) as usize)?;
     let mut options = link_options();
     options.__bindgen_anon_1.perf_event.bpf_cookie = hook.into();
     create_link(program, event.as_raw_fd(), sys::BPF_PERF_EVENT, &options)

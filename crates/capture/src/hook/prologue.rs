@@ -38,6 +38,14 @@ impl Code {
         })
     }
 
+    /// For the entry of a timed call, whose template calls its own filter.
+    pub fn with_late_filter(self, late_filter: Option<Vec<Insn>>) -> Self {
+        Self {
+            late_filter,
+            ..self
+        }
+    }
+
     pub fn load(
         &self,
         template: &Template,

@@ -37,10 +37,10 @@ pub(crate) struct Probes {
     pub areas: Arc<CpuAreas>,
     pub every: u64,
     control: Mapping,
-    site_names: Vec<String>,
+    pub site_names: Vec<String>,
     /// Hooks miss calls while they are being attached, too. Those do not count.
     missed_at_start: u64,
-    _object: Loaded,
+    pub object: Loaded,
 }
 
 impl Prepared<'_> {
@@ -60,7 +60,7 @@ impl Prepared<'_> {
             every: self.options.every.max(1).into(),
             control: self.object.mapping(".data.control")?,
             site_names: self.selection.sites.iter().map(Site::to_string).collect(),
-            _object: self.object,
+            object: self.object,
         };
         probes.set_counting(true);
         Ok(probes)
@@ -71,6 +71,22 @@ impl Probes {
     pub fn set_counting(&self, on: bool) {
         let counting = self.control.u32(offset_of!(types::control, counting));
         counting.store(on.into(), SeqCst);
+    }
+
+    /// Adds how the `stacks` that were counted came to be known.
+    pub fn with_remembering(&self, accounting: Accounting, stacks: u64) -> Accounting {
+        // Read after the counters, so that `remembered` errs low while hits are coming in.
+        let books = self.areas.books();
+        Accounting {
+            remembered: stacks.saturating_sub(books.unwound),
+            audited: books.audited,
+            audit_mismatches: books.audit_mismatches,
+            suspect: match books.audit_mismatches {
+                0 => 0,
+                _ => self.areas.suspect_hits(),
+            },
+            ..accounting
+        }
     }
 
     /// The books, given the hits that have reached user space from each hook.
@@ -85,13 +101,15 @@ impl Probes {
             .map(|it| it.saturating_sub(self.missed_at_start));
         let by_programs = books.reentered + books.unmatched_returns;
         Accounting {
-            hits: books.hits.saturating_sub(books.reentered),
+            hits: books.hits.saturating_sub(books.reentered + books.unarmed),
             counted,
             lost: books.lost,
             skipped: books.skipped,
-            missed: by_kernel
-                .or((by_programs > 0).then_some(0))
-                .map(|it| it + by_programs),
+            missed: match by_kernel {
+                Some(by_kernel) => Some(by_kernel + by_programs),
+                // A kernel that keeps count has these among its own.
+                None => Some(by_programs + books.unarmed).filter(|&it| it > 0),
+            },
             failed_reads: books.failed_reads,
             backend: self.hooks.backend_names(),
             every: self.every,

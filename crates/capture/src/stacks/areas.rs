@@ -52,6 +52,7 @@ impl CpuAreas {
             skipped: sum(offset_of!(books, skipped)),
             reentered: sum(offset_of!(books, reentered)),
             unmatched_returns: sum(offset_of!(books, unmatched_returns)),
+            unarmed: sum(offset_of!(books, unarmed)),
             failed_reads: sum(offset_of!(books, failed_reads)),
             unwound: sum(offset_of!(books, unwound)),
             audited: sum(offset_of!(books, audited)),

@@ -7,7 +7,7 @@ mod names;
 mod tally;
 
 pub(crate) use areas::CpuAreas;
-pub(crate) use buckets::Buckets;
+pub(crate) use buckets::{Buckets, News, Stack};
 pub(crate) use frames::FrameNamer;
 pub(crate) use names::Names;
 pub(crate) use tally::Tally;

@@ -1,0 +1,145 @@
+/* Counts a hit's stack: by its layout if that is remembered, and otherwise by unwinding. */
+#pragma once
+
+#include "counters.h"
+#include "generated.h"
+#include "lesson.h"
+
+/* A layout's first hits on each CPU are all audited. */
+#define TRIAL_AUDITS 3
+
+static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
+					 struct walk *walk)
+{
+	u32 bytes = sizeof(struct stack_header) + settings.value_bytes +
+		    settings.depth * sizeof(struct row);
+	struct stack_header *packet = bpf_ringbuf_reserve(&records, bytes, 0);
+	struct walk_context context = {walk};
+
+	if (!packet)
+		return false;
+	context.rows = (void *)(packet + 1) + settings.value_bytes;
+	if (!unwind(ctx, kind, cpu, &context)) {
+		bpf_ringbuf_discard(packet, BPF_RB_NO_WAKEUP);
+		return false;
+	}
+	*packet = header_of(RECORD_ROWS, NO_COUNTER, &walk->key);
+	bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
+	submit(packet);
+	bump(cpu->books.unwound);
+	return true;
+}
+
+static __always_inline void pass_audit(struct counter *counter, u32 generation)
+{
+	bump(counter->hits);
+	counter->vouched = counter->hits - counter->unwound;
+	if (counter->trusted != generation && ++counter->passes >= TRIAL_AUDITS) {
+		counter->trusted = generation;
+		counter->passes = 0;
+	}
+}
+
+/* Layouts share what was learned about frames, so one wrong layout discredits them all. */
+static __always_inline void fail_audit(struct cpu_area *cpu, struct counter *counter)
+{
+	counter->refuted = true;
+	bump(cpu->books.audit_mismatches);
+	bump(control.generation);
+}
+
+/* Counts the stack that the kernel's unwinder gives. `recalled` is under audit, if not NULL. */
+static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
+					  struct walk *walk, u32 recalled, u32 *published)
+{
+	struct walk_context context = {walk};
+	struct counter *counter, *audited;
+	u32 id, times;
+
+	if (!unwind(ctx, kind, cpu, &context))
+		return false;
+	*published = id = kflame_stack(walk);
+	if (settings.value_bytes) {
+		u32 split = kflame_split(walk, id);
+
+		if (split == RING_FULL)
+			return false;
+		*published = split;
+		counter = counter_of(cpu, split);
+		if (counter)
+			bump(counter->hits);
+	}
+	audited = counter_of(cpu, recalled);
+	/* A name that no map took makes the stack look new, which proves nothing. */
+	if (audited && !walk->at.has_single_use_name) {
+		bump(cpu->books.audited);
+		if (id == recalled) {
+			pass_audit(audited, walk->at.generation);
+			return true;
+		}
+		fail_audit(cpu, audited);
+	}
+	if (id == RING_FULL)
+		return false;
+	bump(cpu->books.unwound);
+	counter = counter_of(cpu, id);
+	if (!counter)
+		return true;
+	bump(counter->hits);
+	times = __sync_fetch_and_add(&counter->unwound, 1) + 1;
+	if (can_remember(kind) && !walk->at.irregular && lesson_due(times))
+		send_lesson(ctx, kind, walk, id);
+	return true;
+}
+
+/* A value that this stack has not had before goes the long way, to be published. */
+static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, void *arguments,
+					u32 *published)
+{
+	struct split_key key = {stack};
+	u64 failed_reads = generated_values(arguments, key.value);
+	u32 *known = bpf_map_lookup_elem(&splits, &key);
+	struct counter *counter = known ? counter_of(cpu, *known) : NULL;
+
+	if (!counter)
+		return false;
+	bump(counter->hits);
+	*published = *known;
+	note_failed_reads(cpu, failed_reads);
+	return true;
+}
+
+/* On success gives the counter by which user space knows the stack, or COUNTED_BY_RECORD. */
+static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook,
+					struct cpu_area *cpu, void *arguments, u32 *published)
+{
+	u32 recalled = NO_COUNTER;
+	struct walk *walk;
+	bool counted;
+
+	if (can_remember(kind)) {
+		u32 generation = READ_ONCE(control.generation);
+		struct counter *counter;
+
+		*published = recalled = recall(ctx, kind, hook, generation);
+		counter = counter_of(cpu, recalled);
+		if (likely(counter && counter->trusted == generation &&
+			   random_32_bits(cpu) >= settings.audit_below) &&
+		    (!settings.value_bytes || count_split(cpu, recalled, arguments, published))) {
+			bump(counter->hits);
+			return true;
+		}
+	}
+
+	walk = begin_walk(ctx, kind, hook, cpu);
+	if (!walk)
+		return false;
+	if (settings.value_bytes) {
+		walk->split = (struct split_key){};
+		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
+	}
+	counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)
+				: count_unwound(ctx, kind, cpu, walk, recalled, published);
+	end_walk(walk, cpu, counted);
+	return counted;
+}

@@ -1,0 +1,342 @@
+/* Follows each task into and out of the hooked functions, and sums their cost in a call tree. */
+#include "count_stack.h"
+#include "hooks.h"
+#include "timing_timeline.h"
+
+#define TASK_DEAD 0x80
+
+/* What kflame_open returns: a slot with these flags, or a negative reason. */
+#define IS_ROOT (1 << 16)
+#define IS_SKIPPED (1 << 17)
+#define SLOT_MASK (IS_ROOT - 1)
+#define THREAD_BUSY -2
+
+/* A frame further in than a new call's, or in a finished interrupt, has returned unseen. */
+static __always_inline bool has_returned(struct open_call *call, u64 stack_pointer, u32 hook,
+					 u32 level)
+{
+	if (call->level != level)
+		return call->level > level;
+	/* A tail call has its caller's stack pointer. */
+	return call->stack_pointer < stack_pointer ||
+	       (call->stack_pointer == stack_pointer && call->hook == hook);
+}
+
+/* Ends the calls from `depth` on without a result. */
+__noinline int kflame_abandon(u32 slot, u32 depth)
+{
+	struct thread *thread = thread_at(slot);
+	struct open_call *innermost;
+
+	if (!thread)
+		return 0;
+	for (u32 i = 0; timing.timelines && i < MAX_OPEN_CALLS && depth + i < thread->depth; i++)
+		mark(slot, thread, MARK_END, 0);
+	thread->depth = depth;
+	innermost = call_at(thread, (u64)depth - 1);
+	thread->node = innermost ? innermost->node : NO_NODE;
+	return 0;
+}
+
+/* Makes room for a call on the current task, which stays busy until kflame_push. */
+__noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
+{
+	u64 task = bpf_get_current_task();
+	int slot = find_slot(task);
+	struct open_call *caller = NULL;
+	struct thread *thread;
+	u32 depth;
+
+	if (slot == NO_SLOT)
+		slot = claim_slot(task);
+	barrier_var(slot);
+	thread = thread_at(slot);
+	if (!thread)
+		return NO_SLOT;
+	if (thread->busy)
+		return THREAD_BUSY;
+	thread->busy = true;
+	barrier();
+	depth = thread->depth;
+	for (u32 i = 0; i < MAX_OPEN_CALLS; i++) {
+		caller = call_at(thread, (u64)depth - 1);
+		if (!caller || !has_returned(caller, stack_pointer, hook, level))
+			break;
+		depth--;
+	}
+	if (depth != thread->depth) {
+		/* Nobody knows how much of the time since then was theirs. */
+		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
+		kflame_abandon(slot, depth);
+		kflame_resume(slot);
+	}
+	if (!thread->depth) {
+		thread->skipped = skip;
+		thread->asleep = false;
+		restart_timeline(slot);
+	}
+	if (thread->skipped)
+		return slot | IS_SKIPPED;
+	kflame_pause(slot);
+	caller = call_at(thread, (u64)thread->depth - 1);
+	return caller && caller->level == level ? slot : slot | IS_ROOT;
+}
+
+static __always_inline void let_go(u32 slot, struct thread *thread)
+{
+	if (!thread->skipped)
+		kflame_resume(slot);
+	barrier();
+	thread->busy = false;
+	barrier();
+	if (!READ_ONCE(thread->depth))
+		release_slot(slot);
+}
+
+/* Returns whether the call has a node. A root whose `stack` is RING_FULL gets none. */
+__noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u32 stack)
+{
+	struct node_key key = {NODE_ROOT, NO_NODE, hook, stack};
+	u32 slot = opened & SLOT_MASK, node = NO_NODE;
+	struct thread *thread = thread_at(slot);
+	struct node_stats *stats;
+	struct open_call *call;
+
+	if (!thread)
+		return false;
+	call = call_at(thread, thread->depth);
+	if (!call) {
+		let_go(slot, thread);
+		return false;
+	}
+	if (!thread->skipped) {
+		if (!(opened & IS_ROOT))
+			key = (struct node_key){NODE_CALL, thread->node, hook};
+		if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
+			node = node_of(&key);
+		stats = stats_of(node);
+		if (stats)
+			bump(stats->calls);
+		for_each_measure(m) call->clock_at_entry[m] = thread->clock[m];
+		mark(slot, thread, MARK_ENTER, hook);
+	}
+	call->stack_pointer = stack_pointer;
+	call->node = thread->node = node;
+	call->hook = hook;
+	call->level = level;
+	call->is_root = !!(opened & IS_ROOT);
+	thread->depth++;
+	let_go(slot, thread);
+	return node != NO_NODE;
+}
+
+__noinline int kflame_finish(u32 slot, u32 index)
+{
+	struct thread *thread = thread_at(slot);
+	struct open_call *call = thread ? call_at(thread, index) : NULL;
+	struct node_stats *stats = call ? stats_of(call->node) : NULL;
+	u64 wall_ns;
+
+	if (!stats)
+		return 0;
+	wall_ns = thread->clock[MEASURE_WALL] - call->clock_at_entry[MEASURE_WALL];
+	for_each_measure(m)
+	{
+		u64 cost = thread->clock[m] - call->clock_at_entry[m];
+
+		__sync_fetch_and_add(&stats->sum[m], cost);
+		stats->max[m] += since(cost, stats->max[m]);
+		if (timing.histograms >> m & 1)
+			kflame_histogram(settings.value_bytes ? call->node : call->hook, m, cost);
+	}
+	if (!index)
+		send_timeline(slot, thread, wall_ns);
+	/* An interrupt's calls are no part of the call that it broke into. */
+	if (call->is_root) {
+		for_each_measure(m) thread->clock[m] = call->clock_at_entry[m];
+	}
+	return 0;
+}
+
+/* A return with no open call is that of one which was filtered out, or under way at the start. */
+__noinline int kflame_close(u64 stack_pointer, u32 hook)
+{
+	struct thread *thread;
+	int slot;
+	u64 index;
+
+	if (!READ_ONCE(control.counting))
+		return 0;
+	slot = find_slot(bpf_get_current_task());
+	barrier_var(slot);
+	thread = thread_at(slot);
+	if (!thread || thread->busy)
+		return 0;
+	index = thread->depth;
+	for (u32 i = 0;; i++) {
+		struct open_call *call = call_at(thread, --index);
+
+		if (!call || i == MAX_OPEN_CALLS)
+			return 0;
+		if (call->stack_pointer == stack_pointer && call->hook == hook)
+			break;
+	}
+	thread->busy = true;
+	barrier();
+	if (!thread->skipped) {
+		kflame_pause(slot);
+		kflame_finish(slot, index);
+	}
+	kflame_abandon(slot, index);
+	let_go(slot, thread);
+	return 0;
+}
+
+static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
+{
+	if (task_stack_top() - stack_pointer <= STACK_ALIGNMENT)
+		return 0;
+	/* The loader supplies `$context == irq`, since both kinds share one stack. */
+	return 1 + (generated_filter(ctx) & 1);
+}
+
+static __always_inline bool return_is_hooked(u64 return_slot)
+{
+	u64 address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), (void *)return_slot);
+	return is_return_trampoline(address);
+}
+
+static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+				   void *arguments)
+{
+	u32 level, stack = RING_FULL;
+	bool is_accounted = false;
+	u64 stack_pointer;
+	int opened;
+
+	if (kind != HOOK_FENTRY && kind != HOOK_KPROBE)
+		return;
+	stack_pointer = anchor_of(ctx, kind);
+	/* A call whose return will not be seen would stay open, and adopt those after it. */
+	if (kind == HOOK_KPROBE && timing.return_comes_first && !return_is_hooked(stack_pointer)) {
+		bump(cpu->books.unarmed);
+		return;
+	}
+	level = interrupt_level(ctx, stack_pointer);
+	/* Or the verifier would check all that follows once for each level. */
+	level = address_of((void *)(u64)level);
+	opened = kflame_open(stack_pointer, hook, level,
+			     timing.measure_below >> 32 == 0 &&
+				     random_32_bits(cpu) >= timing.measure_below);
+	if (opened == THREAD_BUSY) {
+		bump(cpu->books.reentered);
+		return;
+	}
+	if (opened < 0) {
+		lose_hit(cpu);
+		return;
+	}
+	if (opened & IS_SKIPPED) {
+		bump(cpu->books.skipped);
+		is_accounted = true;
+	} else if (opened & IS_ROOT && !count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
+		stack = RING_FULL;
+		is_accounted = true;
+	}
+	if (!kflame_push(opened, stack_pointer, hook, level, stack) && !is_accounted)
+		lose_hit(cpu);
+}
+
+/* One trampoline serves a function's entry and exit, so both have the same context. */
+SEC("fentry")
+int kflame_fexit(void *ctx, u32 hook)
+{
+	return kflame_close(address_of(ctx), hook) & 0;
+}
+
+SEC("kprobe")
+int kflame_leave(struct pt_regs *regs, u32 hook)
+{
+	return kflame_close(regs->sp - sizeof(u64), hook) & 0;
+}
+
+/* The stack down to the scheduler, under a hook number that no site has. */
+static __always_inline u32 sleep_stack(void *ctx)
+{
+	struct walk_context context = {};
+	struct cpu_area *cpu = this_cpu();
+	u32 counter = NO_COUNTER;
+	struct walk *walk;
+
+	if (settings.depth == 1 || !cpu)
+		return NO_COUNTER;
+	context.walk = walk = walk_at(kflame_claim(ON_TASK_STACK));
+	if (!walk)
+		return NO_COUNTER;
+	walk->key.hook = settings.hooks;
+	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
+		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
+	barrier();
+	WRITE_ONCE(walk->user, 0);
+	return counter == RING_FULL ? NO_COUNTER : counter;
+}
+
+__noinline int kflame_slot(u64 task)
+{
+	return find_slot(task);
+}
+
+/* Counters belong to CPUs, so a task's readings start afresh wherever it wakes. */
+static __always_inline void switch_in(int slot)
+{
+	struct thread *thread = thread_at(slot);
+	struct open_call *innermost;
+
+	if (!thread || !thread->depth || thread->skipped)
+		return;
+	if (thread->asleep) {
+		kflame_pause(slot);
+		mark(slot, thread, MARK_END, 0);
+		innermost = call_at(thread, (u64)thread->depth - 1);
+		thread->node = innermost ? innermost->node : NO_NODE;
+		thread->asleep = false;
+	} else {
+		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
+	}
+	kflame_resume(slot);
+}
+
+/* The arguments are: preempted, the task that leaves, the next one, and the leaver's state. */
+SEC("raw_tp/sched_switch")
+int kflame_switch(u64 *args)
+{
+	struct thread *thread;
+	int slot;
+
+	if (!READ_ONCE(control.counting))
+		return 0;
+	slot = kflame_slot(args[1]);
+	thread = thread_at(slot);
+	if (thread && thread->depth && !thread->busy && !thread->skipped) {
+		struct node_key key = {NODE_SLEEP, thread->node};
+
+		kflame_pause(slot);
+		if (!(args[3] & TASK_DEAD)) {
+			key.stack = sleep_stack(args);
+			thread->node = key.parent == NO_NODE ? NO_NODE : node_of(&key);
+			thread->asleep = true;
+			mark(slot, thread, MARK_SLEEP, 0);
+			kflame_resume(slot);
+		}
+	}
+	/* It dies inside a function that never returns. */
+	if (thread && args[3] & TASK_DEAD) {
+		thread->depth = 0;
+		barrier();
+		release_slot(slot);
+	}
+	switch_in(kflame_slot(args[2]));
+	return 0;
+}

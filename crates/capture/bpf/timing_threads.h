@@ -1,0 +1,152 @@
+/* Each task's open calls, and the charging of time and counters to the innermost one. */
+#pragma once
+
+#include "timing_tree.h"
+
+#define NO_SLOT -1
+
+/* Apart from the threads, so that a search touches two cache lines. */
+u64 slot_owners[THREAD_SLOTS] SEC(".data.owners");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, THREAD_SLOTS);
+	__type(key, u32);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* MAX_PERF_COUNTERS for each CPU. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(u32));
+	__uint(value_size, sizeof(u32));
+} perf_counters SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, struct timing_books);
+} timing_books SEC(".maps");
+
+static __always_inline u64 first_slot(u64 task)
+{
+	return task * 0x9e3779b97f4a7c15ULL >> (64 - THREAD_HASH_BITS);
+}
+
+static __always_inline int find_slot(u64 task)
+{
+	u64 first = first_slot(task);
+	u64 *owners = slot_owners + first;
+
+#pragma unroll
+	for (int i = 0; i < THREAD_PROBES; i++)
+		if (owners[i] == task)
+			return first + i;
+	return NO_SLOT;
+}
+
+static __always_inline int claim_slot(u64 task)
+{
+	u64 first = first_slot(task);
+	u64 *owners = slot_owners + first;
+
+	for (int i = 0; i < THREAD_PROBES; i++)
+		if (!READ_ONCE(owners[i]) && !__sync_val_compare_and_swap(&owners[i], 0, task))
+			return first + i;
+	return NO_SLOT;
+}
+
+static __always_inline void release_slot(u64 slot)
+{
+	barrier_var(slot);
+	if (slot < THREAD_SLOTS)
+		WRITE_ONCE(slot_owners[slot], 0);
+}
+
+static __always_inline struct thread *thread_at(u32 slot)
+{
+	return bpf_map_lookup_elem(&threads, &slot);
+}
+
+/* NULL for an index of -1. */
+static __always_inline struct open_call *call_at(struct thread *thread, u64 index)
+{
+	barrier_var(index);
+	if (index >= MAX_OPEN_CALLS)
+		return NULL;
+	barrier_var(index);
+	return &thread->calls[index];
+}
+
+/*
+ * On a CPU that came online later, always the same error, so that nothing is charged there.
+ * Some 6.12 kernels lack the newer bpf_perf_event_read_value.
+ */
+static __always_inline u64 read_perf_counter(u32 measure)
+{
+	u32 index = bpf_get_smp_processor_id() * MAX_PERF_COUNTERS + measure - FIRST_PERF_MEASURE;
+
+	return bpf_perf_event_read(&perf_counters, index);
+}
+
+/* A task that was preempted inside a probe resumed later than the probe's own reading. */
+static __always_inline u64 since(u64 now, u64 then)
+{
+	s64 delta = now - then;
+
+	return delta & ~(delta >> 63);
+}
+
+/* Charges all since charging resumed to the thread's node. resumed[MEASURE_WALL] becomes now. */
+__noinline int kflame_pause(u32 slot)
+{
+	u64 now = bpf_ktime_get_ns();
+	struct thread *thread = thread_at(slot);
+	struct node_stats *stats;
+	u64 elapsed;
+
+	if (!thread)
+		return 0;
+	elapsed = since(now, thread->resumed[MEASURE_WALL]);
+	thread->resumed[MEASURE_WALL] = now;
+	if (!thread->depth)
+		return 0;
+	stats = stats_of(thread->node);
+	for_each_measure(m)
+	{
+		u64 delta = elapsed;
+
+		if (m != MEASURE_WALL && thread->asleep)
+			continue;
+		if (m >= FIRST_PERF_MEASURE)
+			delta = since(read_perf_counter(m), thread->resumed[m]);
+		thread->clock[m] += delta;
+		if (stats)
+			__sync_fetch_and_add(&stats->own[m], delta);
+	}
+	return 0;
+}
+
+/* What lies between a pause and this is the probe's own cost, and is charged to no call. */
+__noinline int kflame_resume(u32 slot)
+{
+	struct thread *thread = thread_at(slot);
+	struct timing_books *books;
+	u32 zero = 0;
+	u64 now;
+
+	books = bpf_map_lookup_elem(&timing_books, &zero);
+	if (!thread || !books)
+		return 0;
+	for_each_measure(m)
+	{
+		if (m >= FIRST_PERF_MEASURE)
+			thread->resumed[m] = read_perf_counter(m);
+	}
+	now = bpf_ktime_get_ns();
+	__sync_fetch_and_add(&books->probe_ns, since(now, thread->resumed[MEASURE_WALL]));
+	thread->resumed[MEASURE_WALL] = now;
+	return 0;
+}

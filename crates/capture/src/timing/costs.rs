@@ -1,0 +1,105 @@
+//! Folds the call tree into a row for each function, and for each value of `--by`.
+
+use std::collections::BTreeMap;
+
+use kflame_profile::{Histogram, Metric};
+use rustc_hash::FxHashMap;
+
+use super::MEASURES;
+use super::tree::CallTree;
+use crate::bpf::types::histogram_key;
+
+/// No figure in it is scaled by `every`.
+#[derive(Clone, Debug, Default)]
+pub struct TimingReport {
+    /// Wall time, and then each counter.
+    pub measures: Vec<Metric>,
+    pub functions: Vec<FunctionCost>,
+    /// The time spent in kflame's programs, which is already taken off.
+    pub probe_ns: u64,
+    /// For each counter, the share of the time that it was counting. Below 1, it was multiplexed.
+    pub running_shares: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FunctionCost {
+    pub name: String,
+    pub hook: usize,
+    /// The value of `by`, as `EXPR=value`.
+    pub label: Option<String>,
+    pub calls: u64,
+    /// For each measure.
+    pub costs: Vec<Cost>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    /// With its callees and its unfinished calls. Recursion counts once.
+    pub total: u64,
+    /// Without the hooked functions that it called.
+    pub own: u64,
+    /// This and the rest are over finished calls.
+    pub sum: u64,
+    pub max: u64,
+    pub histogram: Histogram,
+}
+
+/// `measures` are indexes into the programs' own. Histograms belong to nodes if `is_split`, and
+/// otherwise to hooks.
+pub(super) fn by_function(
+    tree: &CallTree,
+    names: &[String],
+    measures: &[usize],
+    histograms: &[(histogram_key, u64)],
+    is_split: bool,
+) -> Vec<FunctionCost> {
+    let mut totals: Vec<[u64; MEASURES]> = tree.nodes.iter().map(|node| node.stats.own).collect();
+    let mut owns = totals.clone();
+    for (index, node) in tree.nodes.iter().enumerate().rev() {
+        let Some(parent) = node.parent else { continue };
+        for measure in 0..MEASURES {
+            totals[parent][measure] += totals[index][measure];
+            owns[parent][measure] += node.hook.map_or(node.stats.own[measure], |_| 0);
+        }
+    }
+
+    let mut rows = BTreeMap::new();
+    let mut row_by_owner = FxHashMap::default();
+    for (index, node) in tree.nodes.iter().enumerate() {
+        let Some(hook) = node.hook else { continue };
+        let key = (hook, node.label.as_ref());
+        row_by_owner.insert(if is_split { node.number } else { hook as u32 }, key);
+        let row = rows.entry(key).or_insert_with(|| FunctionCost {
+            name: names[hook].clone(),
+            hook,
+            label: node.label.clone(),
+            calls: 0,
+            costs: vec![Cost::default(); measures.len()],
+        });
+        row.calls += node.stats.calls;
+        let is_recursive = tree.lineage(index).skip(1).any(|it| it.hook == node.hook);
+        for (cost, &measure) in row.costs.iter_mut().zip(measures) {
+            cost.total += if is_recursive {
+                0
+            } else {
+                totals[index][measure]
+            };
+            cost.own += owns[index][measure];
+            cost.sum += node.stats.sum[measure];
+            cost.max = cost.max.max(node.stats.max[measure]);
+        }
+    }
+    for (key, count) in histograms {
+        let Some(row) = row_by_owner
+            .get(&key.owner)
+            .and_then(|row| rows.get_mut(row))
+        else {
+            continue;
+        };
+        let costs = row.costs.iter_mut().zip(measures);
+        for (cost, _) in costs.filter(|&(_, &measure)| measure == usize::from(key.measure)) {
+            cost.histogram.add_to_bucket(key.bucket, *count);
+        }
+    }
+    rows.into_values().collect()
+}

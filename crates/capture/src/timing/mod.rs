@@ -1,0 +1,243 @@
+//! Hooks the entry and exit of functions, and sums the time and counters of each call path.
+
+mod costs;
+mod counters;
+mod figures;
+mod setup;
+mod timeline;
+mod tree;
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use kflame_filter::Expression;
+use kflame_kernel::{Kernel, Site};
+use kflame_profile::{Accounting, Metric, Profile, Unit};
+
+use crate::bpf::types::{self, record_kind, timing_limit};
+use crate::bpf::{Mapping, Plain, Reader, RingThread};
+use crate::callers::{Consumer, RINGS};
+use crate::counter::Counter;
+use crate::error::Error;
+use crate::options::{HookOptions, Progress, Transport};
+use crate::probes::{Probes, settle};
+pub use costs::{Cost, FunctionCost, TimingReport};
+use counters::PerfCounters;
+use figures::Figures;
+use timeline::Recorder;
+pub use timeline::{SlowCall, Span};
+use tree::CallTree;
+
+const WALL: usize = timing_limit::MEASURE_WALL.0 as usize;
+const CPU: usize = timing_limit::MEASURE_CPU.0 as usize;
+const MEASURES: usize = timing_limit::MEASURES.0 as usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct TimingOptions {
+    pub hooks: HookOptions,
+    /// How many frames of callers, and of each sleep, to keep. 1 takes no stacks at all.
+    pub depth: usize,
+    pub offsets: bool,
+    pub counters: Vec<Counter>,
+    /// Evaluated at the outermost hooked call.
+    pub by: Option<Expression>,
+    /// Keep the timeline of each outermost call that takes longer.
+    pub slower_than: Option<Duration>,
+    pub histograms: bool,
+}
+
+impl TimingOptions {
+    /// What the profile must be made with.
+    pub fn metrics(&self) -> Vec<Metric> {
+        let times = ["wall", "cpu", "sleep"].map(time_metric);
+        let counters = self.counters.iter().map(counter_metric);
+        times
+            .into_iter()
+            .chain([Metric::count("calls")])
+            .chain(counters)
+            .collect()
+    }
+
+    /// For each counter, the index of the programs' measure. They keep the CPU time themselves.
+    fn counter_measures(&self) -> Vec<usize> {
+        let mut perf_measures = timing_limit::FIRST_PERF_MEASURE.0 as usize..;
+        let measure = |counter: &Counter| match counter.is_clock() {
+            true => CPU,
+            false => perf_measures.next().unwrap_or(CPU),
+        };
+        self.counters.iter().map(measure).collect()
+    }
+}
+
+fn time_metric(name: &str) -> Metric {
+    Metric {
+        name: name.into(),
+        unit: Unit::Nanoseconds,
+    }
+}
+
+fn counter_metric(counter: &Counter) -> Metric {
+    match counter.is_clock() {
+        true => time_metric(&counter.to_string()),
+        false => Metric::count(&counter.to_string()),
+    }
+}
+
+struct TimingConsumer {
+    stacks: Consumer,
+    new_nodes: Vec<types::node_record>,
+    recorder: Recorder,
+}
+
+impl Reader for TimingConsumer {
+    fn record(&mut self, ring: usize, bytes: &[u8]) {
+        let start = types::node_record::split_from(bytes).filter(|_| ring == 0);
+        match start.map(|(record, _)| (record_kind(record.kind), record)) {
+            Some((record_kind::RECORD_NODE, record)) => self.new_nodes.push(record),
+            Some((record_kind::RECORD_TIMELINE, _)) => self.recorder.read_record(bytes),
+            _ => self.stacks.record(ring, bytes),
+        }
+    }
+
+    fn drained(&mut self) {
+        self.stacks.drained();
+    }
+}
+
+/// A running measurement. Dropping it detaches.
+pub struct Timing {
+    probes: Probes,
+    consumer: RingThread<TimingConsumer>,
+    options: TimingOptions,
+    tree: CallTree,
+    figures: Figures,
+    perf_counters: PerfCounters,
+    supply: Mapping,
+    final_accounting: Option<Accounting>,
+    warnings: Vec<String>,
+}
+
+impl Timing {
+    pub fn start(
+        kernel: &Kernel,
+        sites: &[Site],
+        options: &TimingOptions,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, Error> {
+        let stack_options = setup::stack_options(options);
+        let (prepared, nodes) = setup::load(kernel, sites, options, &stack_options, progress)?;
+        let perf_counters = PerfCounters::open(&prepared.object, &options.counters)?;
+        let (stacks, hooked) = Consumer::new(kernel, &prepared, &stack_options)?;
+        let names = prepared.selection.sites.iter().map(Site::to_string);
+        let consumer = TimingConsumer {
+            stacks,
+            new_nodes: Vec::new(),
+            recorder: Recorder::new(names.collect()),
+        };
+        Ok(Self {
+            options: options.clone(),
+            tree: CallTree::new(hooked.into_iter().flatten().collect()),
+            figures: Figures::new(&prepared.object, nodes)?,
+            perf_counters,
+            supply: prepared.object.mapping(".data.supply")?,
+            consumer: RingThread::start(&prepared.object, &RINGS, consumer)?,
+            probes: prepared.attach(progress)?,
+            final_accounting: None,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Such as `2 functions by fentry`.
+    pub fn attached(&self) -> String {
+        self.probes.hooks.description()
+    }
+
+    /// Adds what is new. It must be the same profile each time, made with the options' metrics.
+    pub fn collect(&mut self, profile: &mut Profile) {
+        profile.accounting = self.final_accounting.clone().unwrap_or_else(|| {
+            let mut live = self.take_stock();
+            live.hits = live.counted + live.lost + live.skipped;
+            live
+        });
+        self.tree
+            .add_to(profile, &self.options.counter_measures(), self.probes.every);
+    }
+
+    /// What has gone wrong since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        [
+            self.probes.hooks.take_warnings(),
+            std::mem::take(&mut self.warnings),
+        ]
+        .concat()
+    }
+
+    /// Ends the measurement. Calls that are still under way are charged up to now.
+    pub fn stop(&mut self) {
+        self.probes.set_counting(false);
+        let stopped_ns = figures::now_ns();
+        self.final_accounting = Some(settle(|| {
+            self.consumer.drain();
+            self.take_stock()
+        }));
+        match figures::open_calls(&self.probes.object, stopped_ns) {
+            Ok(open) => open
+                .into_iter()
+                .for_each(|(node, time_ns)| self.tree.charge(node, time_ns)),
+            Err(error) => self.warnings.push(format!(
+                "calls that were still under way lack their last stretch: {error}"
+            )),
+        }
+        let no_room = self
+            .supply
+            .u64(offset_of!(types::supply, lost_events))
+            .load(Relaxed);
+        if let lost @ 1.. = no_room + self.consumer.reader().recorder.dropped() {
+            self.warnings.push(format!(
+                "the timelines of {lost} slow calls found no room\n  raise --slower-than"
+            ));
+        }
+    }
+
+    /// The cost of each function, once the measurement has stopped.
+    pub fn report(&self) -> TimingReport {
+        let (object, options) = (&self.probes.object, &self.options);
+        let counters = options.counters.iter().map(counter_metric);
+        let measures = [vec![WALL], options.counter_measures()].concat();
+        TimingReport {
+            measures: [time_metric("wall")].into_iter().chain(counters).collect(),
+            functions: costs::by_function(
+                &self.tree,
+                &self.probes.site_names,
+                &measures,
+                &figures::histograms(object),
+                options.by.is_some(),
+            ),
+            probe_ns: figures::probe_ns(object),
+            running_shares: self.perf_counters.running_shares(),
+        }
+    }
+
+    /// The slow calls that have ended since this was last called.
+    pub fn take_slow_calls(&mut self) -> Vec<SlowCall> {
+        self.consumer.reader().recorder.take()
+    }
+
+    fn take_stock(&mut self) -> Accounting {
+        let mut consumer = self.consumer.reader();
+        let (news, nodes) = (
+            consumer.stacks.buckets.take_news(),
+            std::mem::take(&mut consumer.new_nodes),
+        );
+        drop(consumer);
+        self.tree.update(news, &nodes, &self.figures);
+        let accounting = self.probes.accounting(&self.tree.calls_by_hook());
+        Accounting {
+            transport: Transport::Counts.to_string(),
+            ..self
+                .probes
+                .with_remembering(accounting, self.tree.root_calls())
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The programs' call tree, with the frames that each node stands for.
+
+use kflame_profile::{Frame, NodeId, Profile};
+use rustc_hash::FxHashMap;
+
+use super::figures::Figures;
+use super::{CPU, WALL};
+use crate::bpf::types::{node_kind, node_record, node_stats};
+use crate::stacks::{News, Stack};
+
+/// For a sleep whose frames were not taken.
+const ASLEEP: &str = "[asleep]";
+
+pub(super) struct Node {
+    /// The programs' number for it.
+    pub number: u32,
+    /// An index into the tree's nodes, and always a lower one than this node's.
+    pub parent: Option<usize>,
+    /// `None` for a sleep.
+    pub hook: Option<usize>,
+    /// The value of `--by` at its root.
+    pub label: Option<String>,
+    pub stats: node_stats,
+    /// What it adds to its parent's path, outermost first.
+    frames: Vec<Frame>,
+    cut: bool,
+    /// Its place in the profile, and what has been added there.
+    drawn: Option<(NodeId, node_stats)>,
+}
+
+pub(super) struct CallTree {
+    pub nodes: Vec<Node>,
+    by_number: FxHashMap<u32, usize>,
+    hooked: Vec<Frame>,
+    frames: Vec<Frame>,
+    stacks: Vec<Stack>,
+    stack_by_counter: FxHashMap<u32, usize>,
+}
+
+impl CallTree {
+    /// `hooked` is each hook's own frame.
+    pub fn new(hooked: Vec<Frame>) -> Self {
+        Self {
+            nodes: Vec::new(),
+            by_number: FxHashMap::default(),
+            hooked,
+            frames: Vec::new(),
+            stacks: Vec::new(),
+            stack_by_counter: FxHashMap::default(),
+        }
+    }
+
+    pub fn update(&mut self, news: News, new_nodes: &[node_record], figures: &Figures) {
+        self.frames.extend(news.frames);
+        self.stacks.extend(news.buckets);
+        self.stack_by_counter.extend(news.counters);
+        for record in new_nodes {
+            let node = self.new_node(record);
+            self.by_number.insert(record.node, self.nodes.len());
+            self.nodes.push(node);
+        }
+        for node in &mut self.nodes {
+            node.stats = figures.of(node.number);
+        }
+    }
+
+    /// Adds time that the programs never got to charge. No update may follow.
+    pub fn charge(&mut self, number: u32, time_ns: u64) {
+        if let Some(&index) = self.by_number.get(&number) {
+            let node = &mut self.nodes[index];
+            node.stats.own[WALL] += time_ns;
+            node.stats.own[CPU] += node.hook.map_or(0, |_| time_ns);
+        }
+    }
+
+    pub fn calls_by_hook(&self) -> Vec<u64> {
+        let mut calls = vec![0; self.hooked.len()];
+        for node in &self.nodes {
+            if let Some(hook) = node.hook {
+                calls[hook] += node.stats.calls;
+            }
+        }
+        calls
+    }
+
+    pub fn root_calls(&self) -> u64 {
+        let roots = self.nodes.iter().filter(|node| node.parent.is_none());
+        roots.map(|node| node.stats.calls).sum()
+    }
+
+    /// The node, and then its ancestors.
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = &Node> {
+        let parent = |&node: &&Node| node.parent.map(|parent| &self.nodes[parent]);
+        std::iter::successors(Some(&self.nodes[index]), parent)
+    }
+
+    /// Always the same profile, whose metrics are wall, cpu, sleep, calls and the counters.
+    pub fn add_to(&mut self, profile: &mut Profile, counter_measures: &[usize], scale: u64) {
+        for index in 0..self.nodes.len() {
+            let above = self.nodes[index]
+                .parent
+                .and_then(|parent| self.nodes[parent].drawn);
+            let node = &mut self.nodes[index];
+            let (place, drawn) = node.drawn.get_or_insert_with(|| {
+                let frames: Vec<_> = node
+                    .frames
+                    .iter()
+                    .map(|it| profile.intern(it.clone()))
+                    .collect();
+                let place = match above {
+                    Some((parent, _)) => frames
+                        .iter()
+                        .fold(parent, |at, &frame| profile.child(at, frame)),
+                    None => profile.stack(&frames, node.cut),
+                };
+                (place, node_stats::default())
+            });
+            let gained = |measure: usize| node.stats.own[measure] - drawn.own[measure];
+            // A running node's two times are equal, so one reading serves and they always add up.
+            let (cpu, sleep) = match node.hook {
+                Some(_) => (gained(WALL), 0),
+                None => (0, gained(WALL)),
+            };
+            let basics = [cpu + sleep, cpu, sleep, node.stats.calls - drawn.calls];
+            let values = basics
+                .into_iter()
+                .chain(counter_measures.iter().map(|&it| gained(it)));
+            for (metric, value) in values.enumerate().filter(|&(_, value)| value > 0) {
+                profile.add(*place, metric, value.saturating_mul(scale));
+            }
+            *drawn = node.stats;
+        }
+    }
+
+    fn new_node(&self, record: &node_record) -> Node {
+        let (key, kind) = (record.key, node_kind(record.key.kind));
+        let parent = self.by_number.get(&key.parent).copied();
+        let stack = self
+            .stack_by_counter
+            .get(&key.stack)
+            .map(|&it| &self.stacks[it]);
+        let frame = |&number: &u32| self.frames[number as usize].clone();
+        let mut node = Node {
+            number: record.node,
+            parent,
+            hook: (kind != node_kind::NODE_SLEEP).then_some(key.hook as usize),
+            label: parent.and_then(|parent| self.nodes[parent].label.clone()),
+            stats: node_stats::default(),
+            frames: Vec::new(),
+            cut: false,
+            drawn: None,
+        };
+        if kind == node_kind::NODE_ROOT {
+            node.cut = stack.is_none_or(|stack| stack.cut);
+            let label = stack.and_then(|stack| stack.label.as_ref()).map(frame);
+            node.label = label.as_ref().map(|label| label.name.clone());
+            node.frames.extend(label);
+            node.frames.extend(
+                stack
+                    .iter()
+                    .flat_map(|it| it.frames.iter().rev())
+                    .map(frame),
+            );
+        }
+        match (node.hook, parent) {
+            (Some(hook), _) => node.frames.extend(self.hooked.get(hook).cloned()),
+            (None, parent) => {
+                let stack: Vec<_> = stack.iter().flat_map(|it| &it.frames).map(frame).collect();
+                let path = parent.into_iter().flat_map(|parent| self.lineage(parent));
+                node.frames = beneath(stack, path.flat_map(|node| node.frames.iter().rev()));
+            }
+        }
+        node
+    }
+}
+
+/// The part of a sleep's stack that lies beneath a path. Both come innermost first, and the result
+/// outermost first. A function that ended in a tail call is on the path, but not on the stack.
+fn beneath<'a>(mut stack: Vec<Frame>, mut path: impl Iterator<Item = &'a Frame>) -> Vec<Frame> {
+    let position = |known: &Frame| {
+        let same = |it: &Frame| {
+            (&it.name, &it.module, it.namesake) == (&known.name, &known.module, known.namesake)
+        };
+        stack.iter().position(same)
+    };
+    if let Some(end) = path.find_map(position) {
+        stack.truncate(end);
+    }
+    if stack.is_empty() {
+        stack.push(Frame::kernel(ASLEEP));
+    }
+    stack.reverse();
+    stack
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sleep(stack: &[&str], path: &[&str]) -> String {
+        let frames =
+            |names: &[&str]| -> Vec<_> { names.iter().map(|it| Frame::kernel(*it)).collect() };
+        let names: Vec<_> = beneath(frames(stack), frames(path).iter())
+            .into_iter()
+            .map(|it| it.name)
+            .collect();
+        names.join(";")
+    }
+
+    #[test]
+    fn a_sleep_hangs_under_the_innermost_call() {
+        assert_eq!(
+            sleep(&["schedule", "msleep", "f", "g", "f"], &["f", "f"]),
+            "msleep;schedule"
+        );
+        assert_eq!(
+            sleep(&["schedule", "msleep", "outer"], &["tail", "outer"]),
+            "msleep;schedule"
+        );
+        assert_eq!(sleep(&["schedule", "msleep"], &["f"]), "msleep;schedule");
+        assert_eq!(sleep(&[], &["f"]), ASLEEP);
+    }
+}

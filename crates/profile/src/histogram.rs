@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+const BUCKETS_PER_OCTAVE: u64 = 8;
+const LAST_BUCKET: u16 = 495;
+
+/// Counts values in buckets: one for each value below 16, and then eight to each power of two.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Histogram(BTreeMap<u16, u64>);
+
+impl Histogram {
+    pub fn record(&mut self, value: u64) {
+        let octave = (value / BUCKETS_PER_OCTAVE).checked_ilog2().unwrap_or(0);
+        let bucket = u64::from(octave) * BUCKETS_PER_OCTAVE + (value >> octave);
+        self.add_to_bucket(bucket as u16, 1);
+    }
+
+    /// For values that were put in buckets elsewhere, by the rule of [`Self::record`].
+    pub fn add_to_bucket(&mut self, bucket: u16, count: u64) {
+        if count > 0 {
+            *self.0.entry(bucket.min(LAST_BUCKET)).or_default() += count;
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (&bucket, &count) in &other.0 {
+            self.add_to_bucket(bucket, count);
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    /// The buckets that hold anything, in order.
+    pub fn buckets(&self) -> impl Iterator<Item = (RangeInclusive<u64>, u64)> {
+        self.0.iter().map(|(&bucket, &count)| {
+            let octave = (u64::from(bucket) / BUCKETS_PER_OCTAVE).saturating_sub(1);
+            let low = (u64::from(bucket) - octave * BUCKETS_PER_OCTAVE) << octave;
+            (low..=low + ((1 << octave) - 1), count)
+        })
+    }
+
+    /// The middle of the bucket at or below which this share of the values lies; 0 if empty.
+    pub fn quantile(&self, share: f64) -> u64 {
+        let (rank, mut seen) = ((self.count() as f64 * share).ceil() as u64, 0);
+        let found = self.buckets().find(|(_, count)| {
+            seen += count;
+            seen >= rank
+        });
+        found.map_or(0, |(range, _)| range.start().midpoint(*range.end()))
+    }
+
+    /// Never less than the true sum, since each value counts as its bucket's highest.
+    pub fn sum_of_squares(&self) -> f64 {
+        let squares = self
+            .buckets()
+            .map(|(range, count)| (*range.end() as f64).powi(2) * count as f64);
+        squares.sum()
+    }
+}
