@@ -5,6 +5,7 @@ use std::{fs, ops::Range};
 use super::{
     DriverOptions, Found,
     debug_file::{DebugFile, Unit},
+    messages,
     naming::Catalogue,
     ranges, sources, span,
 };
@@ -49,9 +50,10 @@ pub(super) fn find(
     if !notes.contains(&note) {
         notes.push(note);
     }
+    let witnesses = messages::witnesses(kernel, symbols, catalogue, module);
     Ok(Found {
-        positions: span::infer(symbols, catalogue, &family).collect(),
-        source: format!("the address span of names and initcalls ({modules})"),
+        positions: span::infer(symbols, catalogue, &family, &witnesses).collect(),
+        source: format!("the address span of names, initcalls and debug messages ({modules})"),
     })
 }
 
@@ -89,6 +91,9 @@ fn in_units(symbols: &Symbols, debug: &DebugFile, units: &[&Unit], what: &str) -
 }
 
 fn within(symbols: &Symbols, ranges: &[Range<u64>]) -> Vec<usize> {
-    let positions = ranges.iter().flat_map(|it| symbols.positions_in(it));
-    positions.collect()
+    // `__exit` code lies outside the text, and is freed after boot.
+    let bound = |name| symbols.named(name).next().map(|it| it.address);
+    let text = bound("_stext").unwrap_or(0)..bound("_etext").unwrap_or(u64::MAX);
+    let in_text = ranges.iter().filter(|it| text.contains(&it.start));
+    in_text.flat_map(|it| symbols.positions_in(it)).collect()
 }

@@ -3,6 +3,7 @@
 mod built_in;
 mod debug_file;
 mod device;
+mod messages;
 mod naming;
 mod ranges;
 mod sources;

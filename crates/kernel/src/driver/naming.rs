@@ -56,11 +56,16 @@ impl<'a> Catalogue<'a> {
         self.folder(module).filter(is_named_so)
     }
 
-    /// A core stands for the modules beside it too, since it calls into them.
+    /// A core stands for the modules beside it too, since it calls into them. Any other module
+    /// brings the `_core` that it was split from.
     pub fn family<'s>(&'s self, module: &'s str) -> Vec<&'s str> {
         match self.folder_led_by(module) {
             Some(folder) => self.in_folder(folder).collect(),
-            None => vec![module],
+            None => {
+                let beside = self.in_folder(self.folder(module).unwrap_or_default());
+                let core = beside.filter(|it| it.strip_suffix("_core") == Some(module));
+                [module].into_iter().chain(core).collect()
+            }
         }
     }
 

@@ -46,7 +46,7 @@ pub(super) fn of_module<'a>(
                 fitting.max_by_key(|it| it.len())
             };
             let belongs = |unit: &&Unit| match has_own_file {
-                true => stem(unit) == module,
+                true => catalogue.family(module).contains(&stem(unit).as_str()),
                 false => owner(&stem(unit)) == Some(module) || holds_initcall(unit),
             };
             beside.into_iter().filter(belongs).collect()

@@ -1,28 +1,40 @@
-//! Infers a built-in driver's functions from names alone.
+//! Infers a built-in driver's functions without debug information.
 //!
 //! The linker keeps each file's functions together, and a driver's files in a row. So where names
 //! that are typical of a driver crowd together, whatever lies between them is the driver's too.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use super::naming::Catalogue;
 use crate::{Symbols, names, resolve::functions::why_no_entry};
 
 /// The most functions in a row that may lack a typical name.
 const LONGEST_GAP: usize = 16;
+/// The same between two functions that are known to be the driver's.
+const LONGEST_VOUCHED_GAP: usize = 256;
 /// Words that init functions have, whatever they start.
 const BOILERPLATE: [&str; 7] = ["init", "driver", "drv", "module", "mod", "register", "core"];
 
-/// The positions from the first to the last name of the largest crowd.
-pub(super) fn infer(symbols: &Symbols, catalogue: &Catalogue, family: &[&str]) -> Range<usize> {
+/// The positions from the first to the last function of the best crowd. `witnesses` are positions
+/// that are known to be the family's, or known not to be.
+pub(super) fn infer(
+    symbols: &Symbols,
+    catalogue: &Catalogue,
+    family: &[&str],
+    witnesses: &BTreeMap<usize, bool>,
+) -> Range<usize> {
     let (own, foreign) = prefixes(catalogue, family);
     let mut best = Crowd::default();
     let mut crowd = Crowd::default();
     let mut gap = 0;
+    let mut vouched_until = 0;
     for position in 0..symbols.len() {
         let symbol = symbols.at(position);
-        if symbol.module.is_some() {
-            continue;
+        if symbol.name == "_etext" {
+            break;
         }
         let name = names::base_name(symbol.name).trim_start_matches('_');
         let longest = |prefixes: &BTreeSet<String>| {
@@ -30,25 +42,35 @@ pub(super) fn infer(symbols: &Symbols, catalogue: &Catalogue, family: &[&str]) -
             fitting.map(String::len).max()
         };
         let ours = longest(&own);
-        if (ours.is_none() && crowd.typical == 0) || why_no_entry(symbols, position).is_some() {
+        let witness = witnesses.get(&position).copied();
+        let matters = ours.is_some() || witness.is_some() || crowd.typical > 0;
+        if !matters || symbol.module.is_some() || why_no_entry(symbols, position).is_some() {
             continue;
         }
-        if ours.is_some() && ours >= longest(&foreign) {
-            if crowd.typical == 0 {
-                crowd.span.start = position;
+        if witness == Some(true) {
+            crowd.witnesses += 1;
+            let next = witnesses
+                .range(position + 1..position + LONGEST_VOUCHED_GAP)
+                .next();
+            vouched_until = next.filter(|(_, is_own)| **is_own).map_or(0, |(at, _)| *at);
+        }
+        // A name that fits another module better than ours shows that ours has ended.
+        let by_name = || ours.map(|_| ours >= longest(&foreign));
+        let vouched = (position < vouched_until).then_some(true);
+        match witness.or(vouched).or_else(by_name) {
+            Some(true) => {
+                if crowd.typical == 0 {
+                    crowd.span.start = position;
+                }
+                crowd.span.end = position + 1;
+                crowd.typical += 1;
+                gap = 0;
+                if crowd.strength() > best.strength() {
+                    best = crowd.clone();
+                }
             }
-            crowd.span.end = position + 1;
-            crowd.typical += 1;
-            gap = 0;
-            if crowd.typical > best.typical {
-                best = crowd.clone();
-            }
-        } else {
-            gap += 1;
-            // A name that fits another module better than ours shows that ours has ended.
-            if gap > LONGEST_GAP || ours.is_some() {
-                crowd = Crowd::default();
-            }
+            None if gap < LONGEST_GAP => gap += 1,
+            _ => crowd = Crowd::default(),
         }
     }
     best.span
@@ -58,6 +80,14 @@ pub(super) fn infer(symbols: &Symbols, catalogue: &Catalogue, family: &[&str]) -
 struct Crowd {
     span: Range<usize>,
     typical: usize,
+    witnesses: usize,
+}
+
+impl Crowd {
+    /// One witness may be a namesake of a function that was inlined, so it counts only for so much.
+    fn strength(&self) -> usize {
+        self.typical + self.witnesses * LONGEST_GAP
+    }
 }
 
 /// How the names of the family's functions are likely to start, and how other modules' are.
@@ -72,12 +102,19 @@ fn prefixes(catalogue: &Catalogue, family: &[&str]) -> (BTreeSet<String>, BTreeS
     let mut own: BTreeSet<String> = family.iter().copied().map(subject).collect();
     for (module, function) in own_inits {
         let whole = subject(function);
-        // A word that opens the init function and is in the module's name: `bar` for `foo_bar`
-        // and `bar_pci_init`.
-        let first = whole.split('_').next().unwrap_or_default().to_owned();
-        let shared = module.split('_').any(|word| word == first).then_some(first);
         let is_distinct = |it: &String| !foreign.iter().any(|other| has_prefix(other, it));
-        own.extend(shared.into_iter().chain([whole]).filter(is_distinct));
+        // `bus_foo_init` shows that a bare `foo` is somebody else's.
+        if whole.ends_with(&format!("_{module}")) && family.len() == 1 {
+            own.remove(module);
+        }
+        let first = whole.split('_').next().filter(|word| word.len() > 2);
+        own.extend(
+            first
+                .map(str::to_owned)
+                .into_iter()
+                .chain([whole.clone()])
+                .filter(is_distinct),
+        );
     }
     own.remove("");
     foreign.remove("");

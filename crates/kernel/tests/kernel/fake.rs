@@ -1,6 +1,6 @@
 //! A made-up kernel: the files of /proc, /sys and /lib/modules in a temporary folder.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use kflame_kernel::{Error, Kernel, Resolution, Site, Target};
 use tempfile::TempDir;
@@ -88,6 +88,18 @@ impl Fake {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
         self
+    }
+
+    pub fn with_link(self, path: &str, target: &str) -> Self {
+        let (path, target) = (self.path(path), self.path(target));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::create_dir_all(&target).unwrap();
+        std::os::unix::fs::symlink(target, path).unwrap();
+        self
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.0.path().join(path)
     }
 
     pub fn without(self, path: &str) -> Self {

@@ -1,6 +1,7 @@
 //! Tests of the public interface, on made-up kernels and on the running kernel's BTF.
 
 mod btf;
+mod drivers;
 mod environment;
 mod explanations;
 mod fake;
