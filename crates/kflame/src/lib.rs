@@ -7,3 +7,4 @@ pub mod console;
 pub mod exit;
 mod output;
 pub mod run;
+mod timed;

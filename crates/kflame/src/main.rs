@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use kflame::commands::{callers, doctor, events, list, syscalls};
+use kflame::commands::{callers, cost, doctor, driver, events, list, sample, syscalls};
 use kflame::{console, exit};
 
 /// A Linux profiler for kernel and driver developers
@@ -16,6 +16,12 @@ struct Cli {
 enum Command {
     /// Show who reaches a kernel function or tracepoint, and how often
     Callers(Box<callers::Args>),
+    /// Show where a driver's time goes, running and asleep
+    Driver(Box<driver::Args>),
+    /// Measure what each call of a function costs, in time and counters
+    Cost(Box<cost::Args>),
+    /// Show what the CPUs run, by a timer or a counter
+    Sample(Box<sample::Args>),
     /// Print each hit of a function or tracepoint, with typed values
     Events(Box<events::Args>),
     /// Print system calls as strace does, without stopping the process
@@ -40,6 +46,9 @@ fn main() -> ExitCode {
     };
     let (result, has_command) = match &cli.command {
         Command::Callers(args) => (callers::run(args), args.run.has_command()),
+        Command::Sample(args) => (sample::run(args), args.run.has_command()),
+        Command::Driver(args) => (driver::run(args), args.run.has_command()),
+        Command::Cost(args) => (cost::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
         Command::List(args) => (list::run(args), false),

@@ -5,6 +5,7 @@ mod hook;
 mod output;
 mod run;
 mod stack;
+mod timing;
 pub mod units;
 
 pub use driver::DriverArgs;
@@ -12,3 +13,4 @@ pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs};
 pub use run::RunArgs;
 pub use stack::StackArgs;
+pub use timing::TimingArgs;

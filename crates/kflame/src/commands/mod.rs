@@ -1,9 +1,12 @@
 //! One module for each command.
 
 pub mod callers;
+pub mod cost;
 pub mod doctor;
+pub mod driver;
 pub mod events;
 pub mod list;
+pub mod sample;
 pub mod syscalls;
 
 use kflame_capture::HookOptions;

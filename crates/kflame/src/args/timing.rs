@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kflame_capture::{Counter, HookOptions, TimingOptions};
+
+use super::{StackArgs, expression, units};
+
+/// What is measured between a call's entry and its exit.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Measuring")]
+pub struct TimingArgs {
+    /// Also read these: cycles, instructions, cache-misses, branch-misses, rNNNN, page-faults,
+    /// context-switches, task-clock
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    counters: Vec<Counter>,
+
+    /// Split the result by a value at the outermost hooked call, such as '$comm'
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    by: Option<String>,
+
+    /// Keep the whole timeline of each call that takes longer than this (200us, 5ms)
+    #[arg(long, value_name = "TIME", value_parser = units::duration, requires = "timeline")]
+    slower_than: Option<Duration>,
+
+    /// Write the slow calls as a trace-event file, which Perfetto opens
+    #[arg(long, value_name = "FILE", requires = "slower_than")]
+    pub timeline: Option<PathBuf>,
+}
+
+impl TimingArgs {
+    pub fn options(
+        &self,
+        hooks: HookOptions,
+        stack: &StackArgs<127>,
+    ) -> anyhow::Result<TimingOptions> {
+        let mut counters: Vec<Counter> = Vec::new();
+        for counter in &self.counters {
+            if !counters.contains(counter) {
+                counters.push(counter.clone());
+            }
+        }
+        Ok(TimingOptions {
+            hooks,
+            depth: stack.depth.into(),
+            offsets: stack.offsets,
+            counters,
+            by: self.by.as_deref().map(expression).transpose()?,
+            slower_than: self.slower_than,
+            histograms: false,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! `kflame cost`: what one call costs, in time and counters.
+
+use std::process::ExitCode;
+
+use kflame_capture::TimingOptions;
+use kflame_kernel::Target;
+use kflame_profile::Profile;
+
+use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
+use crate::exit;
+use crate::run::{Extras, Recording};
+use crate::timed::{Table, Timed};
+
+#[derive(clap::Args)]
+#[command(mut_arg("output", |arg| arg.help(
+    "Also write a .folded or .svg file, or `-` for standard output; repeatable"
+)))]
+pub struct Args {
+    /// A function, a glob (`tpm2_*`), or `module:function`
+    #[arg(value_name = "FUNCTION", required = true)]
+    functions: Vec<Target>,
+
+    /// After the table, draw each row's histogram of --metric
+    #[arg(long)]
+    histogram: bool,
+
+    /// Print one JSON object for each row, with its histogram
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    timing: TimingArgs,
+    #[command(flatten)]
+    stack: StackArgs<127>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    hooks: HookArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let hooks = args.hooks.options(&args.scope)?;
+    let mut options = args.timing.options(hooks, &args.stack)?;
+    options.histograms = true;
+    if args.output.output.is_empty() {
+        // The table shows no stacks, and unwinding is most of what a measured call costs.
+        options.depth = 1;
+    }
+    let table = args.table(&options)?;
+    let mut profile = Profile::new(options.metrics());
+    profile.title = super::title("Cost of", &args.functions, &options.hooks);
+    let recording = Recording::prepare_with(
+        profile,
+        &args.output,
+        Orient::Callees,
+        &args.run,
+        args.scope.pid,
+        Extras {
+            table: true,
+            timeline: args.timing.timeline.as_deref(),
+        },
+    )?;
+
+    let (kernel, sites) = super::find_sites(&args.functions)?;
+    recording.record(
+        |progress| Timed::start(&kernel, &sites, &options, Some(table), progress),
+        || kernel.similar_sites(&sites),
+    )
+}
+
+impl Args {
+    fn table(&self, options: &TimingOptions) -> anyhow::Result<Table> {
+        if self.json {
+            return Ok(Table::Json);
+        } else if !self.histogram {
+            return Ok(Table::Text { histogram: None });
+        }
+        let mut measures = vec!["wall".to_owned()];
+        measures.extend(options.counters.iter().map(ToString::to_string));
+        let metric = self.output.metric.as_ref().unwrap_or(&measures[0]);
+        if !measures.contains(metric) {
+            return Err(exit::Kind::Usage.error(format!(
+                "there is no histogram of `{metric}`\n  this run has one of: {}\n  \
+                 --counters adds more; `task-clock` is each call's time on a CPU",
+                measures.join(", ")
+            )));
+        }
+        Ok(Table::Text {
+            histogram: Some(metric.clone()),
+        })
+    }
+}

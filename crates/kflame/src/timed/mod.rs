@@ -1,0 +1,118 @@
+//! What `driver` and `cost` share: timed calls as the source of a recording.
+
+mod amount;
+mod rows;
+mod slow_calls;
+mod table;
+
+use kflame_capture::{Progress, Timing, TimingOptions, TimingReport};
+use kflame_kernel::{Kernel, Site};
+use kflame_profile::{Profile, Unit};
+
+use self::amount::amount;
+use self::slow_calls::SlowCalls;
+use crate::console;
+use crate::run::{Causes, Findings, Source};
+
+/// The form of the table of costs.
+pub enum Table {
+    Json,
+    /// With the histograms of the measure that is named.
+    Text {
+        histogram: Option<String>,
+    },
+}
+
+pub struct Timed {
+    timing: Timing,
+    slow_calls: Option<SlowCalls>,
+    table: Option<Table>,
+}
+
+impl Timed {
+    pub fn start(
+        kernel: &Kernel,
+        sites: &[Site],
+        options: &TimingOptions,
+        table: Option<Table>,
+        progress: &mut dyn Progress,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            timing: Timing::start(kernel, sites, options, progress)?,
+            slow_calls: options.slower_than.map(SlowCalls::new),
+            table,
+        })
+    }
+}
+
+impl Source for Timed {
+    const CAUSES: Causes = Causes {
+        lost: "that kflame had no room for: nested too deep, in too many tasks, or on too many paths\n  \
+               hook fewer functions, lower --depth, or measure fewer calls with --every N",
+        missed: "a kprobe has few return slots, and no probe runs inside another on the same CPU\n  \
+                 --backend fentry needs no return slots; or hook fewer functions",
+    };
+
+    fn attached(&self) -> String {
+        self.timing.attached()
+    }
+
+    fn collect(&mut self, profile: &mut Profile) {
+        self.timing.collect(profile);
+        for warning in self.timing.take_warnings() {
+            console::warn(&warning);
+        }
+        if let Some(slow_calls) = &mut self.slow_calls {
+            for call in self.timing.take_slow_calls() {
+                slow_calls.add(call);
+            }
+        }
+    }
+
+    fn stop(&mut self) {
+        self.timing.stop();
+    }
+
+    fn findings(&mut self, profile: &Profile) -> Findings {
+        let report = self.timing.report();
+        let mut findings = Findings::default();
+        findings.add_to_summary("probe_ns", report.probe_ns);
+        if profile.accounting.hits > 0 {
+            findings.lines.push(format!(
+                "kflame's probes ran for {}, which is taken off the times",
+                amount(report.probe_ns as f64, Unit::Nanoseconds)
+            ));
+        }
+        findings.lines.extend(multiplexing(&report));
+
+        if let Some(table) = &self.table {
+            let rows = rows::of(&report, profile.accounting.every);
+            findings.lines.extend(rows::caveats(&rows));
+            findings.table = match table {
+                Table::Json => rows.iter().map(|row| format!("{}\n", row.json())).collect(),
+                Table::Text { histogram } => table::text(&rows, histogram.as_deref()),
+            };
+        }
+        if let Some(slow_calls) = &self.slow_calls {
+            findings.add_to_summary("slow_calls", slow_calls.seen());
+            findings.add_to_summary("slow_calls_kept", slow_calls.kept());
+            findings.lines.push(slow_calls.describe());
+            findings.timeline = slow_calls.timeline();
+        }
+        findings
+    }
+}
+
+fn multiplexing(report: &TimingReport) -> impl Iterator<Item = String> {
+    let counters = report.measures.iter().skip(1).zip(&report.running_shares);
+    counters
+        .filter(|&(_, &share)| share < 1.0)
+        .map(|(counter, &share)| {
+            format!(
+                "warning: `{}` was multiplexed: it counted for {} of the time, so its figures are too low\n  \
+                 ask for fewer --counters, or stop other users of the PMU",
+                counter.name,
+                amount::percent(share)
+            )
+        })
+}
