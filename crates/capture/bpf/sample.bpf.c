@@ -1,0 +1,80 @@
+/* Counts the stacks that a timer or a counter interrupts. */
+#include "counters.h"
+#include "scope.h"
+
+/* The start of struct bpf_perf_event_data, from the stable user-space interface. */
+struct sampled_registers {
+	u64 general[16];
+	u64 ip;
+	u64 cs;
+};
+
+#define PRIVILEGE_LEVEL 3
+
+/* The stack starts at the interrupted instruction, so it holds no frame of this program's. */
+static long take_sampled_frame(u32 index, struct walk_context *context)
+{
+	struct walk *walk = context->walk;
+	struct frame_info frame = {};
+
+	index %= FRAME_SLOTS;
+	if (!identify(walk, walk->raw[index], &frame)) {
+		walk->at.failed = true;
+		return 1;
+	}
+	walk->key.name[index] = frame.name;
+	walk->at.has_single_use_name |= !!(frame.name & SINGLE_USE_NAME);
+	walk->at.after_interrupt = frame.class == FRAME_INTERRUPT;
+	return 0;
+}
+
+static __always_inline bool take_sample(struct sampled_registers *regs, struct walk *walk)
+{
+	struct walk_context context = {walk};
+	bool in_user_mode = regs->cs & PRIVILEGE_LEVEL;
+	/* One frame past the depth tells a cut stack from a whole one. */
+	long frames =
+		in_user_mode ? 0 : get_frames(regs, HOOK_SAMPLE, walk->raw, settings.depth + 1);
+
+	if (frames < 0)
+		return false;
+	walk->at = (struct walk_progress){
+		.state = IN_CALLERS,
+		.generation = READ_ONCE(control.generation),
+		.after_interrupt = true,
+	};
+	walk->key.hook = in_user_mode;
+	walk->key.cut = frames > settings.depth || frames >= settings.kernel_max_frames;
+	walk->key.frames = frames > settings.depth ? settings.depth : frames;
+	bpf_loop(walk->key.frames, take_sampled_frame, &context, 0);
+	bpf_loop(settings.depth - walk->key.frames, clear_name, &context, 0);
+	return !walk->at.failed;
+}
+
+/* Returns 0, so that the event's own buffer holds nothing but the records of throttling. */
+SEC("perf_event")
+int kflame_sample(struct sampled_registers *regs)
+{
+	/* The kernel runs one such program on a CPU at a time, even in an NMI. */
+	struct walk *walk = walk_at(0);
+	struct cpu_area *cpu = this_cpu();
+	struct counter *counter;
+	u32 id;
+
+	/* Samples are never split by a value. */
+	(void)kflame_split;
+	if (!walk || !cpu || !READ_ONCE(control.counting))
+		return 0;
+	if (random_32_bits(cpu) >= settings.measure_below || !in_scope()) {
+		bump(cpu->books.skipped);
+		return 0;
+	}
+	bump(cpu->books.hits);
+	id = take_sample(regs, walk) ? kflame_stack(walk) : RING_FULL;
+	counter = counter_of(cpu, id);
+	if (counter)
+		bump(counter->hits);
+	else if (id == RING_FULL)
+		lose_hit(cpu);
+	return 0;
+}

@@ -1,0 +1,223 @@
+//! Samples the kernel's stacks on every CPU, by a timer or a counter.
+
+mod beneath;
+mod schedule;
+mod setup;
+mod tally;
+mod trigger;
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use kflame_kernel::Kernel;
+use kflame_profile::text::{counted, grouped};
+use kflame_profile::{Accounting, Frame, Profile, TargetHits};
+use libbpf_rs::libbpf_sys::PERF_TYPE_SOFTWARE;
+
+use crate::bpf::{Mapping, Reader, RingThread, types};
+use crate::counter::Counter;
+use crate::error::{During, Error};
+use crate::options::{Progress, Scope, Transport};
+use crate::probes::settle;
+use crate::stacks::{Buckets, FrameNamer, Names};
+pub use beneath::FunctionSet;
+use setup::Prepared;
+use tally::Tally;
+use trigger::Trigger;
+
+/// What takes samples, and how often on average. Neither number may be 0.
+#[derive(Clone)]
+pub enum Pace {
+    /// On each CPU.
+    Timer { hertz: u32 },
+    /// One sample in this many events.
+    Counter { counter: Counter, period: u32 },
+}
+
+impl Pace {
+    /// By default every software event is sampled, and about one hardware event in a million.
+    pub fn by_counter(counter: Counter, period: Option<u32>) -> Self {
+        let software = counter.attribute().type_ == PERF_TYPE_SOFTWARE;
+        let period = period.unwrap_or(if software { 1 } else { 1_000_003 });
+        Self::Counter { counter, period }
+    }
+
+    pub fn event(&self) -> String {
+        match self {
+            Self::Timer { .. } => "cpu-clock".into(),
+            Self::Counter { counter, .. } => counter.to_string(),
+        }
+    }
+}
+
+impl std::fmt::Display for Pace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let event = self.event();
+        match *self {
+            Self::Timer { hertz } => write!(f, "{event} at {} Hz", grouped(hertz.into())),
+            Self::Counter { period, .. } => write!(f, "{event}, 1 in {}", grouped(period.into())),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct SampleOptions {
+    pub pace: Pace,
+    /// Vary the interval between samples.
+    pub jitter: bool,
+    pub scope: Scope,
+    pub depth: usize,
+    pub offsets: bool,
+    /// Keep only stacks that hold a function of each of these sets.
+    pub beneath: Vec<FunctionSet>,
+}
+
+struct Consumer(Buckets);
+
+impl Reader for Consumer {
+    fn record(&mut self, _: usize, bytes: &[u8]) {
+        self.0.record(bytes);
+    }
+}
+
+/// A running capture. Dropping it detaches.
+pub struct Sampler {
+    prepared: Prepared,
+    control: Mapping,
+    consumer: RingThread<Consumer>,
+    tally: Tally,
+    pace: Pace,
+    started: Instant,
+    final_accounting: Option<Accounting>,
+    warnings: Vec<String>,
+}
+
+impl Sampler {
+    pub fn start(
+        kernel: &Kernel,
+        options: &SampleOptions,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, Error> {
+        let names = Names::new(FrameNamer::new(kernel.symbols_shared()?, true));
+        let prepared = setup::prepare(kernel, options, progress)?;
+        let consumer = Consumer(Buckets::new(names, None, 0));
+        let consumer = RingThread::start(&prepared.object, &["records"], consumer)?;
+        for trigger in &prepared.triggers {
+            trigger.set_enabled(true).during("start sampling")?;
+        }
+        let sampler = Self {
+            control: prepared.object.mapping(".data.control")?,
+            prepared,
+            consumer,
+            tally: Tally::new(options),
+            pace: options.pace.clone(),
+            started: Instant::now(),
+            final_accounting: None,
+            warnings: Vec::new(),
+        };
+        sampler.set_counting(true);
+        Ok(sampler)
+    }
+
+    /// Such as `2 CPUs by cpu-clock at 999 Hz`.
+    pub fn attached(&self) -> String {
+        format!(
+            "{} by {}",
+            counted(self.prepared.cpus as u64, "CPU"),
+            self.pace
+        )
+    }
+
+    /// Adds what is new to the profile's first metric. It must be the same profile each time.
+    pub fn collect(&mut self, profile: &mut Profile) {
+        profile.accounting = self.final_accounting.clone().unwrap_or_else(|| {
+            // Samples that are still on their way belong to the next picture.
+            let mut live = self.take_stock();
+            live.hits = live.counted + live.lost;
+            live
+        });
+        self.tally.add_to(profile);
+    }
+
+    /// Ends sampling. The next `collect` is the last word.
+    pub fn stop(&mut self) {
+        self.set_counting(false);
+        let elapsed = self.started.elapsed();
+        for trigger in &self.prepared.triggers {
+            // One that stays on only runs a program that counts nothing.
+            let _ = trigger.set_enabled(false);
+        }
+        let books = settle(|| {
+            self.consumer.drain();
+            self.take_stock()
+        });
+        if books.throttled > 0 {
+            self.warnings.push(format!(
+                "the kernel throttled sampling {}, so busy moments have too few samples\n  \
+                 sample less often, or raise the sysctl kernel.perf_event_max_sample_rate",
+                counted(books.throttled, "time")
+            ));
+        } else if let Pace::Timer { .. } = self.pace {
+            self.check_rate(elapsed.as_nanos() as u64);
+        }
+        self.final_accounting = Some(books);
+    }
+
+    /// The interrupted instructions of the samples that were kept, with their counts, in no order.
+    pub fn instructions(&self) -> Vec<(Frame, u64)> {
+        self.tally.instructions()
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// The kernel keeps no count of the periods that a late timer leaps over.
+    fn check_rate(&mut self, elapsed_ns: u64) {
+        let triggers = self.prepared.triggers.iter();
+        let due: u64 = triggers.map(|it| elapsed_ns / it.period).sum();
+        let books = self.prepared.areas.books();
+        let fired = books.hits + books.skipped;
+        if fired < due * 9 / 10 {
+            self.warnings.push(format!(
+                "the timers took only {} of the {} due: interrupts were off, a CPU was away, \
+                 or another BPF program was running\n  \
+                 lower -F; a hardware event such as `--event cycles` also sees code with interrupts off",
+                grouped(fired),
+                counted(due, "sample")
+            ));
+        }
+    }
+
+    fn set_counting(&self, on: bool) {
+        let counting = self.control.u32(offset_of!(types::control, counting));
+        counting.store(on.into(), SeqCst);
+    }
+
+    fn take_stock(&mut self) -> Accounting {
+        let news = self.consumer.reader().0.take_news();
+        self.tally.update(news, &self.prepared.areas);
+        let books = self.prepared.areas.books();
+        Accounting {
+            hits: books.hits.saturating_sub(self.tally.left_out),
+            counted: self.tally.kept,
+            lost: books.lost,
+            left_out: self.tally.left_out,
+            throttled: self
+                .prepared
+                .triggers
+                .iter()
+                .map(Trigger::throttlings)
+                .sum(),
+            backend: "perf-event".into(),
+            transport: Transport::Counts.to_string(),
+            every: 1,
+            targets: vec![TargetHits {
+                name: self.pace.event(),
+                counted: self.tally.kept,
+            }],
+            ..Accounting::default()
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Loads the sampling program, and opens its events on every CPU.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use kflame_kernel::Kernel;
+use libbpf_rs::libbpf_sys as sys;
+
+use super::schedule::{KEEP_ALL, jittered_timers, random_fraction, thinned_counter};
+use super::trigger::Trigger;
+use super::{Pace, SampleOptions};
+use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
+use crate::error::{During, Error, describe};
+use crate::hook::link::allow_descriptors;
+use crate::options::Progress;
+use crate::stacks::CpuAreas;
+
+const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample.bpf.o"));
+const PROGRAM: &str = "kflame_sample";
+const RING_BYTES: usize = 8 << 20;
+const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
+
+pub(super) struct Prepared {
+    pub object: Loaded,
+    pub areas: CpuAreas,
+    pub triggers: Vec<Trigger>,
+    pub cpus: usize,
+}
+
+pub(super) fn prepare(
+    kernel: &Kernel,
+    options: &SampleOptions,
+    progress: &mut dyn Progress,
+) -> Result<Prepared, Error> {
+    if let Some(problem) = kernel.environment().stack_depth_problem() {
+        progress.note(&format!("{}\n  {}", problem.cause, problem.fix));
+    }
+    let attribute = match &options.pace {
+        Pace::Timer { .. } => sys::perf_event_attr {
+            type_: sys::PERF_TYPE_SOFTWARE,
+            config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
+            ..Default::default()
+        },
+        Pace::Counter { counter, .. } => counter.attribute(),
+    };
+    let software = attribute.type_ == sys::PERF_TYPE_SOFTWARE;
+    let (period, keep_below) = match options.pace {
+        Pace::Timer { hertz } => (1_000_000_000 / u64::from(hertz), KEEP_ALL),
+        Pace::Counter { period, .. } if options.jitter => {
+            thinned_counter(period, software, random_fraction())
+        }
+        Pace::Counter { period, .. } => (period.into(), KEEP_ALL),
+    };
+    let possible = libbpf_rs::num_possible_cpus().during("count the CPUs")?;
+    let counters = CpuAreas::counters_for(possible);
+    let object = load_maps(kernel, options, keep_below, possible, counters)?;
+    let areas = CpuAreas::new(object.mapping("cpu_areas")?, possible, counters);
+    let program = load_program(&object)?;
+
+    let (mut triggers, mut cpus, mut absent) = (Vec::new(), 0, None);
+    for cpu in 0..possible {
+        let periods = match options.pace {
+            Pace::Timer { hertz } if options.jitter => jittered_timers(hertz, random_fraction),
+            _ => vec![period],
+        };
+        allow_descriptors(possible * periods.len());
+        let open = |&period: &u64| Trigger::open(attribute, cpu, period, &program);
+        match periods.iter().map(open).collect::<io::Result<Vec<_>>>() {
+            Ok(opened) => {
+                triggers.extend(opened);
+                cpus += 1;
+            }
+            // The CPU is offline.
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => absent = Some(error),
+            Err(error) => return Err(refusal(&options.pace, software, &error)),
+        }
+    }
+    match absent {
+        Some(error) if cpus == 0 => Err(refusal(&options.pace, software, &error)),
+        _ => Ok(Prepared {
+            object,
+            areas,
+            triggers,
+            cpus,
+        }),
+    }
+}
+
+fn load_maps(
+    kernel: &Kernel,
+    options: &SampleOptions,
+    keep_below: u64,
+    cpus: usize,
+    counters: usize,
+) -> Result<Loaded, Error> {
+    // The function that a sample must lie beneath may be further out than the frames shown.
+    let depth = match options.beneath.is_empty() {
+        true => (options.depth as u32).clamp(1, MAX_FRAMES),
+        false => MAX_FRAMES,
+    };
+    let kernel_max_frames = kernel.environment().perf_event_max_stack;
+    let settings = types::stack_settings {
+        measure_below: keep_below,
+        depth,
+        kernel_max_frames: kernel_max_frames.unwrap_or(u32::MAX).min(MAX_FRAMES),
+        counters: counters as u32,
+        ..Default::default()
+    };
+    let mut object = Unloaded::open(OBJECT)?;
+    if kernel.btf()?.typedef("btf_trace_module_load").is_some() {
+        object.run_helper("kflame_load");
+        object.run_helper("kflame_unload");
+    }
+    options.scope.configure(&mut object)?;
+    object.set(".rodata.stacks", &settings)?;
+    object.set_entries("records", RING_BYTES)?;
+    object.set_entries("cpu_areas", cpus)?;
+    object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
+    object.set_entries("stacks", counters)?;
+    object.set_key_size(
+        "stacks",
+        size_of::<u64>() + depth as usize * size_of::<u32>(),
+    )?;
+    object.set_entries("splits", 1)?;
+    let object = object.load(&[PROGRAM])?;
+    options.scope.activate(&object)?;
+    Ok(object)
+}
+
+fn load_program(object: &Loaded) -> Result<OwnedFd, Error> {
+    let target = LoadTarget {
+        program_type: sys::BPF_PROG_TYPE_PERF_EVENT,
+        ..Default::default()
+    };
+    let loaded = object.template(PROGRAM).load(&Parts::default(), target);
+    loaded.map_err(|error| Error::System {
+        action: "load the sampling program",
+        cause: [vec![describe(&error.cause)], error.log]
+            .concat()
+            .join("\n  "),
+    })
+}
+
+fn refusal(pace: &Pace, software: bool, error: &io::Error) -> Error {
+    let lacking = matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP)
+    );
+    Error::Sampling {
+        event: pace.event(),
+        reason: match lacking && !software {
+            true => "this machine has no such hardware counter, or none that can interrupt\n  \
+                     cpu-clock, page-faults and context-switches work everywhere"
+                .into(),
+            false => format!("{}\n  `kflame doctor` checks this kernel", describe(error)),
+        },
+    }
+}

@@ -1,0 +1,213 @@
+//! `kflame sample`: what the CPUs run.
+
+mod beneath;
+mod ranking;
+
+use std::process::ExitCode;
+
+use kflame_capture::{Pace, SampleOptions, Sampler, Scope};
+use kflame_kernel::{Kernel, Target};
+use kflame_profile::text::{counted, grouped};
+use kflame_profile::{Metric, Profile};
+
+use crate::args::{DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs};
+use crate::run::{Causes, Extras, Findings, Recording, Source};
+use crate::{console, exit};
+
+const DEFAULT_HERTZ: u32 = 999;
+const MAX_RATE_SYSCTL: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Samples a second on each CPU, on average [default: 999]
+    #[arg(short = 'F', long, value_name = "HZ", conflicts_with = "period")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    frequency: Option<u32>,
+
+    /// Sample by this counter, such as cycles or page-faults, in place of the timer
+    #[arg(long, value_name = "NAME", default_value = "cpu-clock")]
+    event: String,
+
+    /// Sample one in N of a counter's events [default: 1, or 1000003 for hardware]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    period: Option<u32>,
+
+    /// Keep the interval fixed, so that periodic work can fall in step with it
+    #[arg(long)]
+    no_jitter: bool,
+
+    /// Keep only samples in or beneath this function or glob; may be repeated
+    #[arg(long, value_name = "FUNCTION")]
+    under: Vec<Target>,
+
+    /// Keep only samples in or beneath this driver's functions
+    #[arg(long, value_name = "NAME")]
+    driver: Option<String>,
+
+    /// Print a table that ranks instructions, in place of folded text
+    #[arg(long)]
+    ips: bool,
+
+    /// Print that table as one JSON object to a line
+    #[arg(long, requires = "ips")]
+    json: bool,
+
+    #[command(flatten)]
+    stack: StackArgs<127>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    discovery: DriverArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.discovery.any() && args.driver.is_none() {
+        return Err(exit::Kind::Usage.error(
+            "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME",
+        ));
+    }
+    let pace = args.pace()?;
+    let mut profile = Profile::new(vec![Metric::count("samples")]);
+    profile.title = format!("Samples of {pace}");
+    if let Some(place) = args.place() {
+        profile.title += &format!(", beneath {place}");
+    }
+    let extras = Extras {
+        table: args.ips,
+        ..Extras::default()
+    };
+    let (output, pid) = (&args.output, args.scope.pid);
+    let recording =
+        Recording::prepare_with(profile, output, Orient::Callees, &args.run, pid, extras)?;
+
+    let kernel = Kernel::open()?;
+    kernel.preflight()?;
+    let mut options = SampleOptions {
+        pace,
+        jitter: !args.no_jitter,
+        scope: Scope {
+            only_command: args.scope.only_command,
+            pid,
+            cgroup: args.scope.cgroup.clone(),
+        },
+        depth: args.stack.depth.into(),
+        offsets: args.stack.offsets,
+        beneath: Vec::new(),
+    };
+    if !args.under.is_empty() {
+        options
+            .beneath
+            .push(beneath::functions(&kernel, &args.under)?);
+    }
+    if let Some(name) = &args.driver {
+        options
+            .beneath
+            .push(beneath::driver(&kernel, name, &args.discovery)?);
+    }
+    recording.record(
+        |progress| {
+            Ok(Sampling {
+                sampler: Sampler::start(&kernel, &options, progress)?,
+                args,
+            })
+        },
+        Vec::new,
+    )
+}
+
+impl Args {
+    fn pace(&self) -> anyhow::Result<Pace> {
+        let usage = |text: String| exit::Kind::Usage.error(text);
+        let event = &self.event;
+        if matches!(event.as_str(), "cpu-clock" | "task-clock") {
+            if self.period.is_some() {
+                return Err(usage(format!(
+                    "--period is for counters, and `{event}` is a timer\n  set its rate with -F HZ"
+                )));
+            }
+            let hertz = allowed_rate(self.frequency.unwrap_or(DEFAULT_HERTZ));
+            return Ok(Pace::Timer { hertz });
+        }
+        let unknown = |error| usage(format!("cannot sample by `{event}`: {error}"));
+        let counter = event.parse().map_err(unknown)?;
+        if self.frequency.is_some() {
+            return Err(usage(format!(
+                "-F is for the timer: at a set rate, samples would stand for unequal numbers of `{event}`\n  \
+                 take one in N of them with --period N"
+            )));
+        }
+        Ok(Pace::by_counter(counter, self.period))
+    }
+
+    /// What samples must lie beneath, in words.
+    fn place(&self) -> Option<String> {
+        let under: Vec<_> = self.under.iter().map(Target::to_string).collect();
+        let under = (!under.is_empty()).then(|| under.join(" or "));
+        let driver = self.driver.as_ref().map(|name| format!("driver {name}"));
+        let parts: Vec<_> = under.into_iter().chain(driver).collect();
+        (!parts.is_empty()).then(|| parts.join(" and "))
+    }
+}
+
+/// The kernel holds each timer to its limit, so several together could pass it.
+fn allowed_rate(hertz: u32) -> u32 {
+    let limit = std::fs::read_to_string(MAX_RATE_SYSCTL).ok();
+    match limit.and_then(|text| text.trim().parse::<u32>().ok()) {
+        Some(limit @ 1..) if limit < hertz => {
+            console::note(&format!(
+                "sampling at {} Hz, the most that this kernel allows\n  \
+                 the sysctl kernel.perf_event_max_sample_rate sets that",
+                grouped(limit.into())
+            ));
+            limit
+        }
+        _ => hertz,
+    }
+}
+
+struct Sampling<'a> {
+    sampler: Sampler,
+    args: &'a Args,
+}
+
+impl Source for Sampling<'_> {
+    const CAUSES: Causes = Causes {
+        lost: "that kflame had no room for, or could not unwind\n  \
+               sample less often, or lower --depth",
+        ..Causes::OF_HITS
+    };
+
+    fn attached(&self) -> String {
+        self.sampler.attached()
+    }
+
+    fn collect(&mut self, profile: &mut Profile) {
+        self.sampler.collect(profile);
+        let warnings = self.sampler.take_warnings();
+        warnings.iter().for_each(|it| console::warn(it));
+    }
+
+    fn stop(&mut self) {
+        self.sampler.stop();
+    }
+
+    fn findings(&mut self, profile: &Profile) -> Findings {
+        let mut findings = Findings::default();
+        if self.args.ips {
+            findings.table = ranking::render(self.sampler.instructions(), self.args.json);
+        }
+        if let Some(place) = self.args.place() {
+            let books = &profile.accounting;
+            findings.lines.push(format!(
+                "left out {} of {}, which were not beneath {place}",
+                grouped(books.left_out),
+                counted(books.left_out + books.hits, "sample")
+            ));
+        }
+        findings
+    }
+}
