@@ -126,7 +126,10 @@ impl<'a> Catalogue<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Vec<Part>, Error> {
         let device = device::Device::at(kernel.root(), Path::new(path))?;
-        let bound = device.driver.as_ref().map(|it| self.of_driver(it));
+        // A driver with no known module may be called `port`, and names like that are anybody's.
+        let driver = device.driver.as_ref();
+        let bound = driver.and_then(|it| self.module(it.module.as_ref().unwrap_or(&it.name)));
+        let is_unplaced = bound.is_none();
         let core = match &bound {
             Some(Part::BuiltIn(module)) => self.folder(module).and_then(|folder| {
                 let mut beside = self.in_folder(folder);
@@ -134,13 +137,30 @@ impl<'a> Catalogue<'a> {
             }),
             _ => None,
         };
-        let class = device.class.as_deref().filter(|&class| class != "misc");
+        let class = device.class.as_deref().filter(|&class| {
+            self.loaded.contains(class)
+                || self
+                    .built_in
+                    .iter()
+                    .any(|(name, _)| name.trim_end_matches("_core") == class)
+        });
         let mut parts = Vec::new();
         let of_class = core.or(class).and_then(|name| self.module(name));
         for part in of_class.into_iter().chain(bound) {
             if !parts.contains(&part) {
                 parts.push(part);
             }
+        }
+        if let Some(driver) = driver.filter(|_| is_unplaced) {
+            let cause = format!(
+                "the driver of {path} is `{}`, whose module is unknown",
+                driver.name
+            );
+            if parts.is_empty() {
+                return Err(Error::new(ErrorKind::NotFound, cause)
+                    .hint("name a module instead, or give a source folder and --vmlinux"));
+            }
+            notes.push(format!("{cause}, so only its class is covered"));
         }
         if parts.is_empty()
             && let Some(part) = self.named_like(&device.name)

@@ -95,6 +95,12 @@ fn sysfs_leads_from_drivers_and_devices_to_modules() {
     assert_eq!(names(&plain(&fake, "nul").unwrap()).len(), 2);
     let device = plain(&fake, "/sys/devices/card/port0").unwrap();
     assert_eq!(names(&device), FOO);
+
+    let fake = fake
+        .with_link("sys/devices/other/driver", "sys/bus/pci/drivers/helper")
+        .with("sys/devices/other/uevent", "");
+    let error = plain(&fake, "/sys/devices/other").unwrap_err();
+    assert_says(&error, &["`helper`, whose module is unknown"]);
 }
 
 #[test]

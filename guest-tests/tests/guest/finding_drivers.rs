@@ -1,0 +1,94 @@
+//! `kflame list --driver`, on kernels with no debug information.
+
+use std::collections::BTreeSet;
+use std::{env, fs};
+
+use kflame_guest_tests::driver::{DEVICE, Driver, MODULE};
+use kflame_guest_tests::kernel::{self, TRACEFS};
+use kflame_guest_tests::process::Finished;
+use kflame_guest_tests::{guest_only, kflame, note};
+
+fn list(args: &str) -> Finished {
+    kflame::run(&format!("list --driver {args}"))
+}
+
+/// The name that opens each line, without a namesake's number.
+fn names(text: &str) -> BTreeSet<&str> {
+    let first = |line| str::split(line, [' ', '\t', '#']).next();
+    text.lines().filter_map(first).collect()
+}
+
+/// Compilers number their copies of a function anew in each build.
+fn source_names(text: &str) -> BTreeSet<&str> {
+    let base = |name| str::split(name, '.').next();
+    names(text).into_iter().filter_map(base).collect()
+}
+
+#[test]
+fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
+    guest_only!();
+    let release = kernel::read("/proc/sys/kernel/osrelease");
+    let series = Vec::from_iter(release.split('.').take(2)).join(".");
+    let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    let path = format!("{checkout}/../shared/data/stacks/tpm-functions-{series}.tsv");
+    let Ok(truth) = fs::read_to_string(&path) else {
+        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{path} is missing");
+        return note(&format!("skipped: {path} is missing"));
+    };
+    let truth = source_names(&truth);
+
+    let run = list("tpm");
+    run.assert_exit(0)
+        .assert_says(&["address span", "inferred"]);
+    let found = source_names(&run.stdout);
+    let foreign = Vec::from_iter(found.difference(&truth));
+    assert!(foreign.is_empty(), "{foreign:?}");
+    note(&format!("{} of {} found", found.len(), truth.len()));
+    assert!(found.len() * 181 >= truth.len() * 160, "{run}");
+    assert_eq!(list("/dev/tpm0").assert_exit(0).stdout, run.stdout);
+}
+
+#[test]
+fn other_built_in_drivers_are_found_by_sysfs_name_and_device() {
+    guest_only!();
+    for (name, prefix, members) in [
+        ("i8042", "i8042_", ["i8042_interrupt", "i8042_probe"]),
+        ("rtc_cmos", "cmos_", ["cmos_read_time", "rtc_handler"]),
+    ] {
+        let run = list(name);
+        let found = source_names(&run.assert_exit(0).stdout);
+        assert!(members.iter().all(|it| found.contains(it)), "{run}");
+        let typical = found.iter().filter(|it| it.contains(prefix)).count();
+        assert!(typical * 4 >= found.len() * 3, "{run}");
+    }
+    assert!(names(&list("/dev/rtc0").stdout).contains("cmos_read_time"));
+}
+
+#[test]
+fn a_module_has_all_that_ftrace_lists_for_it() {
+    guest_only!();
+    Driver::load();
+    let hookable = kernel::read(&format!("{TRACEFS}/available_filter_functions"));
+    let own = hookable.lines().filter(|it| it.ends_with("[kflame_test]"));
+    let own = Vec::from_iter(own.filter(|it| it.starts_with("kft_"))).join("\n");
+    assert!(names(&own).len() > 5, "{own}");
+
+    let run = list(MODULE);
+    run.assert_exit(0).assert_says(&["symbols of module"]);
+    let missing = &names(&own) - &names(&run.stdout);
+    assert!(missing.is_empty(), "{missing:?} {run}");
+    assert!(run.stdout.lines().all(|it| it.ends_with("[kflame_test]")));
+
+    let adjusted = list(&format!("{DEVICE} --include vfs_read --exclude kft_leaf"));
+    let (before, after) = (names(&run.stdout), names(&adjusted.stdout));
+    assert_eq!(&before - &after, ["kft_leaf"].into(), "{adjusted}");
+    assert_eq!(&after - &before, ["vfs_read"].into(), "{adjusted}");
+}
+
+#[test]
+fn a_file_of_another_build_is_refused() {
+    guest_only!();
+    let run = list("tpm --vmlinux /bin/sh");
+    run.assert_says(&["/bin/sh", "the running kernel's is"]);
+    assert!(!run.status.success() && run.stdout.is_empty(), "{run}");
+}
