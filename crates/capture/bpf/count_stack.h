@@ -4,6 +4,7 @@
 #include "counters.h"
 #include "generated.h"
 #include "lesson.h"
+#include "work.h"
 
 /* A layout's first hits on each CPU are all audited. */
 #define TRIAL_AUDITS 3
@@ -93,10 +94,10 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 }
 
 /* A value that this stack has not had before goes the long way, to be published. */
-static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, void *arguments,
-					u32 *published)
+static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, u32 origin,
+					void *arguments, u32 *published)
 {
-	struct split_key key = {stack};
+	struct split_key key = {stack, origin};
 	u64 failed_reads = generated_values(arguments, key.value);
 	u32 *known = bpf_map_lookup_elem(&splits, &key);
 	struct counter *counter = known ? counter_of(cpu, *known) : NULL;
@@ -125,7 +126,8 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 		counter = counter_of(cpu, recalled);
 		if (likely(counter && counter->trusted == generation &&
 			   random_32_bits(cpu) >= settings.audit_below) &&
-		    (!settings.value_bytes || count_split(cpu, recalled, arguments, published))) {
+		    (!settings.value_bytes ||
+		     count_split(cpu, recalled, work_origin(ctx, kind), arguments, published))) {
 			bump(counter->hits);
 			return true;
 		}
@@ -135,7 +137,7 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 	if (!walk)
 		return false;
 	if (settings.value_bytes) {
-		walk->split = (struct split_key){};
+		walk->split = (struct split_key){.origin = work_origin(ctx, kind)};
 		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
 	}
 	counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)

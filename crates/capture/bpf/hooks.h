@@ -28,13 +28,20 @@ static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 	return (long)((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->orig_ax >= 0;
 }
 
+/* Only work that was queued from within the scope has an origin. */
+#ifdef FOLLOWS_WORK
+#define is_work_in_scope work_origin
+#else
+#define is_work_in_scope(ctx, kind) false
+#endif
+
 /* `verdict` is as generated_filter returns it. */
 static __always_inline void admit(void *ctx, enum hook_kind kind, u32 hook, u64 verdict,
 				  void *arguments)
 {
 	struct cpu_area *cpu;
 
-	if (!READ_ONCE(control.counting) || !in_scope())
+	if (!READ_ONCE(control.counting) || !(in_scope() || is_work_in_scope(ctx, kind)))
 		return;
 #ifdef IGNORES_OWN_WORK
 	if (is_own_work(ctx, kind))

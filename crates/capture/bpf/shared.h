@@ -27,6 +27,9 @@ enum limit {
 	LESSON_INTERRUPT_WORDS = 512,
 	LESSON_TASK_WORDS = 1024,
 	MAX_LABEL_BYTES = 64,
+	TASK_NAME_BYTES = 16,
+	/* In place of a hook's number, marks the stack that queued some work. */
+	QUEUER_HOOK = 0x7fffffff,
 	PID_LIMIT = 1 << 22,
 };
 
@@ -79,7 +82,7 @@ struct stack_settings {
 	/* Return kprobes need the arguments that an entry kprobe has saved. */
 	u32 saves_arguments;
 	u32 places_losses;
-	u32 unused;
+	u32 through_work;
 };
 
 struct control {
@@ -163,6 +166,9 @@ struct stack_header {
 	u32 hook;
 	u16 frames;
 	u16 cut;
+	/* Who queued the work that this is part of: that stack's counter plus 1, or 0 */
+	u32 origin;
+	u32 unused;
 };
 
 /* Followed by what follows a stack's header. */

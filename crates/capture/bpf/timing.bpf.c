@@ -276,10 +276,10 @@ static __always_inline u32 sleep_stack(void *ctx)
 	if (!walk)
 		return NO_COUNTER;
 	walk->key.hook = settings.hooks;
+	walk->split.origin = 0;
 	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
-	barrier();
-	WRITE_ONCE(walk->user, 0);
+	release_walk(walk);
 	return counter == RING_FULL ? NO_COUNTER : counter;
 }
 

@@ -29,7 +29,8 @@ struct stack_key {
 };
 
 struct split_key {
-	u64 stack;
+	u32 stack;
+	u32 origin;
 	u64 value[MAX_LABEL_BYTES / sizeof(u64)];
 };
 
@@ -360,14 +361,19 @@ static __always_inline struct walk *begin_walk(void *ctx, enum hook_kind kind, u
 	return walk;
 }
 
+static __always_inline void release_walk(struct walk *walk)
+{
+	barrier();
+	WRITE_ONCE(walk->user, 0);
+}
+
 static __always_inline void end_walk(struct walk *walk, struct cpu_area *cpu, bool counted)
 {
 	if (!counted && walk->at.own_call)
 		bump(cpu->books.reentered);
 	else if (!counted)
 		lose_hit(cpu);
-	barrier();
-	WRITE_ONCE(walk->user, 0);
+	release_walk(walk);
 }
 
 static __always_inline struct stack_header header_of(enum record_kind kind, u32 counter,

@@ -35,6 +35,11 @@ pub enum Error {
     #[error("cannot sample by `{event}`: {reason}")]
     Sampling { event: String, reason: String },
 
+    #[error(
+        "the rows transport cannot follow work\n  with --through-work, give --transport counts"
+    )]
+    WorkByRows,
+
     #[error("interrupted while attaching")]
     Cancelled,
 

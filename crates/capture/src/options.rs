@@ -82,6 +82,8 @@ pub struct CallersOptions {
     /// Unwind one remembered hit in this many all the same, and compare.
     pub audit: u32,
     pub ring_bytes: Option<u32>,
+    /// Draw work that runs in a kworker under the stack and task that queued it.
+    pub through_work: bool,
     /// Split the profile by this value.
     pub by: Option<Expression>,
 }

@@ -1,6 +1,7 @@
 //! A flame graph as one SVG file, with zoom and search, that needs no network.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
@@ -9,8 +10,7 @@ use kflame_profile::{FrameId, FrameKind, Profile, Unit};
 
 use crate::{colours, names};
 
-/// The frame that stands for the outer frames of a cut stack.
-pub const CUT_MARK: &str = "[stack cut]";
+pub use kflame_profile::CUT_MARK;
 
 /// Which end of the stacks a picture grows from. Either way a caller lies below what it calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +29,13 @@ pub fn write(
     out: impl Write,
 ) -> io::Result<()> {
     let title = printable(&profile.title);
-    let subtitle = subtitle(profile);
+    let subtitle = subtitle(profile, metric_index);
     if profile.total(metric_index) == 0 {
-        return write_empty(&title, &subtitle, out);
+        let reason = match profile.stack_count() {
+            0 => "no hits yet",
+            _ => "this metric is zero on every stack",
+        };
+        return write_empty(&title, &subtitle, reason, out);
     }
 
     let names = names::of_frames(profile);
@@ -96,10 +100,21 @@ fn lines(
         .collect()
 }
 
-fn subtitle(profile: &Profile) -> String {
+fn subtitle(profile: &Profile, metric_index: usize) -> String {
     let accounting = &profile.accounting;
     let hits = kflame_profile::text::counted(accounting.hits, "hit");
     let mut text = format!("{hits} in {}", elapsed(profile.duration));
+    if profile.metrics().len() > 1 {
+        let (metric, total) = (
+            &profile.metrics()[metric_index],
+            profile.total(metric_index),
+        );
+        let total = match metric.unit {
+            Unit::Count => grouped(total),
+            Unit::Nanoseconds => format!("{:.2?}", Duration::from_nanos(total)),
+        };
+        text += &format!("; width is {}, {total} in all", printable(&metric.name));
+    }
     if accounting.every > 1 {
         text += &format!(
             "; 1 in {} measured and scaled up",
@@ -112,11 +127,12 @@ fn subtitle(profile: &Profile) -> String {
     text
 }
 
-fn write_empty(title: &str, subtitle: &str, mut out: impl Write) -> io::Result<()> {
-    let title = title
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;");
+fn write_empty(title: &str, subtitle: &str, reason: &str, mut out: impl Write) -> io::Result<()> {
+    let [title, subtitle] = [title, subtitle].map(|text| {
+        text.replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+    });
     writeln!(
         out,
         r##"<?xml version="1.0" standalone="no"?>
@@ -124,7 +140,7 @@ fn write_empty(title: &str, subtitle: &str, mut out: impl Write) -> io::Result<(
 <rect width="100%" height="100%" fill="#fafafa"/>
 <text id="title" x="50%" y="24" font-size="17">{title}</text>
 <text id="subtitle" x="50%" y="48" font-size="12" fill="#606060">{subtitle}</text>
-<text x="50%" y="92" font-size="17" fill="#606060">no hits yet</text>
+<text x="50%" y="92" font-size="17" fill="#606060">{reason}</text>
 </svg>"##
     )
 }

@@ -1,3 +1,6 @@
+/// The name that stands for the outer frames of a cut stack.
+pub const CUT_MARK: &str = "[stack cut]";
+
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FrameKind {

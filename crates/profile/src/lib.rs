@@ -10,7 +10,7 @@ mod profile;
 pub mod text;
 
 pub use accounting::{Accounting, TargetHits};
-pub use frame::{Frame, FrameId, FrameKind};
+pub use frame::{CUT_MARK, Frame, FrameId, FrameKind};
 pub use histogram::Histogram;
 pub use labels::Labels;
 pub use metric::{Metric, Unit};

@@ -7,7 +7,7 @@ use crate::bpf::{page_size, types};
 use crate::error::Error;
 use crate::layout::Learner;
 use crate::options::{CallersOptions, HookOptions, Progress, Transport};
-use crate::probes::{Prepared, Setup, one_in};
+use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup, one_in};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
 
@@ -15,6 +15,7 @@ const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/callers.bpf.o"))
 
 const COUNTS_RING_BYTES: usize = 2 << 20;
 const ROWS_RING_BYTES: usize = 32 << 20;
+const PENDING_WORK: usize = 16 << 10;
 const LESSONS_RING_BYTES: usize = 2 << 20;
 
 pub(super) fn load<'a>(
@@ -38,6 +39,9 @@ pub(crate) fn configure<'a>(
     let (transport, hidden) = choose_transport(kernel, options, progress)?;
     let mut setup = Setup::new(kernel, elf, selection, &options.hooks)?;
     setup.take_stacks(options.depth, progress)?;
+    if options.through_work {
+        follow_work(&mut setup, transport)?;
+    }
 
     let (counters, default_ring, frame_bytes) = match transport {
         Transport::Counts => (
@@ -79,6 +83,22 @@ pub(crate) fn configure<'a>(
         object.set_value_size("layouts", Learner::table_bytes(settings.hooks as usize))?;
     }
     Ok(setup)
+}
+
+fn follow_work(setup: &mut Setup<'_>, transport: Transport) -> Result<(), Error> {
+    if transport == Transport::Rows {
+        return Err(Error::WorkByRows);
+    }
+    setup.settings.through_work = 1;
+    // The queuer's name travels where a value would.
+    let value_bytes = &mut setup.settings.value_bytes;
+    *value_bytes = types::limit::TASK_NAME_BYTES.0.max(*value_bytes);
+    for helper in ["kflame_queue", "kflame_work", "kflame_worked"] {
+        setup.object.run_helper(helper);
+    }
+    let entries = PENDING_WORK + LRU_ENTRIES_PER_CPU * setup.cpus;
+    setup.object.set_entries("queued_work", entries)?;
+    setup.object.set_entries("working_tasks", entries)
 }
 
 fn select(
@@ -138,6 +158,7 @@ pub(crate) fn load_idle<'a>(kernel: &'a Kernel, sites: &[Site]) -> Result<Prepar
             remember: true,
             audit: 1,
             ring_bytes: None,
+            through_work: false,
             by: None,
         });
     struct Silent;

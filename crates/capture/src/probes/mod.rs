@@ -16,7 +16,7 @@ use crate::hook::Hooks;
 use crate::options::{HookOptions, Progress};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
-pub(crate) use setup::{Setup, one_in};
+pub(crate) use setup::{LRU_ENTRIES_PER_CPU, Setup, one_in};
 
 /// A program that was preempted halfway through a hit gets this long to finish it.
 const STRAGGLER_WAIT: Duration = Duration::from_secs(2);

@@ -14,9 +14,10 @@ use crate::stacks::CpuAreas;
 
 const RING_RECORD_HEADER_BYTES: usize = 8;
 const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
-/// Calls that can be under way at once, and the entries that each CPU keeps in hand besides.
+/// Calls that can be under way at once.
 const SAVED_CALLS: usize = 16 << 10;
-const SAVED_CALLS_PER_CPU: usize = 128;
+/// The free entries of an LRU map that each CPU keeps in hand.
+pub(crate) const LRU_ENTRIES_PER_CPU: usize = 128;
 
 /// What function_graph and kretprobes put in place of a return address.
 const RETURN_TRAMPOLINES: [&str; 3] = [
@@ -119,7 +120,7 @@ impl<'a> Setup<'a> {
         object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
         let saved_calls = match self.settings.saves_arguments {
             0 => 1,
-            _ => SAVED_CALLS + SAVED_CALLS_PER_CPU * self.cpus,
+            _ => SAVED_CALLS + LRU_ENTRIES_PER_CPU * self.cpus,
         };
         object.set_entries("saved_calls", saved_calls)?;
 

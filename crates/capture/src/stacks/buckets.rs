@@ -1,12 +1,14 @@
 //! The consumer's work: puts equal stacks in one bucket, whichever transport they came by.
 
 use kflame_filter::Layout;
-use kflame_profile::{Frame, FrameKind};
+use kflame_profile::{CUT_MARK, Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
 use super::Names;
 use crate::bpf::Plain;
 use crate::bpf::types::{limit, record_kind, row, stack_header};
+
+const QUEUED: &str = "[workqueue]";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
@@ -36,6 +38,8 @@ pub(crate) struct Buckets {
     splits: Option<Vec<Layout>>,
     value_bytes: usize,
     buckets: FxHashMap<Stack, usize>,
+    /// The frames of those who queued work, innermost first and ending in the task's name.
+    origins: FxHashMap<u32, Vec<u32>>,
     /// Kept between records, so that a known stack allocates nothing.
     stack: Stack,
     news: News,
@@ -49,6 +53,7 @@ impl Buckets {
             splits,
             value_bytes,
             buckets: FxHashMap::default(),
+            origins: FxHashMap::default(),
             stack: Stack::default(),
             news: News::default(),
         }
@@ -84,6 +89,10 @@ impl Buckets {
         } else {
             stack.frames.extend(self.names.of_ids(body, header.frames));
         }
+        if header.hook == limit::QUEUER_HOOK.0 {
+            return self.note_queuer(header.counter, value);
+        }
+        self.add_origin(header.origin);
         let bucket = self.bucket();
         if header.counter == limit::NO_COUNTER.0 {
             *self.news.hits.entry(bucket).or_default() += 1;
@@ -92,13 +101,40 @@ impl Buckets {
         }
     }
 
+    fn note_queuer(&mut self, counter: u32, value: &[u8]) {
+        let name = value.split(|&byte| byte == 0).next().unwrap_or_default();
+        let task = Frame {
+            kind: FrameKind::User,
+            ..Frame::kernel(String::from_utf8_lossy(name))
+        };
+        self.mark_cut();
+        self.stack.frames.push(self.names.number(task));
+        self.origins.insert(counter + 1, self.stack.frames.clone());
+    }
+
+    /// Hangs the stack of some work under the stack that queued it.
+    fn add_origin(&mut self, origin: u32) {
+        if self.origins.contains_key(&origin) {
+            self.mark_cut();
+            self.stack.frames.push(self.names.number(marker(QUEUED)));
+            self.stack.frames.extend(&self.origins[&origin]);
+        }
+    }
+
+    /// A cut that more frames will follow needs a frame of its own.
+    fn mark_cut(&mut self) {
+        if std::mem::take(&mut self.stack.cut) {
+            self.stack.frames.push(self.names.number(marker(CUT_MARK)));
+        }
+    }
+
     fn label(&mut self, hook: u32, value: &[u8]) -> Option<u32> {
         let layout = self.splits.as_ref()?.get(hook as usize)?;
         let (name, value) = (layout.names().first()?, layout.decode(value).pop()?);
-        Some(self.names.number(Frame {
-            kind: FrameKind::Label,
-            ..Frame::kernel(format!("{name}={}", value.label()))
-        }))
+        Some(
+            self.names
+                .number(marker(format!("{name}={}", value.label()))),
+        )
     }
 
     fn bucket(&mut self) -> usize {
@@ -109,5 +145,12 @@ impl Buckets {
         self.buckets.insert(self.stack.clone(), bucket);
         self.news.buckets.push(self.stack.clone());
         bucket
+    }
+}
+
+fn marker(name: impl Into<String>) -> Frame {
+    Frame {
+        kind: FrameKind::Label,
+        ..Frame::kernel(name)
     }
 }

@@ -45,6 +45,8 @@ pub struct TimingOptions {
     /// Keep the timeline of each outermost call that takes longer.
     pub slower_than: Option<Duration>,
     pub histograms: bool,
+    /// Draw work that runs in a kworker under the stack and task that queued it.
+    pub through_work: bool,
 }
 
 impl TimingOptions {

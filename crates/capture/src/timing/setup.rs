@@ -33,6 +33,7 @@ pub(super) fn stack_options(options: &TimingOptions) -> CallersOptions {
         remember: true,
         audit: AUDIT_ONE_IN,
         ring_bytes: Some(RING_BYTES),
+        through_work: options.through_work,
         by: options.by.clone(),
     }
 }

@@ -18,6 +18,10 @@ pub struct TimingArgs {
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     by: Option<String>,
 
+    /// Draw work that runs in a kworker under the stack and task that queued it
+    #[arg(long)]
+    through_work: bool,
+
     /// Keep the whole timeline of each call that takes longer than this (200us, 5ms)
     #[arg(long, value_name = "TIME", value_parser = units::duration, requires = "timeline")]
     slower_than: Option<Duration>,
@@ -47,6 +51,7 @@ impl TimingArgs {
             by: self.by.as_deref().map(expression).transpose()?,
             slower_than: self.slower_than,
             histograms: false,
+            through_work: self.through_work,
         })
     }
 }

@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     by: Option<String>,
 
+    /// Draw work that runs in a kworker under the stack and task that queued it
+    #[arg(long)]
+    through_work: bool,
+
     #[command(flatten)]
     stack: StackArgs<32>,
     #[command(flatten)]
@@ -92,6 +96,7 @@ impl Args {
         Ok(CallersOptions {
             hooks: self.hooks.options(&self.scope)?,
             by: self.by.as_deref().map(args::expression).transpose()?,
+            through_work: self.through_work,
             depth: self.stack.depth.into(),
             offsets: self.stack.offsets,
             transport: match self.tuning.transport {

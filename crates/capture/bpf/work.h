@@ -1,0 +1,92 @@
+/* --through-work: notes who queued each piece of work, and which a worker is running. */
+#pragma once
+
+#include "counters.h"
+#include "scope.h"
+
+#define FOLLOWS_WORK
+
+/* Both hold origins: the counter of the queuer's stack and name, plus 1. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, u64);
+	__type(value, u32);
+} queued_work SEC(".maps"), working_tasks SEC(".maps");
+
+/* 0 outside queued work, and in an interrupt, which has nothing to do with the work. */
+static __always_inline u32 work_origin(void *ctx, enum hook_kind kind)
+{
+	u64 task, local = 0;
+	u32 *origin;
+
+	if (!settings.through_work)
+		return 0;
+	if (task_stack_top() -
+		    (kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind)) >
+	    STACK_ALIGNMENT)
+		return 0;
+	task = bpf_get_current_task();
+	origin = bpf_map_lookup_elem(&working_tasks, &task);
+	return origin ? *origin : 0;
+}
+
+static __always_inline u32 publish_queuer(void *ctx)
+{
+	struct cpu_area *cpu = this_cpu();
+	struct walk_context context = {};
+	u32 counter = NO_COUNTER;
+	struct walk *walk;
+
+	if (!cpu)
+		return 0;
+	context.walk = walk = walk_at(kflame_claim(stack_mark(ctx, HOOK_RAW_TRACEPOINT)));
+	if (!walk)
+		return 0;
+	walk->key.hook = QUEUER_HOOK;
+	walk->split = (struct split_key){};
+	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
+	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
+		counter = kflame_split(walk, kflame_stack(walk));
+	release_walk(walk);
+	return counter < settings.counters ? counter + 1 : 0;
+}
+
+/* The arguments are a CPU, a queue and the work. */
+SEC("raw_tp/workqueue_queue_work")
+int kflame_queue(u64 *args)
+{
+	u64 work = args[2];
+	u32 origin = 0;
+
+	if (READ_ONCE(control.counting) && in_scope())
+		origin = publish_queuer(args);
+	if (origin)
+		bpf_map_update_elem(&queued_work, &work, &origin, BPF_ANY);
+	else
+		bpf_map_delete_elem(&queued_work, &work);
+	return 0;
+}
+
+/* From here on the work can be queued again, so its origin moves to the worker. */
+SEC("raw_tp/workqueue_execute_start")
+int kflame_work(u64 *args)
+{
+	u64 task = bpf_get_current_task(), work = args[0];
+	u32 *origin = bpf_map_lookup_elem(&queued_work, &work);
+
+	if (origin) {
+		bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
+		bpf_map_delete_elem(&queued_work, &work);
+	}
+	return 0;
+}
+
+SEC("raw_tp/workqueue_execute_end")
+int kflame_worked(u64 *args)
+{
+	u64 task = bpf_get_current_task();
+
+	bpf_map_delete_elem(&working_tasks, &task);
+	return 0;
+}
