@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Calls with a known number of page faults and context switches. */
-#include <linux/delay.h>
 #include <linux/errno.h>
 #include <linux/moduleparam.h>
 #include <linux/sched.h>
+#include <linux/timekeeping.h>
 #include <linux/uaccess.h>
 #include <linux/wait.h>
 
@@ -13,11 +13,14 @@
 #define TOLL_SWITCHES 3
 #define WAITER_SWITCHES 5
 #define RARITY 100
+#define UNIT_NS 100000
 
 static DECLARE_WAIT_QUEUE_HEAD(gate);
 static unsigned int releases;
 static atomic_t waiting = ATOMIC_INIT(0);
 module_param_named(waiting, waiting.counter, int, 0444);
+static atomic_t extra_switches = ATOMIC_INIT(0);
+module_param_named(extra_switches, extra_switches.counter, int, 0444);
 
 /* Nothing is mapped at address 0, so each read faults exactly once. */
 static KFT_FRAME void kft_fault(unsigned int faults)
@@ -39,6 +42,8 @@ static __always_inline void kft_sleep_until(unsigned long switches)
 {
 	while (kft_switches() < switches)
 		schedule_timeout_uninterruptible(1);
+	/* One call of schedule() switches again if the task is preempted as it wakes. */
+	atomic_add(kft_switches() - switches, &extra_switches);
 }
 
 static KFT_FRAME void kft_toll(unsigned int faults)
@@ -105,11 +110,15 @@ KFT_FRAME int kft_run_rare(unsigned int round, unsigned int faults)
 /* Takes its cost in both page faults and time, so that either leads to the same function. */
 static __always_inline void kft_spend(unsigned int units)
 {
+	const u64 end = ktime_get_ns() + units * UNIT_NS;
 	char byte;
 
 	while (units--)
-		if (get_user(byte, (char __user *)NULL))
-			udelay(100);
+		if (!get_user(byte, (char __user *)NULL))
+			return;
+	/* Not udelay(), which is only as good as its calibration. */
+	while (ktime_get_ns() < end)
+		cpu_relax();
 }
 
 static KFT_FRAME void kft_culprit(void)

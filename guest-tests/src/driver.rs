@@ -51,6 +51,14 @@ impl Driver {
             .expect("the driver prints a number")
     }
 
+    /// A number that the driver keeps, such as `waiting`.
+    pub fn parameter(&self, name: &str) -> u64 {
+        kernel::read(&format!("/sys/module/{MODULE}/parameters/{name}"))
+            .trim()
+            .parse()
+            .expect("the driver prints a number")
+    }
+
     /// The leaf's stacks during `workload`, by ftrace, checked against the leaf's own count.
     pub fn truth(&self, workload: impl FnOnce()) -> Stacks {
         let before = self.leaf_calls();

@@ -15,7 +15,9 @@ pub mod load;
 pub mod process;
 pub mod report;
 pub mod stacks;
+pub mod timing;
 pub mod tracers;
+pub mod waiters;
 
 use std::io::Write;
 

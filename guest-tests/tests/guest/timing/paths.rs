@@ -1,0 +1,134 @@
+//! Which calls are counted, and under which callers.
+
+use std::collections::BTreeSet;
+
+use kflame_guest_tests::driver::{Driver, MODULE};
+use kflame_guest_tests::ftrace::Ftrace;
+use kflame_guest_tests::kernel::{self, TRACEFS};
+use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::timing::{self, Timers};
+use kflame_guest_tests::waiters::Waiters;
+use kflame_guest_tests::{guest_only, note};
+
+use super::{counts, from};
+
+/// Every function that the workload enters.
+const ENTERED: [&str; 10] = [
+    "kft_write",
+    "kft_run_recurse",
+    "kft_recurse",
+    "kft_run_sleep",
+    "kft_sleeper",
+    "kft_run_timer",
+    "kft_in_timer",
+    "kft_run_irq",
+    "kft_in_irq",
+    "kft_leaf",
+];
+
+/// Options that leave out the rest, since a hook is slow to attach under emulation.
+fn exclusions() -> String {
+    let traceable = kernel::read(&format!("{TRACEFS}/available_filter_functions"));
+    let others: BTreeSet<&str> = traceable
+        .lines()
+        .filter(|line| line.starts_with("kft_") && line.ends_with(&format!("[{MODULE}]")))
+        .map(symbol)
+        .filter(|name| !ENTERED.contains(name) && *name != "kft_init")
+        .collect();
+    let option = |name| format!(" --exclude {name}");
+    others.into_iter().map(option).collect()
+}
+
+/// What an interrupt breaks into differs from run to run, so its stacks start at the handler's caller.
+fn repeatable(stacks: &Stacks) -> Stacks {
+    stacks.map(|stack| {
+        let frames: Vec<&str> = stack.split(';').collect();
+        let handler = frames.iter().position(|name| name.starts_with("kft_in_"));
+        frames[handler.map_or(0, |at| at.saturating_sub(1))..].join(";")
+    })
+}
+
+#[test]
+fn a_drivers_calls_equal_ftraces() {
+    guest_only!();
+    let driver = Driver::load();
+    let workload = || {
+        for command in ["recurse 7 3", "sleep 3 2000", "timer 4", "irq 5"] {
+            driver.run(command);
+        }
+    };
+    let ftrace = Ftrace::functions(&ENTERED);
+    workload();
+    let truth = repeatable(&ftrace.stop());
+    let exclusions = exclusions();
+    for backend in kernel::backends() {
+        let args = format!("driver {MODULE} --metric calls --backend {backend} {exclusions}");
+        let timed = timing::measure(&args, workload);
+        timed.assert_same(&repeatable(&timed.stacks), &truth);
+        assert_eq!(timed.books("hits"), truth.total(), "hits of {timed}");
+        for (handler, entry) in [("kft_in_irq", "sysvec"), ("kft_in_timer", "softirq")] {
+            let stacks = timed.stacks.through(handler);
+            assert!(
+                stacks.iter().all(|(stack, _)| stack.contains(entry)),
+                "{handler} is drawn without its interrupt by {timed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn calls_may_be_under_way_at_the_start_and_the_end() {
+    guest_only!();
+    let driver = Driver::load();
+    let early = Waiters::start(&driver, 3);
+    let timers = Timers::start(kernel::backends().into_iter().map(|backend| {
+        format!("cost kft_waiter kft_fault --json --counters page-faults --metric calls --backend {backend}")
+    }));
+    // Each early call enters kft_fault once more, and then returns.
+    drop(early);
+    drop(Waiters::start(&driver, 1));
+    let late = Waiters::start(&driver, 2);
+    let all = timers.stop();
+    drop(late);
+
+    let expected = counts(&[("kft_waiter", 1 + 2), ("kft_waiter;kft_fault", 3 + 2 + 2)]);
+    for timed in all {
+        timed.assert_same(&from("kft_waiter", &timed.stacks), &expected);
+        timed.assert_each("kft_fault", "page-faults", 7, 1);
+        // An unfinished call must not pass for a cheap one.
+        let waiter = timed.row("kft_waiter", "page-faults");
+        assert_eq!([waiter.p50, waiter.max], [Some(2.0); 2], "{timed}");
+    }
+}
+
+#[test]
+fn a_backend_that_runs_out_of_return_slots_says_so() {
+    guest_only!();
+    const TASKS: u64 = 200;
+    let driver = Driver::load();
+    for backend in kernel::backends() {
+        if backend == "fentry" {
+            continue;
+        }
+        let args = format!(
+            "cost kft_waiter kft_toll --json --counters page-faults --metric calls --backend {backend}"
+        );
+        let timed = timing::measure(&args, || {
+            drop(Waiters::start(&driver, TASKS as usize));
+            driver.run("toll 3 4");
+        });
+        let (measured, missed) = (timed.row("kft_waiter", "wall").calls, timed.books("missed"));
+        note(&format!(
+            "{backend} measured {measured} and missed {missed}"
+        ));
+        assert_eq!(measured + missed, TASKS, "calls of {timed}");
+        assert!(missed == 0 || timed.run.says("missed"), "silence: {timed}");
+        timed.assert_each("kft_waiter", "page-faults", measured, 2);
+        timed.assert_each("kft_toll", "page-faults", 3, 4);
+        let expected = counts(&[
+            ("kft_write;kft_run_wait;kft_waiter", measured),
+            ("kft_write;kft_run_toll;kft_toll", 3),
+        ]);
+        timed.assert_same(&from("kft_write", &timed.stacks), &expected);
+    }
+}
