@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use kflame_capture::TimingOptions;
-use kflame_kernel::Target;
+use kflame_kernel::{Site, Target};
 use kflame_profile::Profile;
 
 use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
-use crate::exit;
-use crate::run::{Extras, Recording};
-use crate::timed::{Table, Timed};
+use crate::run::{Extras, Lifetime, Recording, run_job};
+use crate::timed::{Drill, Table, Timed};
+use crate::{console, exit, output};
 
 #[derive(clap::Args)]
 #[command(mut_arg("output", |arg| arg.help(
@@ -28,6 +28,13 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Descend from FUNCTION into the costliest callee by --metric, one --interval at a time
+    #[arg(long, conflicts_with_all = [
+        "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
+        "summary", "only_command", "depth", "offsets", "follow_reload",
+    ])]
+    drill: bool,
+
     #[command(flatten)]
     timing: TimingArgs,
     #[command(flatten)]
@@ -45,6 +52,9 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let hooks = args.hooks.options(&args.scope)?;
     let mut options = args.timing.options(hooks, &args.stack)?;
+    if args.drill {
+        return drill(args, options);
+    }
     options.histograms = true;
     if args.output.output.is_empty() {
         // The table shows no stacks, and unwinding is most of what a measured call costs.
@@ -65,11 +75,38 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         },
     )?;
 
-    let (kernel, sites) = super::find_sites(&args.functions)?;
+    let (kernel, sites) = super::find_sites(&args.functions, &options.hooks)?;
     recording.record(
         |progress| Timed::start(&kernel, &sites, &options, Some(table), progress),
         || kernel.similar_sites(&sites),
     )
+}
+
+fn drill(args: &Args, options: TimingOptions) -> anyhow::Result<ExitCode> {
+    let metric_index = output::metric_index(&options.metrics(), args.output.metric.as_deref())?;
+    let lifetime = Lifetime::prepare(&args.run, args.scope.pid)?;
+    let (kernel, sites) = super::find_sites(&args.functions, &options.hooks)?;
+    let [Site::Function(root)] = &sites[..] else {
+        let names: Vec<_> = sites.iter().take(5).map(Site::to_string).collect();
+        return Err(exit::Kind::Usage.error(format!(
+            "--drill starts from one function, but was given: {}\n  \
+             name one as `kflame list` prints it; `NAME#1` leaves out its clones",
+            names.join(", ")
+        )));
+    };
+    let mut drill = Drill {
+        kernel: &kernel,
+        options,
+        metric_index,
+        slice: args.output.interval,
+        steps: Vec::new(),
+    };
+    let (ending, code) = run_job(lifetime, |clock| drill.descend(root.clone(), clock))?;
+    if !drill.steps.is_empty() {
+        output::print(&drill.text(args.json))?;
+    }
+    console::say(&ending?);
+    Ok(code)
 }
 
 impl Args {

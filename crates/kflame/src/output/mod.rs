@@ -183,6 +183,12 @@ impl SummaryFile {
     }
 }
 
+/// Writes a result to standard output. A closed pipe is no failure.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let written = Destination::Stdout.write_last(text.as_bytes());
+    written.map_err(|error| anyhow!(cannot_write(Path::new("-"), &error)))
+}
+
 /// Puts a profile that no output took wherever it can still go.
 fn rescue(folded_text: &[u8], stdout_taken: bool) {
     if !stdout_taken {
@@ -246,7 +252,7 @@ fn format_of(path: &Path, forced: Option<Format>) -> anyhow::Result<Format> {
     })
 }
 
-fn metric_index(metrics: &[Metric], wanted: Option<&str>) -> anyhow::Result<usize> {
+pub fn metric_index(metrics: &[Metric], wanted: Option<&str>) -> anyhow::Result<usize> {
     let Some(wanted) = wanted else { return Ok(0) };
     let names: Vec<&str> = metrics.iter().map(|metric| &*metric.name).collect();
     names

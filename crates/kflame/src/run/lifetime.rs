@@ -44,7 +44,7 @@ pub struct Running {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
-    /// `-d` ran out, the process of `--pid` exited, or the reader has seen enough.
+    /// `-d` ran out, the process of `--pid` exited, a job is done, or the reader has seen enough.
     AsAsked,
     CommandEnded,
     Signalled,
@@ -121,7 +121,9 @@ impl Running {
         let limit = self.lifetime.duration.unwrap_or(Duration::MAX);
         self.ending = Some(loop {
             match self.next_event(self.started, limit) {
-                None | Some(Event::ProcessExited | Event::OutputClosed) => break Ending::AsAsked,
+                None | Some(Event::ProcessExited | Event::OutputClosed | Event::JobDone) => {
+                    break Ending::AsAsked;
+                }
                 Some(Event::Signal {
                     from_terminal: true,
                 }) => break Ending::CtrlC,

@@ -3,6 +3,7 @@
 
 mod child;
 mod descendants;
+mod job;
 mod lifetime;
 mod progress;
 mod recording;
@@ -11,6 +12,7 @@ mod signals;
 mod streaming;
 
 pub use crate::output::{Extras, Findings};
+pub use job::{Clock, run_job};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
 pub use report::Causes;
@@ -26,4 +28,6 @@ enum Event {
     ProcessExited,
     /// Standard output takes no more lines.
     OutputClosed,
+    /// A job has nothing more to do.
+    JobDone,
 }

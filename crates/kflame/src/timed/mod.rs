@@ -1,6 +1,7 @@
 //! What `driver` and `cost` share: timed calls as the source of a recording.
 
 mod amount;
+mod drill;
 mod rows;
 mod slow_calls;
 mod table;
@@ -10,6 +11,7 @@ use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Profile, Unit};
 
 use self::amount::amount;
+pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
 use crate::console;
 use crate::run::{Causes, Findings, Source};

@@ -1,0 +1,79 @@
+//! What a function calls, going by its machine code.
+
+use std::io;
+
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
+use kflame_kernel::{Symbol, Symbols};
+
+use super::kcore::Kcore;
+
+const MAX_FUNCTION_BYTES: u64 = 64 << 10;
+
+pub struct Callees<'a> {
+    pub direct: Vec<Symbol<'a>>,
+    /// It also calls or jumps through a pointer.
+    pub indirect: bool,
+}
+
+/// Includes tail calls, and the calls in the function's `.cold` part.
+pub fn callees(symbols: &Symbols, address: u64) -> io::Result<Callees<'_>> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err(io::Error::other("only x86-64 code is decoded"));
+    }
+    let kcore = Kcore::open()?;
+    let mut callees = Callees {
+        direct: Vec::new(),
+        indirect: false,
+    };
+    let (mut parts, mut done) = (vec![address], 0);
+    while let Some(&start) = parts.get(done) {
+        done += 1;
+        let next = symbols.iter().find(|symbol| symbol.address > start);
+        let length = next.map_or(u64::MAX, |next| next.address - start);
+        let code = kcore.read(start, length.min(MAX_FUNCTION_BYTES))?;
+        for target in branches(&code, start) {
+            let Some(target) = target else {
+                callees.indirect = true;
+                continue;
+            };
+            let Some(symbol) = symbols.containing(target) else {
+                // Such as a thunk that the kernel made while booting.
+                callees.indirect = true;
+                continue;
+            };
+            if parts.contains(&symbol.address) {
+                continue;
+            } else if symbol.name.contains(".cold") {
+                parts.push(symbol.address);
+            } else if symbol.name.starts_with("__x86_indirect") || symbol.address != target {
+                callees.indirect = true;
+            } else if !callees.direct.contains(&symbol) {
+                callees.direct.push(symbol);
+            }
+        }
+    }
+    Ok(callees)
+}
+
+/// The target of each call and jump, or `None` for one through a pointer.
+fn branches(code: &[u8], address: u64) -> impl Iterator<Item = Option<u64>> {
+    let instructions = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
+    instructions.filter_map(|it| match (it.op0_kind(), it.mnemonic()) {
+        (OpKind::NearBranch64, _) => Some(Some(it.near_branch64())),
+        (_, Mnemonic::Call | Mnemonic::Jmp) => Some(None),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::branches;
+
+    #[test]
+    fn calls_are_told_from_bytes_that_look_like_them() {
+        // mov eax, 0xe8; call +0x10; call rax; jmp -0x20; ret
+        let code = b"\xb8\xe8\0\0\0\xe8\x10\0\0\0\xff\xd0\xe9\xe0\xff\xff\xff\xc3";
+        let found: Vec<_> = branches(code, 0x1000).collect();
+        assert_eq!(found, [Some(0x101a), None, Some(0xff1)]);
+    }
+}
