@@ -22,15 +22,18 @@ struct {
 	__uint(value_size, sizeof(u32));
 } splits SEC(".maps");
 
-static __always_inline u32 new_counter(void *map, const void *key)
+/* A counter that no map keeps serves this one hit. Maps can run short of memory in an interrupt. */
+static __always_inline u32 new_counter(void *map, const void *key, bool may_keep)
 {
 	u32 counter;
 
 	if (READ_ONCE(supply.next_counter) >= settings.counters)
 		return NO_COUNTER;
 	counter = __sync_fetch_and_add(&supply.next_counter, 1);
-	if (counter >= settings.counters || bpf_map_update_elem(map, key, &counter, BPF_NOEXIST))
+	if (counter >= settings.counters)
 		return NO_COUNTER;
+	if (may_keep)
+		bpf_map_update_elem(map, key, &counter, BPF_NOEXIST);
 	return counter;
 }
 
@@ -49,7 +52,7 @@ static __always_inline u32 publish_once(struct walk *walk, void *map, const void
 				     0);
 	if (!record)
 		return RING_FULL;
-	counter = may_keep ? new_counter(map, key) : COUNTED_BY_RECORD;
+	counter = new_counter(map, key, may_keep);
 	*record = header_of(RECORD_STACK, counter, &walk->key);
 	record->origin = walk->split.origin;
 	bpf_probe_read_kernel(record + 1, settings.value_bytes, walk->split.value);
@@ -70,7 +73,7 @@ static __noinline u32 kflame_stack(struct walk *walk)
 	known = bpf_map_lookup_elem(&stacks, &walk->key);
 	if (known)
 		return *known;
-	return may_keep ? new_counter(&stacks, &walk->key) : NO_COUNTER;
+	return may_keep ? new_counter(&stacks, &walk->key, true) : NO_COUNTER;
 }
 
 static __noinline u32 kflame_split(struct walk *walk, u32 stack)

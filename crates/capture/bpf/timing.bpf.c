@@ -241,6 +241,8 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	if (opened & IS_SKIPPED) {
 		bump(cpu->books.skipped);
 		is_accounted = true;
+	} else if (settings.depth == 1 && !settings.value_bytes) {
+		stack = NO_COUNTER;
 	} else if (opened & IS_ROOT && !count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
 		stack = RING_FULL;
 		is_accounted = true;

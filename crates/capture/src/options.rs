@@ -61,6 +61,8 @@ pub struct HookOptions {
     pub backend: Option<Backend>,
     /// Attach even if it takes minutes.
     pub force: bool,
+    /// Hook modules' functions by name, so that the hooks wait for the module and never pin it.
+    pub follow_reload: bool,
     /// Measure one hit in this many.
     pub every: u32,
     pub scope: Scope,

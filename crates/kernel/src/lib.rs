@@ -18,6 +18,7 @@ mod name_index;
 mod names;
 mod problem;
 mod record;
+mod reload;
 mod resolve;
 mod site;
 mod suggest;

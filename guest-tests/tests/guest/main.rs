@@ -13,6 +13,7 @@ mod modules;
 mod nesting;
 mod output;
 mod queued_work;
+mod reloads;
 mod remembered;
 mod sampling;
 mod scope;

@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 use super::link::{self, Attachments, When};
 use super::prologue::{Code, HookNumber};
 use super::refusal::Refusal;
+use super::waiting::WaitingProbes;
 use crate::bpf::{LoadTarget, Loaded};
+use crate::error::{During, Error};
 use crate::options::Backend;
 use crate::selection::Selection;
 
@@ -61,6 +63,12 @@ impl<'a> Attacher<'a> {
             unavailable: Vec::new(),
             attachments: Attachments::default(),
         }
+    }
+
+    pub fn follow_reloads(&mut self) -> Result<(), Error> {
+        let probes = WaitingProbes::open(self.kernel.tracefs()?);
+        self.attachments.waiting = Some(probes.during("define kprobes in tracefs")?);
+        Ok(())
     }
 
     pub fn finish(self) -> Attachments {
@@ -176,13 +184,16 @@ impl<'a> Attacher<'a> {
         &mut self,
         hook: usize,
         attach_type: u32,
-        attach: impl Fn(&OwnedFd, When) -> io::Result<OwnedFd>,
+        attach: impl Fn(&OwnedFd, When, Option<&mut WaitingProbes>) -> io::Result<OwnedFd>,
     ) -> Result<(), Refusal> {
         let mut attached = Vec::new();
         for (template, code, when) in self.kprobe_programs(hook)? {
             let program =
                 self.shared_program(template, code, sys::BPF_PROG_TYPE_KPROBE, attach_type)?;
-            attached.push((attach(&program, when)?, program));
+            attached.push((
+                attach(&program, when, self.attachments.waiting.as_mut())?,
+                program,
+            ));
         }
         for (link, program) in attached {
             self.attachments
@@ -194,8 +205,13 @@ impl<'a> Attacher<'a> {
     fn kprobe(&mut self, function: &Function, hook: u32) -> Result<(), Refusal> {
         let source = link::kprobe_source();
         let source = source.ok_or_else(|| Refusal::of_backend("this kernel lacks it"))?;
-        self.attach_kprobes(hook as usize, 0, |program, when| {
-            link::kprobe(program, source, function, when, hook)
+        self.attach_kprobes(hook as usize, 0, |program, when, waiting| {
+            match waiting.zip(function.module.as_deref()) {
+                Some((waiting, module)) => {
+                    link::trace_event(program, waiting.define(module, function, when)?, hook)
+                }
+                None => link::kprobe(program, source, function, when, hook),
+            }
         })
     }
 
@@ -219,7 +235,7 @@ impl<'a> Attacher<'a> {
         {
             return Err(Refusal::of_site("it needs the function's address"));
         }
-        self.attach_kprobes(hooks[0], sys::BPF_TRACE_KPROBE_MULTI, |program, when| {
+        self.attach_kprobes(hooks[0], sys::BPF_TRACE_KPROBE_MULTI, |program, when, _| {
             link::kprobe_multi(program, &functions, when)
         })
     }

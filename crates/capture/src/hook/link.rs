@@ -11,6 +11,7 @@ use std::sync::Arc;
 use kflame_kernel::Function;
 use libbpf_rs::libbpf_sys as sys;
 
+use super::waiting::WaitingProbes;
 use crate::bpf::owned_fd;
 use crate::counter::open_on_cpu;
 
@@ -30,6 +31,8 @@ pub(super) struct Attachments {
     links: Vec<OwnedFd>,
     programs: BTreeMap<RawFd, Arc<OwnedFd>>,
     has_uncounted_misses: bool,
+    /// Last, since it can be dropped only after the links.
+    pub waiting: Option<WaitingProbes>,
 }
 
 impl Attachments {
@@ -63,7 +66,12 @@ fn link_misses(link: &OwnedFd) -> Option<u64> {
         let event = info.__bindgen_anon_1.perf_event;
         match info.type_ {
             sys::BPF_LINK_TYPE_KPROBE_MULTI => info.__bindgen_anon_1.kprobe_multi.missed,
-            sys::BPF_LINK_TYPE_PERF_EVENT if event.type_ == sys::BPF_PERF_EVENT_KPROBE => {
+            sys::BPF_LINK_TYPE_PERF_EVENT
+                if matches!(
+                    event.type_,
+                    sys::BPF_PERF_EVENT_KPROBE | sys::BPF_PERF_EVENT_KRETPROBE
+                ) =>
+            {
                 event.__bindgen_anon_1.kprobe.missed
             }
             _ => 0,

@@ -6,6 +6,7 @@ mod modules;
 mod probe;
 mod prologue;
 mod refusal;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -67,8 +68,15 @@ impl Hooks {
             done: 0,
             refusals: BTreeMap::new(),
         };
+        if options.follow_reload {
+            plan.attacher.follow_reloads()?;
+        }
+        let forced = options
+            .follow_reload
+            .then_some(Backend::Kprobe)
+            .or(options.backend);
         let frame_pointers = kernel.btf()?.unwinds_by_frame_pointers();
-        for backend in function_backends(options.backend, functions.len(), frame_pointers) {
+        for backend in function_backends(forced, functions.len(), frame_pointers) {
             plan.try_backend(backend, &functions)?;
         }
         plan.try_backend(Backend::Tracepoint, &tracepoints)?;
@@ -83,7 +91,10 @@ impl Hooks {
             );
         }
         Ok(Self {
-            unpinned: Unpinned::watch(sites, &plan.backends),
+            unpinned: Unpinned::watch(
+                if options.follow_reload { &[] } else { sites },
+                &plan.backends,
+            ),
             attachments: plan.attacher.finish(),
             backends: plan.backends,
         })

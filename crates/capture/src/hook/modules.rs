@@ -26,7 +26,7 @@ pub(super) fn pin_note(sites: &[Site], backends: &[Option<Backend>]) -> Option<S
     };
     let way_out = match backend {
         Backend::Tracepoint => "",
-        _ => "; --backend kprobe leaves it free, and counts until it is unloaded",
+        _ => "; --follow-reload leaves it free",
     };
     Some(format!(
         "the {backend} hook pins module {}{others}: rmmod fails until kflame ends{way_out}",
@@ -55,7 +55,7 @@ impl Unpinned {
         let warn = |(module, _): (String, File)| {
             format!(
                 "module {} was unloaded, and its hooks with it: later calls are not counted\n  \
-                 start kflame again once it is loaded",
+                 --follow-reload keeps counting across reloads",
                 module.escape_debug()
             )
         };

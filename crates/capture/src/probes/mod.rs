@@ -106,8 +106,8 @@ impl Probes {
             lost: books.lost,
             skipped: books.skipped,
             missed: match by_kernel {
-                Some(by_kernel) => Some(by_kernel + by_programs),
-                // A kernel that keeps count has these among its own.
+                // A kernel that keeps count should have the unarmed calls among its own.
+                Some(by_kernel) => Some(by_kernel.max(books.unarmed) + by_programs),
                 None => Some(by_programs + books.unarmed).filter(|&it| it > 0),
             },
             failed_reads: books.failed_reads,

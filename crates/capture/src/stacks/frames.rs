@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kflame_kernel::{Function, Site, Symbols};
 use kflame_profile::{Frame, FrameKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const UNKNOWN: &str = "[unknown]";
 /// A module's functions keep their place within a page wherever it is loaded.
@@ -57,6 +57,8 @@ impl<'a> Row<'a> {
 pub(crate) struct FrameNamer {
     symbols: Arc<Symbols>,
     offsets: bool,
+    /// A function of one of these stays one frame, however it is rebuilt.
+    hooked_modules: FxHashSet<String>,
     /// Where functions of modules that were loaded later were first seen, by place and size.
     newcomers: FxHashMap<(String, u64, u64), u64>,
 }
@@ -66,12 +68,15 @@ impl FrameNamer {
         Self {
             symbols,
             offsets,
+            hooked_modules: FxHashSet::default(),
             newcomers: FxHashMap::default(),
         }
     }
 
     /// Each hook's own frame. A tracepoint has none.
     pub fn hooked(&mut self, sites: &[Site]) -> Vec<Option<Frame>> {
+        self.hooked_modules
+            .extend(sites.iter().filter_map(Site::module).map(Into::into));
         let frame = |site: &Site| match site {
             Site::Function(function) => Some(self.function(function)),
             Site::Tracepoint(_) => None,
@@ -106,7 +111,9 @@ impl FrameNamer {
     fn namesake(&mut self, name: &str, module: Option<&str>, start: u64, size: u64) -> u64 {
         let named = self.symbols.named(name).filter(|it| it.module == module);
         let known: Vec<u64> = named.map(|symbol| symbol.address).collect();
-        if known.len() == 1 {
+        let is_awaited =
+            known.is_empty() && module.is_some_and(|it| self.hooked_modules.contains(it));
+        if known.len() == 1 || is_awaited {
             return 0;
         }
         let Some(module) = module.filter(|_| !known.contains(&start)) else {

@@ -82,7 +82,7 @@ fn time_metric(name: &str) -> Metric {
 fn counter_metric(counter: &Counter) -> Metric {
     match counter.is_clock() {
         true => time_metric(&counter.to_string()),
-        false => Metric::count(&counter.to_string()),
+        false => Metric::count(counter.to_string()),
     }
 }
 
@@ -235,11 +235,16 @@ impl Timing {
         drop(consumer);
         self.tree.update(news, &nodes, &self.figures);
         let accounting = self.probes.accounting(&self.tree.calls_by_hook());
+        let options = &self.options;
+        let takes_stacks = options.depth > 1 || options.by.is_some() || options.through_work;
+        let stacks = if takes_stacks {
+            self.tree.root_calls()
+        } else {
+            0
+        };
         Accounting {
             transport: Transport::Counts.to_string(),
-            ..self
-                .probes
-                .with_remembering(accounting, self.tree.root_calls())
+            ..self.probes.with_remembering(accounting, stacks)
         }
     }
 }

@@ -40,6 +40,10 @@ pub struct HookArgs {
     #[arg(long, value_enum, default_value_t = BackendChoice::Auto)]
     backend: BackendChoice,
 
+    /// Wait for modules that are not loaded, follow them through reloads, and never pin them
+    #[arg(long, conflicts_with = "backend")]
+    pub follow_reload: bool,
+
     /// Attach even if that would take minutes
     #[arg(long)]
     force: bool,
@@ -64,6 +68,7 @@ impl HookArgs {
                 BackendChoice::KprobeMulti => Some(Backend::KprobeMulti),
             },
             force: self.force,
+            follow_reload: self.follow_reload,
             every: self.every,
             scope: Scope {
                 only_command: scope.only_command,

@@ -84,7 +84,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         args.scope.pid,
     )?;
 
-    let (kernel, sites) = super::find_sites(&args.targets)?;
+    let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
     recording.record(
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
         || kernel.similar_sites(&sites),

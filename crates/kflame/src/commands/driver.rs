@@ -67,7 +67,10 @@ impl Args {
     fn sites(&self, kernel: &Kernel) -> anyhow::Result<Vec<Site>> {
         let mut sites = Vec::new();
         for name in &self.names {
-            let driver = kernel.driver(name, &self.driver.options())?;
+            let driver = match self.hooks.follow_reload && name.ends_with(".ko") {
+                true => kernel.driver_in_file(name.as_ref(), &self.driver.options())?,
+                false => kernel.driver(name, &self.driver.options())?,
+            };
             console::say(&format!(
                 "{}: {}, of which {} can be hooked; source: {}",
                 driver.name,

@@ -13,10 +13,13 @@ use kflame_capture::HookOptions;
 use kflame_kernel::{Kernel, Site, Target};
 
 /// Checks that the kernel can be traced, and finds what the targets stand for.
-fn find_sites(targets: &[Target]) -> anyhow::Result<(Kernel, Vec<Site>)> {
+fn find_sites(targets: &[Target], hooks: &HookOptions) -> anyhow::Result<(Kernel, Vec<Site>)> {
     let kernel = Kernel::open()?;
     kernel.preflight()?;
-    let resolution = kernel.resolve(targets)?;
+    let resolution = match hooks.follow_reload {
+        true => kernel.resolve_or_await(targets)?,
+        false => kernel.resolve(targets)?,
+    };
     for note in &resolution.notes {
         crate::console::note(note);
     }

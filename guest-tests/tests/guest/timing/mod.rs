@@ -1,6 +1,7 @@
 //! `kflame driver` and `kflame cost`.
 
 mod counters;
+mod drill;
 mod paths;
 mod time;
 mod tpm;

@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ring_bytes: args.ring_size,
     };
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
-    let (kernel, sites) = super::find_sites(&args.targets)?;
+    let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
     streaming.run(
         |lines, progress| {
             let printer = Printer::new(lines, args.json, args.stack);

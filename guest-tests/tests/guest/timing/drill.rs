@@ -1,0 +1,29 @@
+//! `cost --drill` on a path that the test driver fixes.
+
+use kflame_guest_tests::driver::Driver;
+use kflame_guest_tests::guest_only;
+use kflame_guest_tests::process::shell;
+use serde_json::Value;
+
+/// By page faults, which unlike time are the same on a busy machine.
+#[test]
+fn a_culprit_is_found_four_levels_down_and_through_a_pointer() {
+    guest_only!();
+    let _driver = Driver::load();
+    let run = shell(
+        "$KFLAME cost kft_level1 --drill --json --counters page-faults --metric page-faults -- \
+         taskset 1 sh -c 'while :; do echo culprit 5 >/dev/kflame_test; done'",
+    );
+    run.assert_exit(0);
+    let step = |line| serde_json::from_str::<Value>(line).unwrap();
+    let steps: Vec<Value> = run.stdout.lines().map(step).collect();
+    let path = steps.iter().map(|it| it["function"].as_str().unwrap());
+    let path: Vec<_> = path
+        .map(|name| name.trim_end_matches(" [kflame_test]"))
+        .collect();
+    let expected = ["kft_level1", "kft_level2", "kft_level3", "kft_culprit"];
+    assert!(path.starts_with(&expected), "{run}");
+    // 40 of the 43 faults beneath the first level.
+    let share = steps[3]["share_of_whole"].as_f64().unwrap();
+    assert!((share - 40.0 / 43.0).abs() < 0.03, "{run}");
+}
