@@ -43,17 +43,22 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 {
 	u64 task = bpf_get_current_task();
 	int slot = find_slot(task);
+	bool is_new = slot == NO_SLOT;
 	struct open_call *caller = NULL;
 	struct thread *thread;
 	u32 depth;
 
-	if (slot == NO_SLOT)
+	if (is_new)
 		slot = claim_slot(task);
 	barrier_var(slot);
 	thread = thread_at(slot);
 	if (!thread)
 		return NO_SLOT;
-	if (thread->busy)
+	/*
+	 * An empty slot is being taken or given up by the program that this one interrupted. And a
+	 * task that is asleep still runs the rest of its context switch.
+	 */
+	if (!is_new && (thread->busy || !thread->depth || thread->asleep))
 		return THREAD_BUSY;
 	thread->busy = true;
 	barrier();

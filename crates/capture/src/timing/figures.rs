@@ -15,7 +15,7 @@ const WORD: usize = size_of::<u64>();
 /// The figures of every node on every CPU.
 pub(super) struct Figures {
     memory: Mapping,
-    nodes: usize,
+    pub nodes: usize,
     cpus: usize,
 }
 
@@ -86,6 +86,11 @@ pub(super) fn histograms(object: &Loaded) -> Vec<(histogram_key, u64)> {
         Some((histogram_key::split_from(&key)?.0, first_word(&count)?))
     };
     map.keys().filter_map(entry).collect()
+}
+
+pub(super) fn histograms_are_full(object: &Loaded) -> bool {
+    let map = object.map("histograms");
+    map.keys().count() >= map.max_entries() as usize
 }
 
 pub(super) fn probe_ns(object: &Loaded) -> u64 {

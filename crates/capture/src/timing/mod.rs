@@ -61,6 +61,11 @@ impl TimingOptions {
             .collect()
     }
 
+    /// Whether one stack can be several roots.
+    fn is_split(&self) -> bool {
+        self.by.is_some() || self.through_work
+    }
+
     /// For each counter, the index of the programs' measure. They keep the CPU time themselves.
     fn counter_measures(&self) -> Vec<usize> {
         let mut perf_measures = timing_limit::FIRST_PERF_MEASURE.0 as usize..;
@@ -191,6 +196,12 @@ impl Timing {
                 "calls that were still under way lack their last stretch: {error}"
             )),
         }
+        if self.tree.nodes.len() >= self.figures.nodes {
+            self.warnings.push("the call tree filled up, so totals lack the paths and sleeps that came later\n  lower --depth, or hook fewer functions".into());
+        }
+        if self.options.histograms && figures::histograms_are_full(&self.probes.object) {
+            self.warnings.push("the histograms filled up, so means and percentiles are wrong\n  split by something that has fewer values".into());
+        }
         let no_room = self
             .supply
             .u64(offset_of!(types::supply, lost_events))
@@ -214,7 +225,7 @@ impl Timing {
                 &self.probes.site_names,
                 &measures,
                 &figures::histograms(object),
-                options.by.is_some(),
+                options.is_split(),
             ),
             probe_ns: figures::probe_ns(object),
             running_shares: self.perf_counters.running_shares(),
@@ -236,7 +247,7 @@ impl Timing {
         self.tree.update(news, &nodes, &self.figures);
         let accounting = self.probes.accounting(&self.tree.calls_by_hook());
         let options = &self.options;
-        let takes_stacks = options.depth > 1 || options.by.is_some() || options.through_work;
+        let takes_stacks = options.depth > 1 || options.is_split();
         let stacks = if takes_stacks {
             self.tree.root_calls()
         } else {
