@@ -71,8 +71,11 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 			bump(counter->hits);
 	}
 	audited = counter_of(cpu, recalled);
-	/* A name that no map took makes the stack look new, which proves nothing. */
-	if (audited && !walk->at.has_single_use_name) {
+	/*
+	 * A name that no map took makes the stack look new, and so does dropping an interrupted
+	 * walk's frames. Neither proves anything.
+	 */
+	if (audited && !walk->at.has_single_use_name && !walk->above_walk) {
 		bump(cpu->books.audited);
 		if (id == recalled) {
 			pass_audit(audited, walk->at.generation);

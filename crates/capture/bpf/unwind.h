@@ -208,6 +208,11 @@ static long take_frame(u32 index, struct walk_context *context)
 		walk->key.cut = at->irregular = true;
 		return 1;
 	}
+	/* A frame past the depth must not change the stack, since a layout would not see it. */
+	if (walk->key.frames >= at->wanted && at->kept_at_interrupt && !at->expects_probe) {
+		walk->key.cut = true;
+		return 1;
+	}
 	if (!identify(walk, walk->raw[index], &frame)) {
 		at->failed = true;
 		return 1;

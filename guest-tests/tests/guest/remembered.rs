@@ -51,7 +51,7 @@ fn is_trampoline(frame: &str) -> bool {
 fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
     guest_only!();
     let reports = DEPTHS.map(|depth| {
-        let args = format!("kmem_cache_free -n {depth} --audit 1");
+        let args = format!("kmem_cache_free -n {depth} --audit 1 --where '$context == task'");
         let report = kflame::profile(&args, "kflame-load mixed 50");
         let (percent, hits) = (remembered_percent(&report), report.summary.hits);
         note(&format!(

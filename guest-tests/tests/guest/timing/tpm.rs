@@ -10,7 +10,8 @@ const COMMAND_CODE: &str = "be32(*(u32 *)(buf + 6))";
 #[test]
 fn the_tpm_driver_sleeps_under_tpm_transmit() {
     guest_only!();
-    let timed = timing::measure("driver tpm --metric sleep", || load::tpm(5).unwrap());
+    // The emulated TPM often answers before the driver would sleep, so it takes many commands.
+    let timed = timing::measure("driver tpm --metric sleep", || load::tpm(150).unwrap());
     let sleeps = from("tpm_transmit", &timed.stacks);
     assert!(sleeps.total() > 0, "no sleep from {timed}");
     for (stack, _) in sleeps.iter() {
