@@ -9,7 +9,7 @@ use crate::bpf::{Reader, RingThread};
 use crate::error::Error;
 use crate::layout::Learner;
 use crate::options::{CallersOptions, Progress, Transport};
-use crate::probes::{Prepared, Probes, settle};
+use crate::probes::{Prepared, Probes, settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, Names, Tally};
 pub(crate) use setup::{configure, load_idle};
 
@@ -97,12 +97,10 @@ impl Callers {
 
     /// Adds what is new to the profile's first metric. It must be the same profile each time.
     pub fn collect(&mut self, profile: &mut Profile) {
-        profile.accounting = self.final_accounting.clone().unwrap_or_else(|| {
-            // Hits that are still on their way belong to the next picture.
-            let mut live = self.take_stock();
-            live.hits = live.counted + live.lost + live.skipped;
-            live
-        });
+        profile.accounting = self
+            .final_accounting
+            .clone()
+            .unwrap_or_else(|| so_far(self.take_stock()));
         self.tally.add_to(profile, self.probes.every);
     }
 

@@ -124,6 +124,12 @@ impl Probes {
     }
 }
 
+/// The books while counting goes on. Hits that are still on their way belong to the next picture.
+pub(crate) fn so_far(mut books: Accounting) -> Accounting {
+    books.hits = books.counted + books.lost + books.skipped;
+    books
+}
+
 /// The final books, once counting is off. Hits that never arrive are lost.
 pub(crate) fn settle(mut take_stock: impl FnMut() -> Accounting) -> Accounting {
     let deadline = Instant::now() + STRAGGLER_WAIT;

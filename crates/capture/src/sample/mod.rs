@@ -19,7 +19,7 @@ use crate::bpf::{Mapping, Reader, RingThread, types};
 use crate::counter::Counter;
 use crate::error::{During, Error};
 use crate::options::{Progress, Scope, Transport};
-use crate::probes::settle;
+use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, Names};
 pub use beneath::FunctionSet;
 use setup::Prepared;
@@ -131,12 +131,10 @@ impl Sampler {
 
     /// Adds what is new to the profile's first metric. It must be the same profile each time.
     pub fn collect(&mut self, profile: &mut Profile) {
-        profile.accounting = self.final_accounting.clone().unwrap_or_else(|| {
-            // Samples that are still on their way belong to the next picture.
-            let mut live = self.take_stock();
-            live.hits = live.counted + live.lost;
-            live
-        });
+        profile.accounting = self
+            .final_accounting
+            .clone()
+            .unwrap_or_else(|| so_far(self.take_stock()));
         self.tally.add_to(profile);
     }
 

@@ -4,7 +4,7 @@ use kflame_profile::{Frame, FrameKind, NodeId, Profile};
 use rustc_hash::FxHashMap;
 
 use super::{FunctionSet, SampleOptions};
-use crate::stacks::{CpuAreas, News};
+use crate::stacks::{Counters, CpuAreas, News};
 
 /// What the program puts in place of a hook's number for a sample in user mode.
 const IN_USER_MODE: u32 = 1;
@@ -18,12 +18,6 @@ struct Bucket {
     in_profile: u64,
 }
 
-struct Counter {
-    id: u32,
-    bucket: usize,
-    hits: u64,
-}
-
 pub(super) struct Tally {
     beneath: Vec<FunctionSet>,
     depth: usize,
@@ -31,7 +25,7 @@ pub(super) struct Tally {
     /// The two that stand for no stack, and then the consumer's, all with their offsets.
     frames: Vec<Frame>,
     buckets: Vec<Bucket>,
-    counters: Vec<Counter>,
+    counters: Counters,
     pub kept: u64,
     pub left_out: u64,
 }
@@ -52,7 +46,7 @@ impl Tally {
             offsets: options.offsets,
             frames: vec![user, Frame::kernel("[no kernel stack]")],
             buckets: Vec::new(),
-            counters: Vec::new(),
+            counters: Counters::default(),
             kept: 0,
             left_out: 0,
         }
@@ -86,17 +80,7 @@ impl Tally {
                 in_profile: 0,
             });
         }
-        let counters = news.counters.into_iter();
-        self.counters.extend(counters.map(|(id, bucket)| Counter {
-            id,
-            bucket,
-            hits: 0,
-        }));
-
-        let by_counter = self.counters.iter_mut().map(|counter| {
-            let before = std::mem::replace(&mut counter.hits, areas.hits(counter.id));
-            (counter.bucket, counter.hits - before)
-        });
+        let by_counter = self.counters.gains(news.counters, areas);
         for (bucket, samples) in by_counter.chain(news.hits) {
             let bucket = &mut self.buckets[bucket];
             if bucket.frames.is_empty() {

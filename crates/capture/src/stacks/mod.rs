@@ -2,12 +2,14 @@
 
 mod areas;
 mod buckets;
+mod counters;
 mod frames;
 mod names;
 mod tally;
 
 pub(crate) use areas::CpuAreas;
 pub(crate) use buckets::{Buckets, News, Stack};
+pub(crate) use counters::Counters;
 pub(crate) use frames::FrameNamer;
 pub(crate) use names::Names;
 pub(crate) use tally::Tally;

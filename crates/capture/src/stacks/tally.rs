@@ -2,17 +2,11 @@
 
 use kflame_profile::{Frame, FrameId, NodeId, Profile};
 
-use super::CpuAreas;
 use super::buckets::{News, Stack};
+use super::{Counters, CpuAreas};
 
 /// Stands for a tracepoint's hit at which the unwinder found no frame.
 const NO_STACK: &str = "[no kernel stack]";
-
-struct Counter {
-    id: u32,
-    bucket: usize,
-    hits: u64,
-}
 
 #[derive(Default)]
 struct Bucket {
@@ -25,7 +19,7 @@ pub(crate) struct Tally {
     /// Each hook's own frame. A tracepoint has none.
     hooked: Vec<Option<Frame>>,
     hits_by_hook: Vec<u64>,
-    counters: Vec<Counter>,
+    counters: Counters,
     buckets: Vec<Bucket>,
     new_frames: Vec<Frame>,
     new_stacks: Vec<Stack>,
@@ -38,7 +32,7 @@ impl Tally {
         Self {
             hits_by_hook: vec![0; hooked.len()],
             hooked,
-            counters: Vec::new(),
+            counters: Counters::default(),
             buckets: Vec::new(),
             new_frames: Vec::new(),
             new_stacks: Vec::new(),
@@ -54,17 +48,7 @@ impl Tally {
         }));
         self.new_frames.extend(news.frames);
         self.new_stacks.extend(news.buckets);
-        let counters = news.counters.into_iter();
-        self.counters.extend(counters.map(|(id, bucket)| Counter {
-            id,
-            bucket,
-            hits: 0,
-        }));
-
-        let by_counter = self.counters.iter_mut().map(|counter| {
-            let before = std::mem::replace(&mut counter.hits, areas.hits(counter.id));
-            (counter.bucket, counter.hits - before)
-        });
+        let by_counter = self.counters.gains(news.counters, areas);
         for (bucket, hits) in by_counter.chain(news.hits) {
             let bucket = &mut self.buckets[bucket];
             bucket.gained += hits;

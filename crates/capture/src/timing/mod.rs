@@ -21,7 +21,7 @@ use crate::callers::{Consumer, RINGS};
 use crate::counter::Counter;
 use crate::error::Error;
 use crate::options::{HookOptions, Progress, Transport};
-use crate::probes::{Probes, settle};
+use crate::probes::{Probes, settle, so_far};
 pub use costs::{Cost, FunctionCost, TimingReport};
 use counters::PerfCounters;
 use figures::Figures;
@@ -162,11 +162,10 @@ impl Timing {
 
     /// Adds what is new. It must be the same profile each time, made with the options' metrics.
     pub fn collect(&mut self, profile: &mut Profile) {
-        profile.accounting = self.final_accounting.clone().unwrap_or_else(|| {
-            let mut live = self.take_stock();
-            live.hits = live.counted + live.lost + live.skipped;
-            live
-        });
+        profile.accounting = self
+            .final_accounting
+            .clone()
+            .unwrap_or_else(|| so_far(self.take_stock()));
         self.tree
             .add_to(profile, &self.options.counter_measures(), self.probes.every);
     }
