@@ -51,6 +51,10 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Part::Lint) {
         needs.push(packages::LINT);
     }
+    if wanted(Part::Unit) {
+        // The filter tests make their BTF with pahole.
+        needs.push(packages::MODULES);
+    }
     if wanted(Part::Guest) {
         needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
         needs.extend([packages::PEERS, packages::GUEST_TOOLS]);
