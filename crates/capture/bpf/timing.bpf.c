@@ -1,26 +1,16 @@
 /* Follows each task into and out of the hooked functions, and sums their cost in a call tree. */
 #include "count_stack.h"
 #include "hooks.h"
+#include "timing_skip.h"
 #include "timing_timeline.h"
 
 #define TASK_DEAD 0x80
 
-/* What kflame_open returns: a slot with these flags, or a negative reason. */
+/* What kflame_open returns: a slot, perhaps with this flag, or a negative reason. */
 #define IS_ROOT (1 << 16)
-#define IS_SKIPPED (1 << 17)
 #define SLOT_MASK (IS_ROOT - 1)
 #define THREAD_BUSY -2
-
-/* A frame further in than a new call's, or in a finished interrupt, has returned unseen. */
-static __always_inline bool has_returned(struct open_call *call, u64 stack_pointer, u32 hook,
-					 u32 level)
-{
-	if (call->level != level)
-		return call->level > level;
-	/* A tail call has its caller's stack pointer. */
-	return call->stack_pointer < stack_pointer ||
-	       (call->stack_pointer == stack_pointer && call->hook == hook);
-}
+#define PASSED_OVER -3
 
 /* Ends the calls from `depth` on without a result. */
 __noinline int kflame_abandon(u32 slot, u32 depth)
@@ -76,12 +66,16 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 		kflame_resume(slot);
 	}
 	if (!thread->depth) {
-		thread->skipped = skip;
+		if (skips_calls() && skip) {
+			begin_skipping(thread, stack_pointer, hook, level);
+			thread->busy = false;
+			return PASSED_OVER;
+		}
+		if (skips_calls())
+			__builtin_memset(thread->repeats, 0, sizeof(thread->repeats));
 		thread->asleep = false;
 		restart_timeline(slot);
 	}
-	if (thread->skipped)
-		return slot | IS_SKIPPED;
 	kflame_pause(slot);
 	caller = call_at(thread, (u64)thread->depth - 1);
 	return caller && caller->level == level ? slot : slot | IS_ROOT;
@@ -89,8 +83,7 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 
 static __always_inline void let_go(u32 slot, struct thread *thread)
 {
-	if (!thread->skipped)
-		kflame_resume(slot);
+	kflame_resume(slot);
 	barrier();
 	thread->busy = false;
 	barrier();
@@ -114,17 +107,18 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 		let_go(slot, thread);
 		return false;
 	}
-	if (!thread->skipped) {
-		if (!(opened & IS_ROOT))
-			key = (struct node_key){NODE_CALL, thread->node, hook};
-		if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
-			node = node_of(&key);
-		stats = stats_of(node);
-		if (stats)
-			bump(stats->calls);
-		for_each_measure(m) call->clock_at_entry[m] = thread->clock[m];
-		mark(slot, thread, MARK_ENTER, hook);
+	if (!(opened & IS_ROOT))
+		key = (struct node_key){NODE_CALL, thread->node, hook};
+	if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
+		node = node_of(&key);
+	stats = stats_of(node);
+	if (stats) {
+		bump(stats->calls);
+		if (skips_calls())
+			count_repeat(thread, hook, stats);
 	}
+	for_each_measure(m) call->clock_at_entry[m] = thread->clock[m];
+	mark(slot, thread, MARK_ENTER, hook);
 	call->stack_pointer = stack_pointer;
 	call->node = thread->node = node;
 	call->hook = hook;
@@ -164,17 +158,11 @@ __noinline int kflame_finish(u32 slot, u32 index)
 }
 
 /* A return with no open call is that of one which was filtered out, or under way at the start. */
-__noinline int kflame_close(u64 stack_pointer, u32 hook)
+__noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 {
-	struct thread *thread;
-	int slot;
+	struct thread *thread = thread_at(slot);
 	u64 index;
 
-	if (!READ_ONCE(control.counting))
-		return 0;
-	slot = find_slot(bpf_get_current_task());
-	barrier_var(slot);
-	thread = thread_at(slot);
 	if (!thread || thread->busy)
 		return 0;
 	index = thread->depth;
@@ -188,12 +176,23 @@ __noinline int kflame_close(u64 stack_pointer, u32 hook)
 	}
 	thread->busy = true;
 	barrier();
-	if (!thread->skipped) {
-		kflame_pause(slot);
-		kflame_finish(slot, index);
-	}
+	kflame_pause(slot);
+	kflame_finish(slot, index);
 	kflame_abandon(slot, index);
 	let_go(slot, thread);
+	return 0;
+}
+
+static __always_inline int on_return(u64 stack_pointer, u32 hook)
+{
+	int slot;
+
+	if (!READ_ONCE(control.counting))
+		return 0;
+	slot = find_slot(bpf_get_current_task());
+	barrier_var(slot);
+	if (slot != NO_SLOT && !(skips_calls() && return_is_skipped(slot, stack_pointer, hook)))
+		kflame_close(slot, stack_pointer, hook);
 	return 0;
 }
 
@@ -217,7 +216,7 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 				   void *arguments)
 {
 	u32 level, stack = RING_FULL;
-	bool is_accounted = false;
+	bool is_accounted = false, skip;
 	u64 stack_pointer;
 	int opened;
 
@@ -232,9 +231,15 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	level = interrupt_level(ctx, stack_pointer);
 	/* Or the verifier would check all that follows once for each level. */
 	level = address_of((void *)(u64)level);
-	opened = kflame_open(stack_pointer, hook, level,
-			     timing.measure_below >> 32 == 0 &&
-				     random_32_bits(cpu) >= timing.measure_below);
+	skip = skips_calls() && random_32_bits(cpu) >= timing.measure_below;
+	if (skips_calls() && kflame_skip(stack_pointer, hook, level, skip))
+		opened = PASSED_OVER;
+	else
+		opened = kflame_open(stack_pointer, hook, level, skip);
+	if (opened == PASSED_OVER) {
+		bump(cpu->books.skipped);
+		return;
+	}
 	if (opened == THREAD_BUSY) {
 		bump(cpu->books.reentered);
 		return;
@@ -243,10 +248,7 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		lose_hit(cpu);
 		return;
 	}
-	if (opened & IS_SKIPPED) {
-		bump(cpu->books.skipped);
-		is_accounted = true;
-	} else if (settings.depth == 1 && !settings.value_bytes) {
+	if (settings.depth == 1 && !settings.value_bytes) {
 		stack = NO_COUNTER;
 	} else if (opened & IS_ROOT && !count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
 		stack = RING_FULL;
@@ -260,13 +262,13 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 SEC("fentry")
 int kflame_fexit(void *ctx, u32 hook)
 {
-	return kflame_close(address_of(ctx), hook) & 0;
+	return on_return(address_of(ctx), hook);
 }
 
 SEC("kprobe")
 int kflame_leave(struct pt_regs *regs, u32 hook)
 {
-	return kflame_close(regs->sp - sizeof(u64), hook) & 0;
+	return on_return(regs->sp - sizeof(u64), hook);
 }
 
 /* The stack down to the scheduler, under a hook number that no site has. */
@@ -301,7 +303,7 @@ static __always_inline void switch_in(int slot)
 	struct thread *thread = thread_at(slot);
 	struct open_call *innermost;
 
-	if (!thread || !thread->depth || thread->skipped)
+	if (!thread || !thread->depth)
 		return;
 	if (thread->asleep) {
 		kflame_pause(slot);
@@ -326,7 +328,7 @@ int kflame_switch(u64 *args)
 		return 0;
 	slot = kflame_slot(args[1]);
 	thread = thread_at(slot);
-	if (thread && thread->depth && !thread->busy && !thread->skipped) {
+	if (thread && thread->depth && !thread->busy) {
 		struct node_key key = {NODE_SLEEP, thread->node};
 
 		kflame_pause(slot);
@@ -341,6 +343,7 @@ int kflame_switch(u64 *args)
 	/* It dies inside a function that never returns. */
 	if (thread && args[3] & TASK_DEAD) {
 		thread->depth = 0;
+		thread->skipped = false;
 		barrier();
 		release_slot(slot);
 	}

@@ -15,6 +15,8 @@ enum timing_limit {
 	THREAD_PROBES = 16,
 	THREAD_SLOTS = (1 << THREAD_HASH_BITS) + THREAD_PROBES,
 	MAX_MARKS = 510,
+	/* Hooks beyond this many share their counts of repeats, which only widens an interval. */
+	REPEAT_COUNTS = 32,
 	/* Values below twice this have a histogram bucket each, and each later octave this many. */
 	BUCKETS_PER_OCTAVE = 8,
 	NO_NODE = 0x7fffffff,
@@ -63,6 +65,8 @@ struct node_record {
 /* One node on one CPU. */
 struct node_stats {
 	u64 calls;
+	/* With --every: for each call, how many of its function came before it in the same pick */
+	u64 repeats;
 	/* Without what lies beneath it */
 	u64 own[MEASURES];
 	/* Over its finished calls, with what lies beneath */
@@ -92,7 +96,7 @@ struct thread {
 	u32 depth;
 	/* A program is at work on it, and may have been interrupted. */
 	u32 busy;
-	/* --every passed its outermost call over. */
+	/* --every passed its outermost call over. That is in calls[0], and the depth stays 0. */
 	u32 skipped;
 	/* What time is being charged to */
 	u32 node;
@@ -103,6 +107,8 @@ struct thread {
 	/* All that has been charged: it stands still in probes, and for other tasks. */
 	u64 clock[MEASURES];
 	struct open_call calls[MAX_OPEN_CALLS];
+	/* With --every: each hook's calls under the outermost one so far */
+	u32 repeats[REPEAT_COUNTS];
 };
 
 enum mark_kind {

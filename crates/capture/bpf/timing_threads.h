@@ -80,6 +80,17 @@ static __always_inline struct open_call *call_at(struct thread *thread, u64 inde
 	return &thread->calls[index];
 }
 
+/* A frame further in than a new call's, or in a finished interrupt, has returned unseen. */
+static __always_inline bool has_returned(struct open_call *call, u64 stack_pointer, u32 hook,
+					 u32 level)
+{
+	if (call->level != level)
+		return call->level > level;
+	/* A tail call has its caller's stack pointer. */
+	return call->stack_pointer < stack_pointer ||
+	       (call->stack_pointer == stack_pointer && call->hook == hook);
+}
+
 /*
  * On a CPU that came online later, always the same error, so that nothing is charged there.
  * Some 6.12 kernels lack the newer bpf_perf_event_read_value.

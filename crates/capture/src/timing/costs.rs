@@ -28,6 +28,8 @@ pub struct FunctionCost {
     /// The value of `by`, as `EXPR=value`.
     pub label: Option<String>,
     pub calls: u64,
+    /// With `every`: the pairs of its calls that were picked together, under one outermost call.
+    pub pairs: u64,
     /// For each measure.
     pub costs: Vec<Cost>,
 }
@@ -74,9 +76,11 @@ pub(super) fn by_function(
             hook,
             label: node.label.clone(),
             calls: 0,
+            pairs: 0,
             costs: vec![Cost::default(); measures.len()],
         });
         row.calls += node.stats.calls;
+        row.pairs += node.stats.repeats;
         let is_recursive = tree.lineage(index).skip(1).any(|it| it.hook == node.hook);
         for (cost, &measure) in row.costs.iter_mut().zip(measures) {
             cost.total += if is_recursive {

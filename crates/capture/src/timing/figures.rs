@@ -35,6 +35,7 @@ impl Figures {
             let start = (cpu * self.nodes + node as usize) * size_of::<node_stats>();
             let word = |field, index| self.memory.u64(start + field + index * WORD).load(Relaxed);
             all.calls += word(offset_of!(node_stats, calls), 0);
+            all.repeats += word(offset_of!(node_stats, repeats), 0);
             for measure in 0..MEASURES {
                 all.own[measure] += word(offset_of!(node_stats, own), measure);
                 all.sum[measure] += word(offset_of!(node_stats, sum), measure);
@@ -62,8 +63,7 @@ pub(super) fn open_calls(object: &Loaded, until_ns: u64) -> Result<Vec<(u32, u64
     let open = |slot: usize| {
         let start = slot * size_of::<thread>();
         let field = |offset| threads.u32(start + offset).load(Relaxed);
-        let is_measured =
-            field(offset_of!(thread, depth)) > 0 && field(offset_of!(thread, skipped)) == 0;
+        let is_measured = field(offset_of!(thread, depth)) > 0;
         let resumed = threads
             .u64(start + offset_of!(thread, resumed) + WALL * WORD)
             .load(Relaxed);

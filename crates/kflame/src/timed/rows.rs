@@ -57,6 +57,7 @@ pub fn of(report: &TimingReport, every: u64) -> Vec<Row<'_>> {
     });
     let mut rows = Vec::new();
     for function in functions {
+        let together = 1.0 + 2.0 * function.pairs as f64 / function.calls.max(1) as f64;
         for (index, (metric, cost)) in report.measures.iter().zip(&function.costs).enumerate() {
             let histogram = &cost.histogram;
             let counter = index.checked_sub(1);
@@ -74,7 +75,8 @@ pub fn of(report: &TimingReport, every: u64) -> Vec<Row<'_>> {
                     p99: histogram.quantile(0.99).min(cost.max),
                     max: cost.max,
                 }),
-                interval: (every > 1).then(|| Interval::new(cost.total, histogram, every)),
+                interval: (every > 1)
+                    .then(|| Interval::new(cost.total, histogram, every, together)),
                 histogram,
                 running: counter
                     .and_then(|counter| report.running_shares.get(counter).copied())
@@ -99,13 +101,14 @@ pub fn caveats(rows: &[Row]) -> Option<String> {
 }
 
 impl Interval {
-    /// Each call was picked on its own with chance 1/N, so N(N-1) times the picked calls' sum of
-    /// squares is an unbiased estimate of the variance of the scaled total.
-    fn new(measured_total: u64, histogram: &Histogram, every: u64) -> Self {
+    /// Each outermost call was picked on its own with chance 1/N, so N(N-1) times the picks' sum of
+    /// squares is an unbiased estimate of the variance of the scaled total. `together` is how many
+    /// of the function's calls shared a pick, averaged over its calls.
+    fn new(measured_total: u64, histogram: &Histogram, every: u64, together: f64) -> Self {
         let (n, sum, squares) = (
             every as f64,
             measured_total as f64,
-            histogram.sum_of_squares(),
+            histogram.sum_of_squares() * together,
         );
         let margin = (Z_95 * (n * (n - 1.0) * squares).sqrt()).ceil() as u64;
         let total = measured_total.saturating_mul(every);
@@ -159,40 +162,42 @@ mod tests {
 
     use super::*;
 
-    fn interval(costs: impl Iterator<Item = u64>, every: u64) -> Interval {
+    /// Each pick holds `together` calls of its cost.
+    fn interval(costs: impl Iterator<Item = u64>, every: u64, together: usize) -> Interval {
         let (mut total, mut histogram) = (0, Histogram::default());
-        for cost in costs {
+        for cost in costs.flat_map(|cost| std::iter::repeat_n(cost, together)) {
             total += cost;
             histogram.record(cost);
         }
-        Interval::new(total, &histogram, every)
+        Interval::new(total, &histogram, every, together as f64)
     }
 
     #[test]
     fn about_95_in_100_intervals_hold_the_true_total() {
         let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
         let costs = (0..4000).map(|call| if call % 5 == 0 { 9000 } else { 700 });
-        let truth: u64 = costs.clone().sum();
-        let held = (0..400)
-            .map(|_| {
-                interval(
-                    costs
+        for together in [1, 9] {
+            let truth = costs.clone().sum::<u64>() * together as u64;
+            let held = (0..400)
+                .map(|_| {
+                    let picks = costs
                         .clone()
-                        .filter(|_| random.next_u32().is_multiple_of(10)),
-                    10,
-                )
-            })
-            .filter(|it| (it.low..=it.high).contains(&truth))
-            .count();
-        assert!((365..=393).contains(&held), "{held} of 400");
+                        .filter(|_| random.next_u32().is_multiple_of(10));
+                    interval(picks, 10, together)
+                })
+                .filter(|it| (it.low..=it.high).contains(&truth))
+                .count();
+            assert!((365..=393).contains(&held), "{held} of 400");
+        }
     }
 
     #[test]
     fn an_interval_that_rests_on_few_calls_is_rough() {
         let cheap = |calls| std::iter::repeat_n(10, calls);
-        assert!(interval(cheap(5), 10).rough);
-        assert!(!interval(cheap(500), 10).rough);
-        let one_costly = interval(cheap(500).chain([1_000_000]), 10);
+        assert!(interval(cheap(5), 10, 1).rough);
+        assert!(!interval(cheap(500), 10, 1).rough);
+        assert!(interval(cheap(5), 10, 100).rough);
+        let one_costly = interval(cheap(500).chain([1_000_000]), 10, 1);
         assert!(one_costly.rough);
         assert_eq!(one_costly.low, 1_005_000);
     }

@@ -108,6 +108,41 @@ fn periodic_work_cannot_hide_from_every() {
 }
 
 #[test]
+fn every_picks_an_outermost_call_with_all_beneath_it() {
+    guest_only!();
+    const ROUNDS: u64 = 2000;
+    let driver = Driver::load();
+    for backend in kernel::backends() {
+        let args = format!(
+            "cost kft_chain_outer kft_chain_inner kft_recurse --json --metric calls --every 10 --backend {backend}"
+        );
+        let timed = timing::measure(&args, || {
+            driver.run(&format!("chain {ROUNDS}"));
+            driver.run(&format!("recurse {ROUNDS} 3"));
+        });
+        assert_eq!(timed.books("hits"), 5 * ROUNDS, "hits of {timed}");
+        let chains = timed.row("kft_chain_outer", "wall").calls;
+        let recursions = timed.row("kft_recurse", "wall").calls / 3;
+        for estimate in [chains, recursions] {
+            assert!(estimate.abs_diff(ROUNDS) < 700, "estimates of {timed}");
+        }
+        let recursion =
+            |depth| format!("kft_write;kft_run_recurse{}", ";kft_recurse".repeat(depth));
+        let expected = counts(&[
+            ("kft_write;kft_run_chain;kft_chain_outer", chains),
+            (
+                "kft_write;kft_run_chain;kft_chain_outer;kft_chain_inner",
+                chains,
+            ),
+            (&recursion(1), recursions),
+            (&recursion(2), recursions),
+            (&recursion(3), recursions),
+        ]);
+        timed.assert_same(&from("kft_write", &timed.stacks), &expected);
+    }
+}
+
+#[test]
 fn software_counters_are_offered_where_hardware_has_none() {
     guest_only!();
     Driver::load();

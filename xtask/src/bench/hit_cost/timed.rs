@@ -11,13 +11,16 @@ use crate::bench::gate;
 
 const FUNCTION: &str = "loopback_xmit";
 const PEER_HOOKS: [(&str, &str); 2] = [("kprobe", "kretprobe"), ("kfunc", "kretfunc")];
+/// With this, little runs but the kernel's two hooks, which is the least that a skipped call costs.
+const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
 /// The first is kflame as it comes, which the target is for.
-const OPTIONS: [&[&str]; 5] = [
+const OPTIONS: [&[&str]; 6] = [
     &[],
     &["--backend", "kprobe"],
     &["--counters", "page-faults"],
     &["-o", "stacks.folded"],
     &["--every", "100"],
+    REJECT_ALL,
 ];
 /// The most that kflame may cost, as a share of bpftrace's cheapest hook.
 const TARGET: f64 = 1.0;
@@ -71,7 +74,8 @@ pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
     writeln!(
         out,
         "\nratio: `fastest` over that of bpftrace's cheapest hook (target: {TARGET} or less)\n\
-         The figure for --every 100 is that of 99 skipped calls and a measured one, over 100.\n"
+         The figure for --every 100 is that of 99 skipped calls and a measured one, over 100.\n\
+         --where rejects every call, which leaves the cost of the two hooks.\n"
     )?;
     peer.context("bpftrace failed with every hook, so there is nothing to compare with")?;
     for (name, timing) in &rows[PEER_HOOKS.len()..] {
@@ -85,10 +89,11 @@ fn kflame(programs: &Path, options: &[&str], workload: &mut Workload) -> Result<
     let traced = gate::kflame(programs, &args, || workload.run())?;
     let (books, sent) = (&traced.result, traced.work.sent);
     let [counted, skipped] = ["counted", "skipped"].map(|name| books[name].as_u64().unwrap_or(0));
-    ensure!(
-        counted > 0 && counted + skipped == sent,
-        "it did not see all {sent} calls: {books}"
-    );
+    let is_right = match options {
+        REJECT_ALL => counted + skipped == 0,
+        _ => counted > 0 && counted + skipped == sent,
+    };
+    ensure!(is_right, "its books do not fit {sent} calls: {books}");
     Ok(traced.work)
 }
 
