@@ -40,6 +40,8 @@ pub const MODULES: &[Need] = &[
     Need::program("gcc", "build-essential"),
     Need::program("make", "make"),
     Need::program("pahole", "pahole"),
+    Need::program("xz", "xz-utils"),
+    Need::program("zstd", "zstd"),
     Need::file("/usr/include/libelf.h", "libelf-dev"),
 ];
 

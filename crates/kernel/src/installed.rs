@@ -1,6 +1,9 @@
 //! What depmod knows about the modules on disk, to explain a function that is not there.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 /// The module that exports this symbol. depmod records no other functions.
 pub(crate) fn exporter(modules: &Path, symbol: &str) -> Option<String> {
@@ -12,6 +15,15 @@ pub(crate) fn exporter(modules: &Path, symbol: &str) -> Option<String> {
 /// The modules that can be loaded.
 pub(crate) fn loadable(modules: &Path) -> Vec<String> {
     module_names(&modules.join("modules.dep"))
+}
+
+/// The file that modprobe would load for this module.
+pub(crate) fn file(modules: &Path, module: &str) -> Option<PathBuf> {
+    let text = fs::read_to_string(modules.join("modules.dep")).ok()?;
+    let line = text
+        .lines()
+        .find(|it| module_name(it).is_some_and(|it| it == module))?;
+    Some(modules.join(line.split(':').next()?))
 }
 
 /// The modules that were built into the kernel.
@@ -30,12 +42,13 @@ pub(crate) fn built_in_folders(modules: &Path) -> Vec<(String, String)> {
     text.lines().filter_map(entry).collect()
 }
 
-/// Reads a list whose lines start with a path such as `kernel/drivers/md/dm-mod.ko.xz`.
 fn module_names(list: &Path) -> Vec<String> {
-    let name = |line: &str| {
-        let file = line.split(':').next()?.rsplit('/').next()?;
-        Some(file.split_once(".ko")?.0.replace('-', "_"))
-    };
     let text = fs::read_to_string(list).unwrap_or_default();
-    text.lines().filter_map(name).collect()
+    text.lines().filter_map(module_name).collect()
+}
+
+/// Reads a line that starts with a path such as `kernel/drivers/md/dm-mod.ko.xz`.
+fn module_name(line: &str) -> Option<String> {
+    let file = line.split(':').next()?.rsplit('/').next()?;
+    Some(file.split_once(".ko")?.0.replace('-', "_"))
 }

@@ -1,17 +1,15 @@
 //! The functions of modules that are not loaded yet, for hooks that wait for them by name.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
-
+use crate::module_file::{FileFunction, ModuleFile, is_module_file};
+use crate::resolve::{functions_counted, some_of};
 use crate::{
-    Driver, DriverOptions, Error, ErrorKind, Function, Kernel, Resolution, Site, Target, glob,
-    hazards, names,
+    Driver, DriverOptions, Error, ErrorKind, Function, FunctionTarget, Kernel, Resolution, Site,
+    Target, glob, hazards, installed, names,
 };
 
-/// Second names that the kernel's macros give to a module's own init and exit functions.
-const ALIASES: [&str; 2] = ["init_module", "cleanup_module"];
+const EXIT_ADVICE: &str = "it shows as a caller, and without `__exit` it can be hooked";
 
 impl Kernel {
     /// As [`Self::resolve`], but takes `module:function` on trust if that module is not loaded.
@@ -22,14 +20,11 @@ impl Kernel {
                 present.push(target.clone());
                 continue;
             };
-            let symbols = self.symbols()?;
-            let is_loaded = symbols.iter().any(|it| wanted.fits_module(it.module));
-            match wanted.module.as_deref().filter(|_| !is_loaded) {
+            match self.absent_module(wanted)? {
                 None => present.push(target.clone()),
-                Some(_) if wanted.is_glob() => {
+                Some(_) if wanted.is_glob() || wanted.namesake.is_some() => {
                     let summary = format!("cannot match `{target}`: no such module is loaded");
-                    let hint =
-                        "name each function, or give `kflame driver` the path of the .ko file";
+                    let hint = "name each function plainly, or give `kflame driver` the module";
                     return Err(Error::new(ErrorKind::NotFound, summary).hint(hint));
                 }
                 Some(module) => {
@@ -37,53 +32,180 @@ impl Kernel {
                     if !awaited.sites.contains(&site) {
                         awaited.sites.push(site);
                         awaited.notes.push(format!(
-                            "waiting for `{target}`; its name cannot be checked, so a misspelt or inlined one gets no hits"
+                            "waiting for `{target}`; its name cannot be checked, so one that is \
+                             misspelt, inlined or marked `__exit` gets no hits"
                         ));
                     }
                 }
             }
         }
-        let mut resolution = self.resolve(&present)?;
+        let mut resolution = self.resolve(&present).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => error.hint(
+                "to wait for a new or `__init` function, unload its module and write `module:function`",
+            ),
+            _ => error,
+        })?;
         resolution.sites.extend(awaited.sites);
         resolution.notes.extend(awaited.notes);
         Ok(resolution)
     }
 
+    /// As [`Self::driver`], but also takes a module's file, or an installed module that is not loaded.
+    pub fn driver_or_await(&self, name: &str, options: &DriverOptions) -> Result<Driver, Error> {
+        if is_module_file(name) {
+            return self.driver_in_file(name.as_ref(), options);
+        }
+        let module = name.replace('-', "_");
+        if !self.is_loaded(&module)?
+            && let Some(path) = installed::file(&self.modules_folder(), &module)
+        {
+            return Ok(Driver {
+                name: name.to_owned(),
+                source: format!("the symbols in {}", path.display()),
+                ..self.driver_in_file(&path, options)?
+            });
+        }
+        let mut driver =
+            self.driver(name, options)
+                .map_err(|error| match error.kind() {
+                    ErrorKind::NotFound => error
+                        .hint("for a module that is not installed, give the path of its .ko file"),
+                    _ => error,
+                })?;
+        if let Some(module) = &driver.module {
+            driver.notes.push(format!(
+                "module {module} is loaded, so its `__init` functions will not be hooked; \
+                 to catch them, unload it and start again"
+            ));
+            driver.notes.push(format!(
+                "the kernel allows no hook in a function marked `__exit`: {EXIT_ADVICE}"
+            ));
+        }
+        Ok(driver)
+    }
+
     /// The functions in a module's file, its init functions among them.
     pub fn driver_in_file(&self, path: &Path, options: &DriverOptions) -> Result<Driver, Error> {
-        let bytes = std::fs::read(path).map_err(|error| Error::read(path, &error))?;
-        let (module, mut counts) = module_functions(&bytes).ok_or_else(|| {
-            let summary = format!("`{}` is not a kernel module", path.display());
-            Error::new(ErrorKind::NotFound, summary).hint("give an uncompressed .ko file")
-        })?;
-        let is_excluded = |name: &str| {
-            options.exclude.iter().any(|target| {
-                matches!(target, Target::Function(it) if glob::matches(&it.name, names::base_name(name)) || it.name == name)
-            })
-        };
-        counts.retain(|name, _| !is_excluded(name) && hazards::reason(name).is_none());
-        let included = self.resolve(&options.include)?;
-        let (mut sites, mut notes) = (included.sites, included.notes);
-        let mut functions = Vec::new();
-        for (name, count) in counts {
-            let function = awaited_function(&module, &name, true);
-            functions.extend(std::iter::repeat_n(function.clone(), count));
-            match count {
-                1 => sites.push(Site::Function(function)),
-                _ => notes.push(format!(
-                    "{count} functions are named `{function}`, so none can be followed by name"
-                )),
+        let ModuleFile {
+            module,
+            functions: mut own,
+        } = ModuleFile::read(path)?;
+        let Resolution {
+            mut sites,
+            mut notes,
+        } = self.resolve_or_await(&options.include)?;
+        sites.retain(|site| {
+            site.module() != Some(&module) || own.iter().all(|it| it.name != site.name())
+        });
+        for target in &options.exclude {
+            let before = own.len() + sites.len();
+            own.retain(|it| !fits(target, Some(&module), &it.name));
+            sites.retain(|it| !fits(target, it.module(), it.name()));
+            if own.len() + sites.len() == before {
+                notes.push(format!(
+                    "--exclude `{target}` matches none of the driver's functions"
+                ));
             }
         }
+        let as_function = |it: &FileFunction| awaited_function(&module, &it.name, true);
+        let included = sites.iter().filter_map(|site| match site {
+            Site::Function(function) => Some(function.clone()),
+            Site::Tracepoint(_) => None,
+        });
+        let functions = own.iter().map(as_function).chain(included).collect();
+        notes.extend(self.keep_followable(&module, &mut own)?);
+        sites.extend(own.iter().map(as_function).map(Site::Function));
         Ok(Driver {
             name: path.display().to_string(),
             module: Some(module),
             source: "the symbols in that file".into(),
             functions,
             sites,
-            notes,
+            notes: notes.iter().map(|it| crate::printable(it).into()).collect(),
         })
     }
+
+    /// Names the functions that a module has gained since `earlier` was found, by another `Kernel`.
+    pub fn rebuild_warning(&self, earlier: &Driver, options: &DriverOptions) -> Option<String> {
+        let module = earlier.module.as_ref()?;
+        // The installed file need not be the build that ran.
+        if !is_module_file(&earlier.name) && !self.is_loaded(module).ok()? {
+            return None;
+        }
+        let mut gained = self.driver_or_await(&earlier.name, options).ok()?.functions;
+        gained.retain(|it| earlier.functions.iter().all(|known| known.name != it.name));
+        (!gained.is_empty()).then(|| {
+            format!(
+                "module {} has {} that it lacked at the start, whose calls were not counted: {}\n  \
+                 start again to hook what is new",
+                crate::printable(module),
+                functions_counted(gained.len()),
+                some_of(&gained)
+            )
+        })
+    }
+
+    /// Drops what a hook cannot wait for, and returns notes on that.
+    fn keep_followable(
+        &self,
+        module: &str,
+        own: &mut Vec<FileFunction>,
+    ) -> Result<Vec<String>, Error> {
+        let (symbols, is_loaded) = (self.symbols()?, self.is_loaded(module)?);
+        let mut all: Vec<String> = own.iter().map(|it| it.name.clone()).collect();
+        all.sort_unstable();
+        let shared: Vec<_> = all.windows(2).filter(|it| it[0] == it[1]).collect();
+        let mut notes = Vec::new();
+        let mut skip = |why: &str, applies: &dyn Fn(&FileFunction) -> bool| {
+            let skipped = own.extract_if(.., |it| applies(it));
+            let skipped: Vec<_> = skipped.map(|it| it.name).collect();
+            if !skipped.is_empty() {
+                notes.push(format!("not hooking {}: {why}", some_of(&skipped)));
+            }
+        };
+        skip(
+            &format!("the kernel allows no hook in a function marked `__exit`; {EXIT_ADVICE}"),
+            &|it| it.is_exit && !it.is_traceable,
+        );
+        skip("marked `notrace`, or written in assembly", &|it| {
+            !it.is_traceable
+        });
+        skip("unsafe to hook", &|it| hazards::reason(&it.name).is_some());
+        skip(
+            "functions that share a name cannot be followed by it",
+            &|it| shared.iter().any(|pair| pair[0] == it.name),
+        );
+        skip(
+            &format!(
+                "module {module} is loaded, and `__init` or new code is not in it; \
+                 unload it and start again"
+            ),
+            &|it| is_loaded && !symbols.named(&it.name).any(|it| it.module == Some(module)),
+        );
+        Ok(notes)
+    }
+
+    /// The module that the target names, if it is neither loaded nor built in.
+    fn absent_module<'a>(&self, target: &'a FunctionTarget) -> Result<Option<&'a str>, Error> {
+        let is_loaded = (self.symbols()?.iter()).any(|it| target.fits_module(it.module));
+        let is_built_in = |module: &str| {
+            let built_in = installed::built_in(&self.modules_folder());
+            built_in.iter().any(|it| it == module)
+        };
+        Ok((target.module.as_deref()).filter(|module| !is_loaded && !is_built_in(module)))
+    }
+
+    fn is_loaded(&self, module: &str) -> Result<bool, Error> {
+        Ok(self.symbols()?.iter().any(|it| it.module == Some(module)))
+    }
+}
+
+fn fits(target: &Target, module: Option<&str>, name: &str) -> bool {
+    let Target::Function(target) = target else {
+        return false;
+    };
+    let fits_name = |name| glob::matches(&target.name, name);
+    target.fits_module(module) && (fits_name(name) || fits_name(names::base_name(name)))
 }
 
 fn awaited_function(module: &str, name: &str, by_glob: bool) -> Function {
@@ -95,39 +217,4 @@ fn awaited_function(module: &str, name: &str, by_glob: bool) -> Function {
         unique_name: false,
         by_glob,
     }
-}
-
-/// The module's name, and how many functions have each name.
-fn module_functions(bytes: &[u8]) -> Option<(String, BTreeMap<String, usize>)> {
-    let file = object::File::parse(bytes).ok()?;
-    let mut facts = file
-        .section_by_name(".modinfo")?
-        .data()
-        .ok()?
-        .split(|&byte| byte == 0);
-    let module = str::from_utf8(facts.find_map(|fact| fact.strip_prefix(b"name="))?).ok()?;
-    let mut by_place = BTreeMap::new();
-    for symbol in file.symbols().filter(|it| it.kind() == SymbolKind::Text) {
-        let (Ok(name), Some(section)) = (symbol.name(), symbol.section_index()) else {
-            continue;
-        };
-        if names::is_label(name) || names::has_suffix(name, "cold") || name.starts_with("__pfx_") {
-            continue;
-        }
-        // `__exit` implies `notrace`, and the kernel refuses a kprobe there.
-        if file.section_by_index(section).ok()?.name() == Ok(".exit.text") {
-            continue;
-        }
-        let known = by_place
-            .entry((section.0, symbol.address()))
-            .or_insert(name);
-        if ALIASES.contains(known) {
-            *known = name;
-        }
-    }
-    let mut counts = BTreeMap::new();
-    for name in by_place.into_values() {
-        *counts.entry(name.to_owned()).or_default() += 1;
-    }
-    Some((module.to_owned(), counts))
 }

@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use super::device;
-use crate::{Error, ErrorKind, Kernel, Symbols, closest, installed, names};
+use crate::{
+    Error, ErrorKind, Kernel, Symbols, closest, installed, module_file::is_module_file, names,
+};
 
 /// A piece of a driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +77,12 @@ impl<'a> Catalogue<'a> {
         name: &str,
         notes: &mut Vec<String>,
     ) -> Result<Vec<Part>, Error> {
+        if is_module_file(name) {
+            let summary = format!("cannot find the driver `{name}`: that is a module's file");
+            return Err(Error::new(ErrorKind::NotFound, summary).hint(
+                "load it and give its name, or give the file to `kflame driver --follow-reload`",
+            ));
+        }
         if name.starts_with('/') {
             return self.of_device(kernel, name, notes);
         }
@@ -197,7 +205,9 @@ impl<'a> Catalogue<'a> {
             Error::new(ErrorKind::NotFound, summary)
         };
         if installed::loadable(&kernel.modules_folder()).contains(&module) {
-            return refusal("that module is not loaded").hint(format!("run `modprobe {module}`"));
+            return refusal("that module is not loaded").hint(format!(
+                "run `modprobe {module}`, or wait for it with `kflame driver --follow-reload`"
+            ));
         }
         let known = (self.loaded.iter().copied())
             .chain(self.built_in_names())

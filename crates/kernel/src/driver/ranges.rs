@@ -27,7 +27,10 @@ pub(super) fn of(text: &str, modules: &[&str], symbols: &Symbols) -> Vec<Range<u
         let range = base.checked_add(start)?..base.checked_add(end)?;
         names.iter().any(|it| modules.contains(it)).then_some(range)
     };
-    text.lines().filter_map(read).collect()
+    text.trim_start_matches('\u{feff}')
+        .lines()
+        .filter_map(read)
+        .collect()
 }
 
 #[cfg(test)]
@@ -35,6 +38,23 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn line_ends_spacing_and_a_byte_order_mark_change_nothing() {
+        let symbols = Symbols::parse("0000000000001000 T _text\n");
+        let text = ".text 0-0 = _text\n.text 10-2a a\n.text 30-40 b a\n";
+        for variant in [
+            text.replace('\n', "\r\n"),
+            text.replace('\n', " \n\n"),
+            text.replace(' ', "\t"),
+            text.replace("2a", "2A"),
+            text.trim_end().into(),
+            format!("\u{feff}{text}"),
+        ] {
+            let found = of(&variant, &["a"], &symbols);
+            assert_eq!(found, [0x1010..0x102a, 0x1030..0x1040], "{variant:?}");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

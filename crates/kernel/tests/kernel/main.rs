@@ -5,6 +5,7 @@ mod drivers;
 mod environment;
 mod explanations;
 mod fake;
+mod reloads;
 mod resolve;
 mod symbols;
 mod target;

@@ -1,9 +1,10 @@
 //! `kflame driver`: where a driver's time goes, running and asleep.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use kflame_kernel::{Kernel, Site};
+use kflame_kernel::{Driver, Kernel, Site, printable};
 use kflame_profile::Profile;
 use kflame_profile::text::{counted, grouped};
 
@@ -16,7 +17,7 @@ use crate::timed::Timed;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A module, a driver in sysfs, or a device such as /dev/tpm0
+    /// A module, a driver in sysfs, or a device such as /dev/tpm0; with --follow-reload, also a .ko file
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
 
@@ -55,36 +56,53 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let kernel = Kernel::open()?;
     kernel.preflight()?;
-    let sites = args.sites(&kernel)?;
-    recording.record(
+    let drivers = args.drivers(&kernel)?;
+    let sites = args.sites(&drivers)?;
+    let code = recording.record(
         |progress| Timed::start(&kernel, &sites, &options, None, progress),
         Vec::new,
-    )
+    )?;
+    if args.hooks.follow_reload
+        && let Ok(kernel) = Kernel::open()
+    {
+        let options = args.driver.options();
+        let warnings = drivers
+            .iter()
+            .filter_map(|it| kernel.rebuild_warning(it, &options));
+        warnings.for_each(|warning| console::warn(&warning));
+    }
+    Ok(code)
 }
 
 impl Args {
-    /// Each function once, though two names may stand for the same driver.
-    fn sites(&self, kernel: &Kernel) -> anyhow::Result<Vec<Site>> {
-        let mut sites = Vec::new();
+    fn drivers(&self, kernel: &Kernel) -> anyhow::Result<Vec<Driver>> {
+        let mut drivers = Vec::new();
         for name in &self.names {
-            let driver = match self.hooks.follow_reload && name.ends_with(".ko") {
-                true => kernel.driver_in_file(name.as_ref(), &self.driver.options())?,
+            let driver = match self.hooks.follow_reload {
+                true => kernel.driver_or_await(name, &self.driver.options())?,
                 false => kernel.driver(name, &self.driver.options())?,
             };
             console::say(&format!(
                 "{}: {}, of which {} can be hooked; source: {}",
-                driver.name,
+                printable(&driver.name),
                 counted(driver.functions.len() as u64, "function"),
                 grouped(driver.sites.len() as u64),
                 driver.source
             ));
             driver.notes.iter().for_each(|note| console::note(note));
-            for site in driver.sites {
-                if !sites.contains(&site) {
-                    sites.push(site);
-                }
-            }
+            drivers.push(driver);
         }
+        Ok(drivers)
+    }
+
+    /// Each function once, though two names, or a name and a file, may stand for the same driver.
+    fn sites(&self, drivers: &[Driver]) -> anyhow::Result<Vec<Site>> {
+        let mut seen = HashSet::new();
+        let all = drivers.iter().flat_map(|driver| &driver.sites);
+        let sites: Vec<_> = all
+            .filter(|it| seen.insert(it.to_string()))
+            .cloned()
+            .collect();
         ensure!(
             !sites.is_empty(),
             "no function of `{}` can be hooked\n  \
