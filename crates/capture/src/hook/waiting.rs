@@ -3,6 +3,7 @@
 //! Unlike a descriptor, a definition outlives a killed process, so each run sweeps up after those.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,9 @@ pub(super) struct WaitingProbes {
     commands: File,
     folder: PathBuf,
     group: String,
+    /// Random, since a kflame in another PID namespace may have the same group, and the kernel
+    /// merges definitions of one name.
+    run: u32,
     defined: usize,
 }
 
@@ -32,6 +36,7 @@ impl WaitingProbes {
             commands: File::options().append(true).open(&path)?,
             folder: tracefs.path(format!("events/{group}")),
             group,
+            run: RandomState::new().hash_one(()) as u32,
             defined: 0,
         };
         for line in fs::read_to_string(path)?.lines() {
@@ -68,12 +73,16 @@ impl WaitingProbes {
             When::Entry => "p".to_owned(),
             When::Return => format!("r{RETURN_SLOTS}"),
         };
-        let (group, event) = (&self.group, self.defined);
-        let command = format!("{kind}:{group}/hook{event} {module}:{}\n", function.name);
+        let (group, event) = (&self.group, self.event(self.defined));
+        let command = format!("{kind}:{group}/{event} {module}:{}\n", function.name);
         (&self.commands).write_all(command.as_bytes())?;
         self.defined += 1;
-        let id = fs::read_to_string(self.folder.join(format!("hook{event}/id")))?;
+        let id = fs::read_to_string(self.folder.join(format!("{event}/id")))?;
         id.trim().parse().map_err(io::Error::other)
+    }
+
+    fn event(&self, number: usize) -> String {
+        format!("hook_{:x}_{number}", self.run)
     }
 
     fn remove(&self, event: &str) {
@@ -83,8 +92,8 @@ impl WaitingProbes {
 
 impl Drop for WaitingProbes {
     fn drop(&mut self) {
-        for event in 0..self.defined {
-            self.remove(&format!("{}/hook{event}", self.group));
+        for number in 0..self.defined {
+            self.remove(&format!("{}/{}", self.group, self.event(number)));
         }
     }
 }
