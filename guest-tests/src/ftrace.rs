@@ -37,6 +37,34 @@ impl Ftrace {
         ftrace.begin()
     }
 
+    /// Counts the calls of every function of a module during `workload`, by function_graph. Each
+    /// stack is one bare name.
+    pub fn graph_calls(module: &str, workload: impl FnOnce()) -> Stacks {
+        let mut ftrace = Self::new(&[]);
+        ftrace.set("set_ftrace_filter", &format!(":mod:{module}"), "");
+        ftrace.set("current_tracer", "function_graph", "nop");
+        let ftrace = ftrace.begin();
+        workload();
+        kernel::write(&format!("{TRACEFS}/tracing_on"), "0");
+        // This tracer's header does not count its entries.
+        for cpu in std::fs::read_dir(format!("{TRACEFS}/per_cpu")).expect("list the CPUs") {
+            let path = cpu.expect("list the CPUs").path().join("stats");
+            let stats = kernel::read(&path.to_string_lossy());
+            assert!(
+                stats.contains("\noverrun: 0\n"),
+                "ftrace's buffer overflowed"
+            );
+        }
+        let trace = kernel::read(&format!("{TRACEFS}/trace"));
+        drop(ftrace);
+        // A call is `| name [module]() {`, or ends in `();` if it called nothing that is traced.
+        let call = |line: &str| {
+            let (frame, _) = line.rsplit_once('|')?.1.split_once("()")?;
+            Some((symbol(frame.trim_start()).to_owned(), 1))
+        };
+        trace.lines().filter_map(call).collect()
+    }
+
     /// Ends a tracepoint's recording, and returns the text that follows `event: ` for each hit.
     pub fn stop_with_records(self, event: &str) -> Vec<String> {
         let marker = format!(" {event}: ");

@@ -76,6 +76,30 @@ fn a_drivers_calls_equal_ftraces() {
     }
 }
 
+/// Between them, with `wait` and a read, they enter all of the driver but its tracepoint's code.
+const EVERY_COMMAND: &str = "chain 2,recurse 3 4,sleep 2 100,timer 2,irq 3,work 4,frames 5 2,\
+    spread 7 7,respread 3 3,first 2,second 3,typed 2,edges 3,message 4,narrow 2,many 3,pair 4,\
+    clone 5,fail 2 3,succeed 1 2,toll 2 1,rare 100 1,culprit 2";
+
+#[test]
+fn every_functions_calls_equal_function_graphs() {
+    guest_only!();
+    let driver = Driver::load();
+    let workload = || {
+        EVERY_COMMAND.split(',').for_each(|it| driver.run(it));
+        drop(Waiters::start(&driver, 2));
+        driver.leaf_calls();
+    };
+    let truth = Ftrace::graph_calls(MODULE, workload);
+    let functions = truth.iter().count();
+    note(&format!("{} calls of {functions} functions", truth.total()));
+    assert!(functions >= 60, "function_graph saw only {truth:?}");
+
+    let timed = timing::measure(&format!("driver {MODULE} --metric calls"), workload);
+    let calls = timed.stacks.cut(1).map(|frame| symbol(frame).to_owned());
+    timed.assert_same(&calls, &truth);
+}
+
 #[test]
 fn calls_may_be_under_way_at_the_start_and_the_end() {
     guest_only!();
