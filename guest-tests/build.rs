@@ -1,10 +1,11 @@
-//! Builds the system call workload for both x86 ABIs. It needs no C library, and so no multilib.
+//! Builds the workloads. That of system calls serves both x86 ABIs, and needs no multilib.
 
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
 const SOURCE: &str = "workloads/syscalls.c";
+const USER_STACKS: &str = "workloads/user_stacks.c";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
@@ -18,5 +19,22 @@ fn main() {
             .status()
             .expect("run cc");
         assert!(status.success(), "cannot build {SOURCE} with -m{bits}");
+    }
+
+    println!("cargo::rerun-if-changed={USER_STACKS}");
+    for (name, flags) in [
+        ("moving", &["-fPIE", "-pie"][..]),
+        ("fixed", &["-fno-pie", "-no-pie"]),
+        ("one.so", &["-fPIC", "-shared", "-DPLUGIN=one"]),
+        ("two.so", &["-fPIC", "-shared", "-DPLUGIN=two"]),
+    ] {
+        let status = Command::new("cc")
+            .args(["-O0", "-Wall", "-Werror", "-fno-omit-frame-pointer"])
+            .args(flags)
+            .args([USER_STACKS, "-o"])
+            .arg(out.join(name))
+            .status()
+            .expect("run cc");
+        assert!(status.success(), "cannot build {USER_STACKS} as {name}");
     }
 }

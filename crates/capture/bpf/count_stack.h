@@ -25,7 +25,10 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 		return false;
 	}
 	*packet = header_of(RECORD_ROWS, NO_COUNTER, &walk->key);
-	bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
+	if (settings.value_bytes) {
+		packet->origin = walk->split.origin;
+		bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
+	}
 	submit(packet);
 	bump(cpu->books.unwound);
 	return true;
@@ -96,6 +99,19 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 	return true;
 }
 
+/* What is drawn outside the stack. A worker has no user stack, so there is never need for both. */
+static __always_inline u32 origin_of(void *ctx, enum hook_kind kind, bool holds_walk)
+{
+	u32 origin;
+
+	if (!settings.has_origins)
+		return 0;
+	origin = work_origin(ctx, kind);
+	if (origin || !settings.user_depth)
+		return origin;
+	return user_origin(ctx, holds_walk ? 0 : stack_mark(ctx, kind));
+}
+
 /* A value that this stack has not had before goes the long way, to be published. */
 static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, u32 origin,
 					void *arguments, u32 *published)
@@ -130,7 +146,8 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 		if (likely(counter && counter->trusted == generation &&
 			   random_32_bits(cpu) >= settings.audit_below) &&
 		    (!settings.value_bytes ||
-		     count_split(cpu, recalled, work_origin(ctx, kind), arguments, published))) {
+		     count_split(cpu, recalled, origin_of(ctx, kind, false), arguments,
+				 published))) {
 			bump(counter->hits);
 			return true;
 		}
@@ -140,7 +157,13 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 	if (!walk)
 		return false;
 	if (settings.value_bytes) {
-		walk->split = (struct split_key){.origin = work_origin(ctx, kind)};
+		u32 origin = origin_of(ctx, kind, true);
+
+		if (origin == USER_STACK_LOST) {
+			end_walk(walk, cpu, false);
+			return false;
+		}
+		walk->split = (struct split_key){.origin = origin};
 		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
 	}
 	counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)

@@ -79,5 +79,6 @@ static __noinline u32 kflame_stack(struct walk *walk)
 static __noinline u32 kflame_split(struct walk *walk, u32 stack)
 {
 	walk->split.stack = stack;
-	return publish_once(walk, &splits, &walk->split, stack != NO_COUNTER);
+	return publish_once(walk, &splits, &walk->split,
+			    stack != NO_COUNTER && !(walk->split.origin & SINGLE_USE_NAME));
 }

@@ -1,6 +1,7 @@
 /* Counts the stacks that a timer or a counter interrupts. */
 #include "counters.h"
 #include "scope.h"
+#include "user_stack.h"
 
 /* The start of struct bpf_perf_event_data, from the stable user-space interface. */
 struct sampled_registers {
@@ -51,9 +52,16 @@ static __always_inline bool take_sample(struct sampled_registers *regs, struct w
 	return !walk->at.failed;
 }
 
+static __always_inline u32 count_with_user_stack(struct sampled_registers *regs, struct walk *walk)
+{
+	walk->split.origin = user_origin(regs, 0);
+	if (walk->split.origin == USER_STACK_LOST || !take_sample(regs, walk))
+		return RING_FULL;
+	return kflame_split(walk, kflame_stack(walk));
+}
+
 /* Returns 0, so that the event's own buffer holds nothing but the records of throttling. */
-SEC("perf_event")
-int kflame_sample(struct sampled_registers *regs)
+static __always_inline int sample(struct sampled_registers *regs, bool with_user_stack)
 {
 	/* The kernel runs one such program on a CPU at a time, even in an NMI. */
 	struct walk *walk = walk_at(0);
@@ -61,8 +69,6 @@ int kflame_sample(struct sampled_registers *regs)
 	struct counter *counter;
 	u32 id;
 
-	/* Samples are never split by a value. */
-	(void)kflame_split;
 	if (!walk || !cpu || !READ_ONCE(control.counting))
 		return 0;
 	if (random_32_bits(cpu) >= settings.measure_below || !in_scope()) {
@@ -70,11 +76,26 @@ int kflame_sample(struct sampled_registers *regs)
 		return 0;
 	}
 	bump(cpu->books.hits);
-	id = take_sample(regs, walk) ? kflame_stack(walk) : RING_FULL;
+	if (with_user_stack)
+		id = count_with_user_stack(regs, walk);
+	else
+		id = take_sample(regs, walk) ? kflame_stack(walk) : RING_FULL;
 	counter = counter_of(cpu, id);
 	if (counter)
 		bump(counter->hits);
 	else if (id == RING_FULL)
 		lose_hit(cpu);
 	return 0;
+}
+
+SEC("perf_event")
+int kflame_sample(struct sampled_registers *regs)
+{
+	return sample(regs, false);
+}
+
+SEC("perf_event")
+int kflame_user(struct sampled_registers *regs)
+{
+	return sample(regs, true);
 }

@@ -31,6 +31,8 @@ enum limit {
 	/* In place of a hook's number, marks the stack that queued some work. */
 	QUEUER_HOOK = 0x7fffffff,
 	PID_LIMIT = 1 << 22,
+	/* One for each program that can be under way on a CPU: interrupted, or preempted. */
+	WALKS_PER_CPU = 4,
 };
 
 /* Helper numbers that no kernel has. The loader replaces each such call. */
@@ -83,6 +85,10 @@ struct stack_settings {
 	u32 saves_arguments;
 	u32 places_losses;
 	u32 through_work;
+	/* 0 without --user */
+	u32 user_depth;
+	/* Either of the two above, so that a run with neither makes one test. */
+	u32 has_origins;
 };
 
 struct control {
@@ -99,6 +105,8 @@ struct supply {
 	s64 lessons;
 	/* Every event carries this count, which places a loss in the stream. */
 	u64 lost_events;
+	u64 next_user_stack;
+	u64 next_object;
 };
 
 struct books {
@@ -151,6 +159,8 @@ enum record_kind {
 	RECORD_EVENT,
 	RECORD_NODE,
 	RECORD_TIMELINE,
+	RECORD_OBJECT,
+	RECORD_USER_STACK,
 };
 
 struct name_record {
@@ -166,7 +176,7 @@ struct stack_header {
 	u32 hook;
 	u16 frames;
 	u16 cut;
-	/* Who queued the work that this is part of: that stack's counter plus 1, or 0 */
+	/* What lies outside it: a user stack's number, a queuer's counter plus 1, or 0 */
 	u32 origin;
 	u32 unused;
 };

@@ -2,6 +2,7 @@
 #include "shared.h"
 #include "timing_shared.h"
 #include "syscalls_shared.h"
+#include "user_shared.h"
 
 #define EXPORT(kind, name) kind name exported_##name
 
@@ -25,6 +26,11 @@ EXPORT(struct, lesson);
 EXPORT(struct, edge);
 EXPORT(struct, step);
 EXPORT(struct, layout_root);
+
+EXPORT(enum, user_limit);
+EXPORT(enum, user_object);
+EXPORT(struct, object_record);
+EXPORT(struct, user_stack_header);
 
 EXPORT(enum, syscall_limit);
 EXPORT(enum, syscall_flag);

@@ -4,8 +4,6 @@
 #include "anchor.h"
 #include "names.h"
 
-/* One for each program that can be under way on a CPU: interrupted, or preempted. */
-#define WALKS_PER_CPU 4
 #define NO_FREE_WALK -1
 #define WALK_REENTERED -2
 #define ON_TASK_STACK 1ULL

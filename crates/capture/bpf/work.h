@@ -3,6 +3,7 @@
 
 #include "counters.h"
 #include "scope.h"
+#include "user_stack.h"
 
 #define FOLLOWS_WORK
 
@@ -46,7 +47,10 @@ static __always_inline u32 publish_queuer(void *ctx)
 	walk->key.hook = QUEUER_HOOK;
 	walk->split = (struct split_key){};
 	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
-	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
+	if (settings.user_depth)
+		walk->split.origin = user_origin(ctx, 0);
+	if (walk->split.origin != USER_STACK_LOST &&
+	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = kflame_split(walk, kflame_stack(walk));
 	release_walk(walk);
 	return counter < settings.counters ? counter + 1 : 0;

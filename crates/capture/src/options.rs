@@ -86,6 +86,8 @@ pub struct CallersOptions {
     pub ring_bytes: Option<u32>,
     /// Draw work that runs in a kworker under the stack and task that queued it.
     pub through_work: bool,
+    /// Draw the user stack, with as many frames again, outside the kernel's.
+    pub user: bool,
     /// Split the profile by this value.
     pub by: Option<Expression>,
 }

@@ -23,3 +23,4 @@ mod targets;
 mod timing;
 mod tracepoints;
 mod truth;
+mod user_stacks;

@@ -58,6 +58,8 @@ plain!(
     stack_settings,
     control,
     name_record,
+    object_record,
+    user_stack_header,
     stack_header,
     event_header,
     timing_settings,

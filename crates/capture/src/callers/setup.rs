@@ -9,11 +9,13 @@ use crate::layout::Learner;
 use crate::options::{CallersOptions, HookOptions, Progress, Transport};
 use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup, one_in};
 use crate::selection::Selection;
-use crate::stacks::CpuAreas;
+use crate::stacks::{CpuAreas, take_user_stacks};
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/callers.bpf.o"));
 
 const COUNTS_RING_BYTES: usize = 2 << 20;
+/// Records wait while a file's symbols are read.
+const USER_RING_BYTES: usize = 8 << 20;
 const ROWS_RING_BYTES: usize = 32 << 20;
 const PENDING_WORK: usize = 16 << 10;
 const LESSONS_RING_BYTES: usize = 2 << 20;
@@ -42,11 +44,17 @@ pub(crate) fn configure<'a>(
     if options.through_work {
         follow_work(&mut setup, transport)?;
     }
+    if options.user {
+        take_user_stacks(&mut setup.object, &mut setup.settings, options.depth)?;
+    }
 
     let (counters, default_ring, frame_bytes) = match transport {
         Transport::Counts => (
             CpuAreas::counters_for(setup.cpus),
-            COUNTS_RING_BYTES,
+            match options.user {
+                true => USER_RING_BYTES,
+                false => COUNTS_RING_BYTES,
+            },
             size_of::<u32>(),
         ),
         Transport::Rows => (0, ROWS_RING_BYTES, size_of::<types::row>()),
@@ -90,6 +98,7 @@ fn follow_work(setup: &mut Setup<'_>, transport: Transport) -> Result<(), Error>
         return Err(Error::WorkByRows);
     }
     setup.settings.through_work = 1;
+    setup.settings.has_origins = 1;
     // The queuer's name travels where a value would.
     let value_bytes = &mut setup.settings.value_bytes;
     *value_bytes = types::limit::TASK_NAME_BYTES.0.max(*value_bytes);
@@ -159,6 +168,7 @@ pub(crate) fn load_idle<'a>(kernel: &'a Kernel, sites: &[Site]) -> Result<Prepar
             audit: 1,
             ring_bytes: None,
             through_work: false,
+            user: false,
             by: None,
         });
     struct Silent;

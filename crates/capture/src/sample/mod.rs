@@ -69,6 +69,8 @@ pub struct SampleOptions {
     pub scope: Scope,
     pub depth: usize,
     pub offsets: bool,
+    /// Draw the user stack, with as many frames again, outside the kernel's.
+    pub user: bool,
     /// Keep only stacks that hold a function of each of these sets.
     pub beneath: Vec<FunctionSet>,
 }
@@ -101,7 +103,7 @@ impl Sampler {
     ) -> Result<Self, Error> {
         let names = Names::new(FrameNamer::new(kernel.symbols_shared()?, true));
         let prepared = setup::prepare(kernel, options, progress)?;
-        let consumer = Consumer(Buckets::new(names, None, 0));
+        let consumer = Consumer(Buckets::new(names, None, prepared.value_bytes));
         let consumer = RingThread::start(&prepared.object, &["records"], consumer)?;
         for trigger in &prepared.triggers {
             trigger.set_enabled(true).during("start sampling")?;

@@ -13,10 +13,11 @@ use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
 use crate::error::{During, Error, describe};
 use crate::hook::link::allow_descriptors;
 use crate::options::Progress;
-use crate::stacks::CpuAreas;
+use crate::stacks::{CpuAreas, take_user_stacks};
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample.bpf.o"));
 const PROGRAM: &str = "kflame_sample";
+const USER_PROGRAM: &str = "kflame_user";
 const RING_BYTES: usize = 8 << 20;
 const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
 
@@ -25,6 +26,8 @@ pub(super) struct Prepared {
     pub areas: CpuAreas,
     pub triggers: Vec<Trigger>,
     pub cpus: usize,
+    /// The room that each stack's record has for a value.
+    pub value_bytes: usize,
 }
 
 pub(super) fn prepare(
@@ -53,9 +56,9 @@ pub(super) fn prepare(
     };
     let possible = libbpf_rs::num_possible_cpus().during("count the CPUs")?;
     let counters = CpuAreas::counters_for(possible);
-    let object = load_maps(kernel, options, keep_below, possible, counters)?;
+    let (object, value_bytes) = load_maps(kernel, options, keep_below, possible, counters)?;
     let areas = CpuAreas::new(object.mapping("cpu_areas")?, possible, counters);
-    let program = load_program(&object)?;
+    let program = load_program(&object, options)?;
 
     let (mut triggers, mut cpus, mut absent) = (Vec::new(), 0, None);
     for cpu in 0..possible {
@@ -82,24 +85,26 @@ pub(super) fn prepare(
             areas,
             triggers,
             cpus,
+            value_bytes,
         }),
     }
 }
 
+/// Also gives the room for a value.
 fn load_maps(
     kernel: &Kernel,
     options: &SampleOptions,
     keep_below: u64,
     cpus: usize,
     counters: usize,
-) -> Result<Loaded, Error> {
+) -> Result<(Loaded, usize), Error> {
     // The function that a sample must lie beneath may be further out than the frames shown.
     let depth = match options.beneath.is_empty() {
         true => (options.depth as u32).clamp(1, MAX_FRAMES),
         false => MAX_FRAMES,
     };
     let kernel_max_frames = kernel.environment().perf_event_max_stack;
-    let settings = types::stack_settings {
+    let mut settings = types::stack_settings {
         measure_below: keep_below,
         depth,
         kernel_max_frames: kernel_max_frames.unwrap_or(u32::MAX).min(MAX_FRAMES),
@@ -111,6 +116,10 @@ fn load_maps(
         object.run_helper("kflame_load");
         object.run_helper("kflame_unload");
     }
+    if options.user {
+        take_user_stacks(&mut object, &mut settings, options.depth)?;
+    }
+    let value_bytes = settings.value_bytes as usize;
     options.scope.configure(&mut object)?;
     object.set(".rodata.stacks", &settings)?;
     object.set_entries("records", RING_BYTES)?;
@@ -121,18 +130,24 @@ fn load_maps(
         "stacks",
         size_of::<u64>() + depth as usize * size_of::<u32>(),
     )?;
-    object.set_entries("splits", 1)?;
-    let object = object.load(&[PROGRAM])?;
+    object.set_entries("splits", if options.user { counters } else { 1 })?;
+    object.set_key_size("splits", size_of::<u64>() + value_bytes)?;
+    let object = object.load(&[program_name(options)])?;
     options.scope.activate(&object)?;
-    Ok(object)
+    Ok((object, value_bytes))
 }
 
-fn load_program(object: &Loaded) -> Result<OwnedFd, Error> {
+fn program_name(options: &SampleOptions) -> &'static str {
+    if options.user { USER_PROGRAM } else { PROGRAM }
+}
+
+fn load_program(object: &Loaded, options: &SampleOptions) -> Result<OwnedFd, Error> {
     let target = LoadTarget {
         program_type: sys::BPF_PROG_TYPE_PERF_EVENT,
         ..Default::default()
     };
-    let loaded = object.template(PROGRAM).load(&Parts::default(), target);
+    let template = object.template(program_name(options));
+    let loaded = template.load(&Parts::default(), target);
     loaded.map_err(|error| Error::System {
         action: "load the sampling program",
         cause: [vec![describe(&error.cause)], error.log]

@@ -1,10 +1,10 @@
 //! Decides which sampled stacks are kept, and adds them to a profile and to the ranking.
 
-use kflame_profile::{Frame, FrameKind, NodeId, Profile};
+use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile};
 use rustc_hash::FxHashMap;
 
 use super::{FunctionSet, SampleOptions};
-use crate::stacks::{Counters, CpuAreas, News};
+use crate::stacks::{Counters, CpuAreas, News, Stack};
 
 /// What the program puts in place of a hook's number for a sample in user mode.
 const IN_USER_MODE: u32 = 1;
@@ -22,7 +22,7 @@ pub(super) struct Tally {
     beneath: Vec<FunctionSet>,
     depth: usize,
     offsets: bool,
-    /// The two that stand for no stack, and then the consumer's, all with their offsets.
+    /// The three that stand for missing frames, and then the consumer's, all with their offsets.
     frames: Vec<Frame>,
     buckets: Vec<Bucket>,
     counters: Counters,
@@ -32,7 +32,8 @@ pub(super) struct Tally {
 
 const USER: usize = 0;
 const NO_STACK: usize = 1;
-const FIRST_NAMED: usize = 2;
+const CUT: usize = 2;
+const FIRST_NAMED: usize = 3;
 
 impl Tally {
     pub fn new(options: &SampleOptions) -> Self {
@@ -40,11 +41,15 @@ impl Tally {
             kind: FrameKind::User,
             ..Frame::kernel("[user]")
         };
+        let cut = Frame {
+            kind: FrameKind::Label,
+            ..Frame::kernel(CUT_MARK)
+        };
         Self {
             beneath: options.beneath.clone(),
             depth: options.depth.max(1),
             offsets: options.offsets,
-            frames: vec![user, Frame::kernel("[no kernel stack]")],
+            frames: vec![user, Frame::kernel("[no kernel stack]"), cut],
             buckets: Vec::new(),
             counters: Counters::default(),
             kept: 0,
@@ -55,23 +60,7 @@ impl Tally {
     pub fn update(&mut self, news: News, areas: &CpuAreas) {
         self.frames.extend(news.frames);
         for stack in news.buckets {
-            let named = stack.frames.iter().map(|&it| it as usize + FIRST_NAMED);
-            let mut frames: Vec<usize> = named.collect();
-            if frames.is_empty() {
-                frames.push(if stack.hook == IN_USER_MODE {
-                    USER
-                } else {
-                    NO_STACK
-                });
-            }
-            let reached = |set: &FunctionSet| frames.iter().any(|&it| set.holds(&self.frames[it]));
-            let kept = if self.beneath.iter().all(reached) {
-                self.depth
-            } else {
-                0
-            };
-            let cut = stack.cut || frames.len() > kept;
-            frames.truncate(kept);
+            let (frames, cut) = self.shown(&stack);
             self.buckets.push(Bucket {
                 frames,
                 cut,
@@ -90,6 +79,31 @@ impl Tally {
                 self.kept += samples;
             }
         }
+    }
+
+    /// The frames to draw, or none if the stack is left out, and whether more lie outside them.
+    fn shown(&self, stack: &Stack) -> (Vec<usize>, bool) {
+        let named = stack.frames.iter().map(|&it| it as usize + FIRST_NAMED);
+        let (user, mut frames): (Vec<_>, Vec<_>) =
+            named.partition(|&it| self.frames[it].kind == FrameKind::User);
+        let marked = frames.pop_if(|it| self.frames[*it].kind == FrameKind::Label);
+        let reached = |set: &FunctionSet| frames.iter().any(|&it| set.holds(&self.frames[it]));
+        if !self.beneath.iter().all(reached) {
+            return (Vec::new(), false);
+        }
+        if frames.is_empty() && stack.hook != IN_USER_MODE {
+            frames.push(NO_STACK);
+        } else if frames.is_empty() && user.is_empty() {
+            frames.push(USER);
+        }
+        let too_deep = frames.len() > self.depth;
+        frames.truncate(self.depth);
+        if user.is_empty() {
+            return (frames, stack.cut || too_deep);
+        }
+        frames.extend((too_deep || marked.is_some()).then_some(CUT));
+        frames.extend(user);
+        (frames, stack.cut)
     }
 
     /// Always the same profile: its node ids are kept.

@@ -5,6 +5,7 @@ use kflame_profile::{CUT_MARK, Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
 use super::Names;
+use super::user::UserStacks;
 use crate::bpf::Plain;
 use crate::bpf::types::{limit, record_kind, row, stack_header};
 
@@ -40,6 +41,7 @@ pub(crate) struct Buckets {
     buckets: FxHashMap<Stack, usize>,
     /// The frames of those who queued work, innermost first and ending in the task's name.
     origins: FxHashMap<u32, Vec<u32>>,
+    user_stacks: UserStacks,
     /// Kept between records, so that a known stack allocates nothing.
     stack: Stack,
     news: News,
@@ -54,6 +56,7 @@ impl Buckets {
             value_bytes,
             buckets: FxHashMap::default(),
             origins: FxHashMap::default(),
+            user_stacks: UserStacks::default(),
             stack: Stack::default(),
             news: News::default(),
         }
@@ -70,8 +73,13 @@ impl Buckets {
         let Some((header, body)) = stack_header::split_from(bytes) else {
             return;
         };
-        if header.kind == record_kind::RECORD_NAME.0 {
-            return self.names.read_record(bytes);
+        match record_kind(header.kind) {
+            record_kind::RECORD_NAME => return self.names.read_record(bytes),
+            record_kind::RECORD_OBJECT => return self.user_stacks.read_object(bytes),
+            record_kind::RECORD_USER_STACK => {
+                return self.user_stacks.read_stack(bytes, &mut self.names);
+            }
+            _ => {}
         }
         let Some((value, body)) = body.split_at_checked(self.value_bytes) else {
             return;
@@ -89,6 +97,7 @@ impl Buckets {
         } else {
             stack.frames.extend(self.names.of_ids(body, header.frames));
         }
+        self.add_user_stack(header.origin);
         if header.hook == limit::QUEUER_HOOK.0 {
             return self.note_queuer(header.counter, value);
         }
@@ -110,6 +119,16 @@ impl Buckets {
         self.mark_cut();
         self.stack.frames.push(self.names.number(task));
         self.origins.insert(counter + 1, self.stack.frames.clone());
+    }
+
+    fn add_user_stack(&mut self, origin: u32) {
+        let Some(user) = self.user_stacks.get(origin) else {
+            return;
+        };
+        if std::mem::replace(&mut self.stack.cut, user.cut) {
+            self.stack.frames.push(self.names.number(marker(CUT_MARK)));
+        }
+        self.stack.frames.extend(&user.frames);
     }
 
     /// Hangs the stack of some work under the stack that queued it.

@@ -56,7 +56,7 @@ impl<'a> Row<'a> {
 
 pub(crate) struct FrameNamer {
     symbols: Arc<Symbols>,
-    offsets: bool,
+    pub offsets: bool,
     /// A function of one of these stays one frame, however it is rebuilt.
     hooked_modules: FxHashSet<String>,
     /// Where functions of modules that were loaded later were first seen, by place and size.

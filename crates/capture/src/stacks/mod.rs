@@ -5,7 +5,10 @@ mod buckets;
 mod counters;
 mod frames;
 mod names;
+mod object_files;
 mod tally;
+mod user;
+mod user_setup;
 
 pub(crate) use areas::CpuAreas;
 pub(crate) use buckets::{Buckets, News, Stack};
@@ -13,3 +16,4 @@ pub(crate) use counters::Counters;
 pub(crate) use frames::FrameNamer;
 pub(crate) use names::Names;
 pub(crate) use tally::Tally;
+pub(crate) use user_setup::take_user_stacks;

@@ -34,6 +34,10 @@ impl Names {
         &self.frames
     }
 
+    pub fn keeps_offsets(&self) -> bool {
+        self.namer.offsets
+    }
+
     pub fn read_record(&mut self, bytes: &[u8]) {
         if let Some((record, _)) = name_record::split_from(bytes) {
             let frame = self.of_row(record.row.as_bytes());
@@ -77,7 +81,7 @@ impl Names {
 }
 
 /// Single-use names never stop coming, so each takes the place of one that is long done with.
-fn slot(id: u32) -> u32 {
+pub(super) fn slot(id: u32) -> u32 {
     match id & limit::SINGLE_USE_NAME.0 {
         0 => id,
         flag => flag | (id % SINGLE_USE_SLOTS),

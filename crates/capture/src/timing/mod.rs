@@ -47,6 +47,8 @@ pub struct TimingOptions {
     pub histograms: bool,
     /// Draw work that runs in a kworker under the stack and task that queued it.
     pub through_work: bool,
+    /// Draw the user stack of each outermost call outside its callers.
+    pub user: bool,
 }
 
 impl TimingOptions {
@@ -63,7 +65,7 @@ impl TimingOptions {
 
     /// Whether one stack can be several roots.
     fn is_split(&self) -> bool {
-        self.by.is_some() || self.through_work
+        self.by.is_some() || self.through_work || self.user
     }
 
     /// For each counter, the index of the programs' measure. They keep the CPU time themselves.

@@ -34,6 +34,7 @@ pub(super) fn stack_options(options: &TimingOptions) -> CallersOptions {
         audit: AUDIT_ONE_IN,
         ring_bytes: Some(RING_BYTES),
         through_work: options.through_work,
+        user: options.user,
         by: options.by.clone(),
     }
 }

@@ -22,6 +22,10 @@ pub struct TimingArgs {
     #[arg(long)]
     through_work: bool,
 
+    /// Also draw the user stack, which needs code built with frame pointers
+    #[arg(long, help_heading = "Stacks")]
+    user: bool,
+
     /// Keep the whole timeline of each call that takes longer than this (200us, 5ms)
     #[arg(long, value_name = "TIME", value_parser = units::duration, requires = "timeline")]
     slower_than: Option<Duration>,
@@ -52,6 +56,7 @@ impl TimingArgs {
             slower_than: self.slower_than,
             histograms: false,
             through_work: self.through_work,
+            user: self.user,
         })
     }
 }

@@ -24,6 +24,10 @@ pub struct Args {
     #[arg(long)]
     through_work: bool,
 
+    /// Also draw the user stack, which needs code built with frame pointers
+    #[arg(long, help_heading = "Stacks")]
+    user: bool,
+
     #[command(flatten)]
     stack: StackArgs<32>,
     #[command(flatten)]
@@ -97,6 +101,7 @@ impl Args {
             hooks: self.hooks.options(&self.scope)?,
             by: self.by.as_deref().map(args::expression).transpose()?,
             through_work: self.through_work,
+            user: self.user,
             depth: self.stack.depth.into(),
             offsets: self.stack.offsets,
             transport: match self.tuning.transport {

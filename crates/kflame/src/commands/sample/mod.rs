@@ -52,6 +52,10 @@ pub struct Args {
     #[arg(long, requires = "ips")]
     json: bool,
 
+    /// Also draw the user stack, which needs code built with frame pointers
+    #[arg(long, help_heading = "Stacks")]
+    user: bool,
+
     #[command(flatten)]
     stack: StackArgs<127>,
     #[command(flatten)]
@@ -96,6 +100,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         },
         depth: args.stack.depth.into(),
         offsets: args.stack.offsets,
+        user: args.user,
         beneath: Vec::new(),
     };
     if !args.under.is_empty() {

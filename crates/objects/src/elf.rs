@@ -1,0 +1,124 @@
+//! What one ELF file says of its functions.
+
+use std::fs::File;
+use std::io;
+
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Endianness, FileKind, elf};
+
+use crate::file::Rationed;
+
+/// Longer names are cut.
+const LONGEST_SYMBOL: usize = 4096;
+
+struct Segment {
+    file_offset: u64,
+    bytes: u64,
+    address: u64,
+}
+
+struct Function {
+    start: u64,
+    bytes: u64,
+    /// An offset into `names`.
+    name: u32,
+    is_local: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub build_id: Option<Vec<u8>>,
+    segments: Vec<Segment>,
+    /// By their starts.
+    functions: Vec<Function>,
+    names: Vec<u8>,
+}
+
+impl Tables {
+    pub fn read(file: &File) -> io::Result<Self> {
+        let data = &Rationed::new(file);
+        let tables = match FileKind::parse(data) {
+            Ok(FileKind::Elf32) => Self::parse::<elf::FileHeader32<Endianness>>(data),
+            _ => Self::parse::<elf::FileHeader64<Endianness>>(data),
+        };
+        tables.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let within = file_offset.checked_sub(segment.file_offset)?;
+            segment
+                .address
+                .checked_add(within)
+                .filter(|_| within < segment.bytes)
+        })
+    }
+
+    /// Its name and start. Of several names, the one that a programmer would have called.
+    pub fn function_at(&self, address: u64) -> Option<(&[u8], u64)> {
+        let before = &self.functions[..self.functions.partition_point(|it| it.start <= address)];
+        let start = before.last()?.start;
+        let aliases = before.iter().rev().take_while(|it| it.start == start);
+        let named = aliases
+            .filter(|it| address - start < it.bytes)
+            .filter_map(|it| Some((self.name(it)?, it.is_local)));
+        let (name, _) = named.min_by_key(|&(name, is_local)| {
+            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+            (underscores, is_local, name.len(), name)
+        })?;
+        Some((name, start))
+    }
+
+    fn name(&self, function: &Function) -> Option<&[u8]> {
+        let rest = self.names.get(function.name as usize..)?;
+        let mut names = rest[..rest.len().min(LONGEST_SYMBOL)].split(|&byte| byte == 0);
+        names.next().filter(|name| !name.is_empty())
+    }
+
+    fn parse<Elf: FileHeader<Endian = Endianness>>(data: &Rationed<'_>) -> object::Result<Self> {
+        let header = Elf::parse(data)?;
+        let endian = header.endian()?;
+        let mut tables = Self::default();
+        for segment in header.program_headers(endian, data)? {
+            if segment.p_type(endian) == elf::PT_LOAD {
+                tables.segments.push(Segment {
+                    file_offset: segment.p_offset(endian).into(),
+                    bytes: segment.p_filesz(endian).into(),
+                    address: segment.p_vaddr(endian).into(),
+                });
+            }
+        }
+
+        let sections = header.section_headers(endian, data)?;
+        tables.build_id = sections.iter().find_map(|section| {
+            let mut notes = section.notes(endian, data).ok()??;
+            let note = std::iter::from_fn(|| notes.next().ok()?).find(|note| {
+                note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+            });
+            Some(note?.desc().to_vec())
+        });
+
+        // The full table holds all that the dynamic one does.
+        let of_type = |kind| sections.iter().find(|it| it.sh_type(endian) == kind);
+        let Some(table) = of_type(elf::SHT_SYMTAB).or_else(|| of_type(elf::SHT_DYNSYM)) else {
+            return Ok(tables);
+        };
+        if let Some(names) = sections.get(table.sh_link(endian) as usize) {
+            tables.names = names.data(endian, data)?.to_vec();
+        }
+        let symbols: &[Elf::Sym] = table.data_as_array(endian, data)?;
+        let functions = symbols.iter().filter(|symbol| {
+            [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type())
+                && !symbol.is_undefined(endian)
+        });
+        let functions = functions.map(|symbol| Function {
+            start: symbol.st_value(endian).into(),
+            bytes: symbol.st_size(endian).into(),
+            name: symbol.st_name(endian),
+            is_local: symbol.is_local(),
+        });
+        tables.functions = functions.filter(|it| it.bytes > 0).collect();
+        tables.functions.sort_unstable_by_key(|it| it.start);
+        Ok(tables)
+    }
+}

@@ -1,0 +1,230 @@
+//! `--user`, judged by a program's known call chains and by perf.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use kflame_guest_tests::driver::{DEVICE, Driver};
+use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::process::{Process, shell};
+use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
+use kflame_guest_tests::stacks::Stacks;
+use kflame_guest_tests::{guest_only, kernel, timing};
+use tempfile::TempDir;
+
+const TARGET: &str = "__x64_sys_getpriority";
+const ENTRY: &str = ";entry_SYSCALL_64";
+
+macro_rules! built {
+    ($name:literal) => {
+        ($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
+    };
+}
+
+/// A folder that holds the workloads.
+struct Programs(TempDir);
+
+impl Programs {
+    fn install() -> Self {
+        let folder = TempDir::new().unwrap();
+        let files: [(&str, &[u8]); 4] = [
+            built!("moving"),
+            built!("fixed"),
+            built!("one.so"),
+            built!("two.so"),
+        ];
+        for (name, bytes) in files {
+            let path = folder.path().join(name);
+            fs::write(&path, bytes).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn script(&self, script: &str) -> String {
+        format!("set -e; cd {}; {script}", self.0.path().display())
+    }
+
+    #[track_caller]
+    fn run(&self, script: &str) -> String {
+        shell(&self.script(script)).stdout
+    }
+}
+
+/// The user frames from `main` inwards. What calls `main` depends on the C library.
+fn from_main(stacks: &Stacks) -> Stacks {
+    stacks.map(|stack| {
+        let user = stack.split(ENTRY).next().unwrap();
+        user[user.rfind(";main").map_or(0, |at| at + 1)..].to_owned()
+    })
+}
+
+fn chain(file: &str) -> String {
+    format!("main [{file}];outer [{file}];inner [{file}]")
+}
+
+#[test]
+fn processes_that_are_long_gone_keep_their_names() {
+    guest_only!();
+    let programs = Programs::install();
+    let backends = kernel::backends().into_iter();
+    let variants = backends
+        .map(|backend| format!("--backend {backend}"))
+        .chain(["--transport rows".into()]);
+    let mut watchers = Watcher::start_all(variants.map(|it| format!("{TARGET} --user {it}")));
+    watchers.iter_mut().for_each(|it| it.process.pause());
+    // The second library takes the first one's addresses.
+    programs.run(
+        "./moving chain 10; ./moving exec 20 ./fixed chain 7; \
+         ./moving load ./one.so one ./two.so two ./one.so one",
+    );
+    watchers.iter().for_each(|it| it.process.resume());
+    let expected = [
+        (chain("moving"), 30),
+        (chain("fixed"), 7),
+        ("main [moving];load [moving];one [one.so]".into(), 2),
+        ("main [moving];load [moving];two [two.so]".into(), 1),
+    ];
+    for report in Watcher::stop_all(watchers) {
+        let expected = expected.iter().cloned().collect();
+        report.assert_same(&from_main(&report.stacks), &expected);
+    }
+}
+
+#[test]
+fn call_sites_equal_perfs() {
+    guest_only!();
+    let programs = Programs::install();
+    let watcher = Watcher::start("tp:syscalls:sys_enter_getpriority --user --offsets");
+    let printed = programs.run(
+        "perf record -q -B -N --no-bpf-event -g -e syscalls:sys_enter_getpriority ./moving branch 3; \
+         perf script -F ip,sym,symoff",
+    );
+    let report = watcher.stop();
+    let stack = |sample: &str| {
+        let frames = sample.lines().filter_map(|it| it.split_whitespace().nth(1));
+        let mut frames: Vec<_> = frames.skip_while(|it| !it.starts_with("inner+")).collect();
+        frames.truncate(frames.iter().position(|it| it.starts_with("main+"))? + 1);
+        frames.reverse();
+        Some((frames.join(" [moving];") + " [moving]", 1))
+    };
+    let expected: Stacks = printed.split("\n\n").filter_map(stack).collect();
+    assert_eq!(expected.iter().count(), 8, "{printed}");
+    report.assert_same(&from_main(&report.stacks), &expected);
+}
+
+#[test]
+fn a_file_is_found_in_its_namespace_and_never_mistaken() {
+    guest_only!();
+    let programs = Programs::install();
+    let mut watcher = Watcher::start(&format!("{TARGET} --user"));
+    watcher.process.pause();
+    programs.run(
+        "cp moving swapped; ./swapped chain 1; cat fixed > swapped; \
+         cp moving piped; ./piped chain 2; rm piped; mkfifo piped; \
+         mkdir box",
+    );
+    let boxed = programs.script(
+        "mount -t tmpfs box box; cp moving box/boxed; box/boxed chain 3; echo ready; exec sleep 100",
+    );
+    let mut keeper = Process::spawn(&["unshare", "-m", "sh", "-c", &boxed]);
+    keeper.wait_for_line("stdout", "ready");
+    watcher.process.resume();
+    let report = watcher.stop();
+
+    let unknown = |file| vec![format!("[unknown] [{file}]"); 3].join(";");
+    let expected = [
+        (unknown("swapped"), 1),
+        (unknown("piped"), 2),
+        (chain("boxed"), 3),
+    ];
+    let found = from_main(&report.stacks).cut(3);
+    report.assert_same(&found, &expected.into_iter().collect());
+}
+
+#[test]
+fn depth_cuts_each_stack_under_a_label() {
+    guest_only!();
+    let programs = Programs::install();
+    let args = format!("{TARGET} --user --depth 2 --by $comm");
+    let report = kflame::profile(&args, &programs.script("./fixed chain 50"));
+    let stack =
+        format!("$comm=fixed;outer [fixed];inner [fixed];[stack cut];do_syscall_64;{TARGET}");
+    report.assert_stacks(&[(stack, 50)].into_iter().collect());
+}
+
+#[test]
+fn work_and_timed_calls_hang_under_the_program_that_asked() {
+    guest_only!();
+    Driver::load();
+    let programs = Programs::install();
+    let plain = Watcher::start("kft_leaf --user");
+    let args = "driver kflame_test --user --through-work --metric calls";
+    let timed = timing::measure(args, || {
+        programs.run(&format!("./moving ask {DEVICE} 'work 5'"));
+    });
+    let (asked, leaves) = (
+        "main [moving];ask [moving]",
+        timed.stacks.through("kft_leaf"),
+    );
+    timed.assert_same(
+        &from_main(&leaves),
+        &[(asked.into(), 5)].into_iter().collect(),
+    );
+    for (stack, _) in leaves.iter() {
+        assert!(
+            stack.starts_with("moving;") && stack.contains(";[workqueue];"),
+            "{timed}"
+        );
+    }
+    let writes = from_main(&timed.stacks.through("kft_write"));
+    assert!(writes.iter().all(|(stack, _)| stack == asked), "{timed}");
+
+    let plain = plain.stop();
+    assert_eq!(plain.stacks.total(), 5, "{plain}");
+    let mut stacks = plain.stacks.iter();
+    assert!(
+        stacks.all(|it| it.0.starts_with("ret_from_fork")),
+        "{plain}"
+    );
+}
+
+#[test]
+fn more_stacks_than_the_table_holds_are_all_told_apart() {
+    guest_only!();
+    let programs = Programs::install();
+    let args = format!("{TARGET} --user --offsets --depth 17 --ring-size 32M");
+    let report = kflame::profile(
+        &args,
+        &programs.script("./fixed branch 15; ./moving branch 9"),
+    );
+    let paths = (1 << 15) + (1 << 9);
+    assert_eq!(report.summary.counted, paths, "{:?}", report.summary);
+    assert_eq!(report.stacks.iter().count() as u64, paths);
+}
+
+#[test]
+fn samples_in_user_mode_have_stacks_and_instructions() {
+    guest_only!();
+    let programs = Programs::install();
+    let sample = |args: &str, script: &str| {
+        let args = format!("sample --user --only-command {args} -o {FOLDED} --summary {SUMMARY}");
+        let run = kflame::run_under(&[], &args, &["sh", "-c", &programs.script(script)]);
+        run.assert_exit(0);
+        Report::read(run)
+    };
+    let faults = sample("--event page-faults --ips --json", "./moving touch 2000");
+    let touches = from_main(&faults.stacks);
+    let count = touches
+        .iter()
+        .find(|it| it.0 == "main [moving];touch [moving]");
+    assert!(count.is_some_and(|it| it.1 >= 2000), "{faults}");
+    let first = faults.run.stdout.lines().next().unwrap();
+    let row: serde_json::Value = serde_json::from_str(first).unwrap();
+    assert_eq!([&row["function"], &row["module"]], ["touch", "moving"]);
+    assert_eq!(row["samples"], 2000);
+
+    let timer = sample("--under do_syscall_64 --depth 2", "./moving chain 30000");
+    let mut stacks = timer.stacks.iter();
+    let start = "outer [moving];inner [moving];[stack cut];";
+    assert!(stacks.any(|it| it.0.starts_with(start)), "{timer}");
+}

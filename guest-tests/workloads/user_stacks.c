@@ -1,0 +1,100 @@
+/* Enters the kernel by known call chains. With -DPLUGIN=name it is a library of one function. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The C library's own wrappers keep no frame pointer. */
+static inline __attribute__((always_inline)) long enter(long number, long a, long b, long c)
+{
+	asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+	return number;
+}
+
+#ifdef PLUGIN
+
+void PLUGIN(void)
+{
+	enter(SYS_getpriority, 0, 0, 0);
+}
+
+#else
+
+static void inner(void)
+{
+	enter(SYS_getpriority, 0, 0, 0);
+}
+
+static void outer(int calls)
+{
+	while (calls--)
+		inner();
+}
+
+static void spin(long turns)
+{
+	while (turns--)
+		;
+}
+
+/* Each path is another sequence of call sites. */
+static void branch(int levels, int path)
+{
+	if (!levels)
+		inner();
+	else if (path & 1)
+		branch(levels - 1, path / 2);
+	else
+		branch(levels - 1, path / 2);
+}
+
+static void load(const char *library, const char *function)
+{
+	void *handle = dlopen(library, RTLD_NOW);
+
+	((void (*)(void))dlsym(handle, function))();
+	dlclose(handle);
+}
+
+static int ask(const char *file, const char *text)
+{
+	return enter(SYS_write, open(file, O_WRONLY), (long)text, strlen(text)) < 0;
+}
+
+static void touch(int pages)
+{
+	char *memory = mmap(0, pages * 4096L, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	madvise(memory, pages * 4096L, MADV_NOHUGEPAGE);
+	while (pages--)
+		memory[pages * 4096L] = 1;
+}
+
+int main(int count, char **words)
+{
+	const char *mode = words[1];
+	int number = atoi(words[2]);
+
+	if (!strcmp(mode, "chain"))
+		outer(number);
+	if (!strcmp(mode, "spin"))
+		spin(number);
+	if (!strcmp(mode, "touch"))
+		touch(number);
+	if (!strcmp(mode, "branch"))
+		for (int path = 0; path < 1 << number; path++)
+			branch(number, path);
+	if (!strcmp(mode, "load"))
+		for (int word = 2; word < count; word += 2)
+			load(words[word], words[word + 1]);
+	if (!strcmp(mode, "exec")) {
+		outer(number);
+		execv(words[3], words + 3);
+	}
+	return !strcmp(mode, "ask") && ask(words[2], words[3]);
+}
+
+#endif
