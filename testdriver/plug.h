@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
- * The body of a module that calls the leaf as it loads and unloads. Its two builds differ only in
- * the names that PLUG() makes, so one tends to land on the addresses that the other has freed.
+ * The body of a module that calls the leaf, and binds a platform device, as it loads and unloads.
+ * Builds a and b differ only in the names that PLUG() makes, so one tends to land on the addresses
+ * that the other has freed. EDITED swaps one function for a longer one, which moves the rest.
  */
 #include <linux/module.h>
+#include <linux/platform_device.h>
+#include <linux/version.h>
 
 #include "kflame_test.h"
 
@@ -19,14 +22,62 @@ static KFT_FRAME void PLUG(call)(void)
 		kft_leaf();
 }
 
+#ifdef EDITED
+#define SET_UP PLUG(added)
+#define NOPS "256"
+#else
+#define SET_UP PLUG(dropped)
+#define NOPS "1"
+#endif
+
+static KFT_FRAME void SET_UP(void)
+{
+	asm volatile(".rept " NOPS "\n\tnop\n.endr");
+}
+
+static KFT_FRAME int PLUG(probe)(struct platform_device *device)
+{
+	SET_UP();
+	return 0;
+}
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
+static KFT_FRAME int PLUG(remove)(struct platform_device *device)
+{
+	return 0;
+}
+#else
+static KFT_FRAME void PLUG(remove)(struct platform_device *device)
+{
+}
+#endif
+
+static struct platform_driver driver = {
+	.probe = PLUG(probe),
+	.remove = PLUG(remove),
+	.driver.name = KBUILD_MODNAME,
+};
+
+static struct platform_device *device;
+
 static KFT_FRAME int __init PLUG(init)(void)
 {
+	int err;
+
 	PLUG(call)();
-	return 0;
+	err = platform_driver_register(&driver);
+	if (err)
+		return err;
+	device = platform_device_register_simple(KBUILD_MODNAME, PLATFORM_DEVID_NONE, NULL, 0);
+	if (IS_ERR(device))
+		platform_driver_unregister(&driver);
+	return PTR_ERR_OR_ZERO(device);
 }
 
 static KFT_FRAME void __exit PLUG(exit)(void)
 {
+	platform_device_unregister(device);
+	platform_driver_unregister(&driver);
 	PLUG(call)();
 }
 

@@ -1,13 +1,16 @@
 //! `--follow-reload` starts before a module is loaded, and follows it through reloads.
 
+use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::kflame::Watcher;
 use kflame_guest_tests::process::shell;
-use kflame_guest_tests::{guest_only, kernel};
+use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::{guest_only, kernel, timing};
 
 const DEFINITIONS: &str = "/sys/kernel/tracing/kprobe_events";
 const CHAIN: &str = "kft_chain_outer [kflame_test];kft_chain_middle [kflame_test];\
                      kft_chain_inner [kflame_test];kft_leaf [kflame_test]";
 
+const PLUG: &str = "/tmp/kflame_plug_a.ko";
 const UNLOAD: &str = "! [ -d /sys/module/kflame_test ] || rmmod kflame_test";
 /// rmmod fails if the driver is pinned. Its init and exit each call the leaf.
 const LOAD_FOUR_TIMES: &str = "for round in 1 2 3 4; do \
@@ -53,4 +56,90 @@ fn driver_follows_three_reloads_with_init_and_exit() {
     ];
     assert_eq!(ends.map(calls), [40, 4, 4], "{run}");
     assert!(!kernel::read(DEFINITIONS).contains("kflame"));
+}
+
+/// Puts a build of the plug at `PLUG`: `a`, or `c` for the same module after an edit.
+fn build_plug(letter: char) {
+    shell(&format!(
+        "LC_ALL=C sed s/kflame_plug_c/kflame_plug_a/g $KFLAME_TEST_MODULES/kflame_plug_{letter}.ko >{PLUG}"
+    ))
+    .assert_exit(0);
+}
+
+/// Loads and unloads a build. Returns where its probe function lies.
+fn visit_plug(letter: char) -> String {
+    build_plug(letter);
+    let run = shell(&format!(
+        "set -e; insmod {PLUG}; rmmod kflame_plug_a; \
+         nm {PLUG} | grep ' plug_a_probe'"
+    ));
+    run.assert_exit(0);
+    run.stdout
+}
+
+fn innermost(stacks: &Stacks) -> Stacks {
+    stacks.cut(1).map(|frame| symbol(frame).to_owned())
+}
+
+#[test]
+fn init_probe_and_remove_are_caught_across_a_rebuild() {
+    guest_only!();
+    Driver::load();
+    build_plug('a');
+    let named = ["init", "probe", "remove", "dropped", "added", "exit"];
+    let named = named.map(|it| format!("kflame_plug_a:plug_a_{it}"));
+    let watcher = Watcher::start(&format!("{} --follow-reload", named.join(" ")));
+    let args = format!("driver {PLUG} --follow-reload --metric calls");
+    let timed = timing::measure(&args, || {
+        let places = ['a', 'a', 'c'].map(visit_plug);
+        assert_ne!(places[1], places[2], "the edit moved nothing");
+    });
+    let report = watcher.stop();
+
+    let both = "plug_a_init 3\nplug_a_probe 3\nplug_a_remove 3\nplug_a_dropped 2\n";
+    let expected = |more: &str| Stacks::parse(&format!("{both}{more}\n"));
+    report.assert_same(&innermost(&report.stacks), &expected("plug_a_added 1"));
+    report.run.assert_says(&["`__exit` gets no hits"]);
+    timed.assert_same(&innermost(&timed.stacks), &expected("plug_a_call 6"));
+    let probes = timed.stacks.through("plug_a_init");
+    assert_eq!(probes.through("plug_a_probe").total(), 3 + 2, "{timed}");
+    let removals = timed.stacks.through("plug_a_exit").through("plug_a_remove");
+    assert_eq!(removals.total(), 3, "{timed}");
+    timed.run.assert_says(&[
+        "not hooking plug_a_exit: the kernel allows no hook",
+        "were not counted: plug_a_added",
+    ]);
+}
+
+#[test]
+fn a_module_that_is_loaded_at_the_start_is_followed_without_its_init() {
+    guest_only!();
+    Driver::load();
+    build_plug('a');
+    shell(&format!("insmod {PLUG}")).assert_exit(0);
+    // Named twice, yet each call is counted once.
+    let args = format!("driver kflame_plug_a {PLUG} --follow-reload --metric calls");
+    let timed = timing::measure(&args, || {
+        shell("rmmod kflame_plug_a").assert_exit(0);
+        visit_plug('a');
+    });
+    let expected = "plug_a_probe 1\nplug_a_dropped 1\nplug_a_remove 2\nplug_a_call 3\n";
+    timed.assert_same(&innermost(&timed.stacks), &Stacks::parse(expected));
+    timed.run.assert_says(&[
+        "its `__init` functions will not be hooked",
+        "not hooking plug_a_init: module kflame_plug_a is loaded",
+    ]);
+}
+
+#[test]
+fn an_installed_module_is_awaited_by_its_name() {
+    guest_only!();
+    shell("modprobe -r dummy").assert_exit(0);
+    let timed = timing::measure("driver dummy --follow-reload --metric calls", || {
+        shell("set -e; for round in 1 2; do modprobe dummy numdummies=3; rmmod dummy; done")
+            .assert_exit(0);
+    });
+    let calls = innermost(&timed.stacks);
+    let found = ["dummy_init_module", "dummy_setup"].map(|it| calls.through(it).total());
+    assert_eq!(found, [2, 6], "{timed}");
 }
