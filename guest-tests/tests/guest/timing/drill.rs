@@ -1,4 +1,4 @@
-//! `cost --drill` on a path that the test driver fixes.
+//! `cost --drill` on a path that the test driver fixes, and on a real driver.
 
 use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::guest_only;
@@ -26,4 +26,20 @@ fn a_culprit_is_found_four_levels_down_and_through_a_pointer() {
     // 40 of the 43 faults beneath the first level.
     let share = steps[3]["share_of_whole"].as_f64().unwrap();
     assert!((share - 40.0 / 43.0).abs() < 0.03, "{run}");
+}
+
+/// Whether sending or waiting costs more depends on the host, but it is never `tpm_transmit` itself.
+#[test]
+fn the_tpm_is_followed_beneath_tpm_transmit() {
+    guest_only!();
+    let run = shell(
+        "$KFLAME cost tpm_transmit --drill --json --backend kprobe -- \
+         sh -c 'while :; do read -r pcr </sys/class/tpm/tpm0/pcr-sha256/0; done'",
+    );
+    run.assert_exit(0);
+    let step = |line| serde_json::from_str::<Value>(line).unwrap();
+    let steps: Vec<Value> = run.stdout.lines().map(step).collect();
+    assert!(steps.len() > 1, "{run}");
+    assert!(steps[0]["self_share"].as_f64().unwrap() < 0.5, "{run}");
+    assert!(steps.iter().all(|it| it["function"] != "schedule"), "{run}");
 }

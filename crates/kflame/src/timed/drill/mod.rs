@@ -2,15 +2,16 @@
 
 mod code;
 mod kcore;
+mod scout;
 mod split;
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use kflame_capture::{Pace, Progress, SampleOptions, Sampler, Timing, TimingOptions};
+use kflame_capture::{Progress, Timing, TimingOptions};
 use kflame_kernel::{Function, FunctionTarget, Kernel, Site, Target};
 use kflame_profile::text::{counted, printable};
-use kflame_profile::{Metric, Profile};
+use kflame_profile::{Accounting, Profile};
 use serde_json::json;
 
 use self::split::{Name, Split};
@@ -24,7 +25,8 @@ const MAX_STEPS: usize = 24;
 /// How often one step is measured again because its sleeps showed a callee that was not hooked.
 const MAX_RETRIES: usize = 2;
 
-const SCOUTING_HERTZ: u32 = 499;
+/// How long calls through pointers are looked for before a function is blamed for its own cost.
+const MOST_SCOUTING_SLICES: usize = 10;
 
 pub struct Drill<'a> {
     pub kernel: &'a Kernel,
@@ -67,14 +69,16 @@ impl Drill<'_> {
                      keep the work going for longer, or shorten the rounds with --interval"
                 ));
             };
-            let costliest = split.callees.into_iter().next();
-            let Some((name, cost)) = costliest.filter(|&(_, cost)| cost > split.own) else {
+            let Some((name, cost)) = split.costliest().cloned() else {
                 return Ok(format!(
                     "`{shown}` costs more by itself than any callee that can be hooked"
                 ));
             };
             next = (name, cost as f64 / split.total as f64);
             let reason = match self.hookable(&next.0).into_iter().next() {
+                Some(function) if self.is_wait(&function) && !self.is_wait(&path[0]) => {
+                    format!("`{shown}` waits in `{function}`; beneath that is only the scheduler")
+                }
                 Some(function) if path.len() < MAX_STEPS => {
                     path.push(function);
                     continue;
@@ -109,8 +113,11 @@ impl Drill<'_> {
         let mut names: Vec<Name> = direct
             .map(|it| (it.name.into(), it.module.map(Into::into)))
             .collect();
+        let mut thorough = true;
         if found.indirect {
-            names.extend(self.scout(path, clock)?.callees.into_iter().map(|it| it.0));
+            let seen = self.scout(path, 1, clock)?;
+            names.extend(seen.callees);
+            thorough = seen.thorough;
         }
 
         let mut hooked = path.to_vec();
@@ -120,36 +127,24 @@ impl Drill<'_> {
             let Some(split) = self.time(path, &hooked, clock)? else {
                 break;
             };
-            let more = self.add_hookable(&mut hooked, split.callees.iter().map(|it| &it.0));
+            let mut more = self.add_hookable(&mut hooked, split.callees.iter().map(|it| &it.0));
+            if !thorough && split.costliest().is_none() {
+                let seen = self.scout(path, MOST_SCOUTING_SLICES, clock)?;
+                more |= self.add_hookable(&mut hooked, seen.callees.iter());
+                thorough = seen.thorough;
+            }
             latest = Some(split);
             if !more {
                 break;
             }
         }
+        if !thorough && latest.as_ref().is_some_and(|it| it.costliest().is_none()) {
+            console::warn(&format!(
+                "`{last}` calls through pointers, and too few samples showed where to: \
+                 its `self` may hold such callees\n  make the work busier, or raise --interval"
+            ));
+        }
         Ok(latest)
-    }
-
-    /// Samples stacks for one slice, to see where calls through pointers go.
-    fn scout(&self, path: &[Function], clock: &mut Clock) -> anyhow::Result<Split> {
-        let options = SampleOptions {
-            pace: Pace::Timer {
-                hertz: SCOUTING_HERTZ,
-            },
-            jitter: true,
-            scope: self.options.hooks.scope.clone(),
-            depth: self.options.depth,
-            offsets: false,
-            beneath: Vec::new(),
-        };
-        let mut sampler = match Sampler::start(self.kernel, &options, clock) {
-            Err(_) if clock.cancelled() => return Ok(Split::default()),
-            started => started?,
-        };
-        clock.sleep(self.slice);
-        sampler.stop();
-        let mut profile = Profile::new(vec![Metric::count("samples")]);
-        sampler.collect(&mut profile);
-        Ok(split::of(&profile, 0, path))
     }
 
     /// Measures for as many slices as it takes for the path to cost something.
@@ -160,6 +155,11 @@ impl Drill<'_> {
         clock: &mut Clock,
     ) -> anyhow::Result<Option<Split>> {
         let sites: Vec<_> = hooked.iter().cloned().map(Site::Function).collect();
+        console::say(&format!(
+            "step {}: hooking {}",
+            path.len(),
+            counted(sites.len() as u64, "function")
+        ));
         let mut timing = match Timing::start(self.kernel, &sites, &self.options, clock) {
             Err(_) if clock.cancelled() => return Ok(None),
             started => started?,
@@ -182,13 +182,15 @@ impl Drill<'_> {
             .take_warnings()
             .iter()
             .for_each(|it| console::warn(it));
-        for (cause, count) in profile.accounting.shortfalls() {
-            console::warn(&format!(
-                "this step's shares lack {} ({cause})",
-                counted(count, "call")
-            ));
-        }
+        explain_shortfalls(&profile.accounting);
         Ok(Some(split::of(&profile, self.metric_index, path)).filter(|split| split.total > 0))
+    }
+
+    /// The kernel keeps its sleeping and locking functions together, to leave them out of `wchan`.
+    fn is_wait(&self, function: &Function) -> bool {
+        let address = |name| Some(self.kernel.symbols().ok()?.named(name).next()?.address);
+        let bounds = address("__sched_text_start").zip(address("__sched_text_end"));
+        bounds.is_some_and(|(start, end)| (start..end).contains(&function.address))
     }
 
     /// Tells whether any was new.
@@ -259,6 +261,32 @@ impl Drill<'_> {
             text.push('\n');
         }
         text
+    }
+}
+
+fn explain_shortfalls(books: &Accounting) {
+    if books.lost > 0 {
+        console::warn(&format!(
+            "this step's shares lack {} that kflame had no room for\n  \
+             measure fewer calls with --pid, --cgroup or --every N",
+            counted(books.lost, "call")
+        ));
+    }
+    let Some(missed @ 1..) = books.missed else {
+        return;
+    };
+    let missed = counted(missed, "call");
+    // Hooking a callee such as `ktime_get`, which every timer interrupt calls, always gives some.
+    if books.backend == "fentry" {
+        console::note(&format!(
+            "the hooks missed {missed} that broke into a running probe, as an interrupt's do\n  \
+             calls from interrupts are not on the path, unless it starts in one"
+        ));
+    } else {
+        console::warn(&format!(
+            "the hooks missed {missed}: a kprobe has few return slots, and no probe runs inside another\n  \
+             any that were on the path count as their caller's `self`; --backend fentry needs no slots"
+        ));
     }
 }
 

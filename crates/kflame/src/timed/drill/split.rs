@@ -18,6 +18,13 @@ pub struct Split {
     pub callees: Vec<(Name, u64)>,
 }
 
+impl Split {
+    /// `None` if the function costs more by itself than any callee.
+    pub fn costliest(&self) -> Option<&(Name, u64)> {
+        self.callees.first().filter(|it| it.1 > self.own)
+    }
+}
+
 /// Counts only stacks that run through all of `path`, since callees have other callers too.
 pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
     let is = |frame: &Frame, it: &Function| frame.name == it.name && frame.module == it.module;
