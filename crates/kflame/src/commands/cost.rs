@@ -8,7 +8,7 @@ use kflame_profile::Profile;
 
 use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
 use crate::run::{Extras, Lifetime, Recording, run_job};
-use crate::timed::{Drill, Table, Timed};
+use crate::timed::{CompareOptions, Comparison, Drill, Table, Timed, allowed_rate};
 use crate::{console, exit, output};
 
 #[derive(clap::Args)]
@@ -31,9 +31,31 @@ pub struct Args {
     /// Descend from FUNCTION into the costliest callee by --metric, one --interval at a time
     #[arg(long, conflicts_with_all = [
         "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
-        "summary", "only_command", "depth", "offsets", "follow_reload",
+        "summary", "only_command", "depth", "offsets", "user", "follow_reload",
     ])]
     drill: bool,
+
+    /// Also sample, and mark functions whose sampled share of CPU time is not their exact one
+    #[arg(long, conflicts_with_all = [
+        "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
+        "offsets", "user",
+    ])]
+    compare: bool,
+
+    /// With --compare: samples a second on each CPU, on average
+    #[arg(
+        short = 'F',
+        long,
+        value_name = "HZ",
+        default_value_t = 999,
+        requires = "compare"
+    )]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    frequency: u32,
+
+    /// With --compare: keep the interval fixed, so that periodic work can fall in step with it
+    #[arg(long, requires = "compare")]
+    no_jitter: bool,
 
     #[command(flatten)]
     timing: TimingArgs,
@@ -54,11 +76,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut options = args.timing.options(hooks, &args.stack)?;
     if args.drill {
         return drill(args, options);
+    } else if args.compare {
+        return compare(args, options);
     }
     options.histograms = true;
     if args.output.output.is_empty() {
         // The table shows no stacks, and unwinding is most of what a measured call costs.
         options.depth = 1;
+        options.user = false;
     }
     let table = args.table(&options)?;
     let mut profile = Profile::new(options.metrics());
@@ -109,7 +134,68 @@ fn drill(args: &Args, options: TimingOptions) -> anyhow::Result<ExitCode> {
     Ok(code)
 }
 
+fn compare(args: &Args, mut options: TimingOptions) -> anyhow::Result<ExitCode> {
+    if let Some((flag, reason)) = args.obstacle_to_comparing(&options) {
+        return Err(exit::Kind::Usage.error(format!(
+            "--compare cannot take {flag}: {reason}\n  \
+             leave one of them out; --pid, --cgroup and --only-command narrow both sides alike"
+        )));
+    }
+    options.depth = 1;
+    let comparing = CompareOptions {
+        hertz: allowed_rate(args.frequency),
+        jitter: !args.no_jitter,
+        json: args.json,
+    };
+    let recording = Recording::prepare_with(
+        Profile::new(options.metrics()),
+        &args.output,
+        Orient::Callees,
+        &args.run,
+        args.scope.pid,
+        Extras {
+            table: true,
+            ..Extras::default()
+        },
+    )?;
+    let (kernel, sites) = super::find_sites(&args.functions, &options.hooks)?;
+    recording.record(
+        |progress| Comparison::start(&kernel, &sites, &options, comparing, progress),
+        || kernel.similar_sites(&sites),
+    )
+}
+
 impl Args {
+    /// A flag that only the exact side could follow, and why.
+    fn obstacle_to_comparing(&self, options: &TimingOptions) -> Option<(&str, &str)> {
+        let (hooks, metric) = (&options.hooks, self.output.metric.as_deref());
+        let no_arguments = "a sample does not know the values that a call began with";
+        let only_time = "a timer samples nothing but time on a CPU";
+        Some(if hooks.filter.is_some() {
+            ("--where", no_arguments)
+        } else if options.by.is_some() {
+            ("--by", no_arguments)
+        } else if hooks.every > 1 {
+            ("--every", "the exact side would be an estimate too")
+        } else if !options.counters.is_empty() {
+            ("--counters", only_time)
+        } else if metric.is_some_and(|it| it != "cpu") {
+            ("--metric", only_time)
+        } else if options.through_work {
+            (
+                "--through-work",
+                "a sample does not know who queued the work",
+            )
+        } else if hooks.follow_reload {
+            (
+                "--follow-reload",
+                "both sides must see the same functions throughout",
+            )
+        } else {
+            return None;
+        })
+    }
+
     fn table(&self, options: &TimingOptions) -> anyhow::Result<Table> {
         if self.json {
             return Ok(Table::Json);

@@ -1,6 +1,7 @@
 //! What `driver` and `cost` share: timed calls as the source of a recording.
 
 mod amount;
+mod compare;
 mod drill;
 mod rows;
 mod slow_calls;
@@ -11,6 +12,7 @@ use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Profile, Unit};
 
 use self::amount::amount;
+pub use self::compare::{CompareOptions, Comparison, allowed_rate};
 pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
 use crate::console;
@@ -51,8 +53,8 @@ impl Source for Timed {
     const CAUSES: Causes = Causes {
         lost: "that kflame had no room for: nested too deep, in too many tasks, or on too many paths\n  \
                hook fewer functions, lower --depth, or measure fewer calls with --every N",
-        missed: "a kprobe has few return slots, and no probe runs inside another on the same CPU\n  \
-                 --backend fentry needs no return slots; or hook fewer functions",
+        missed: "a kprobe has few return slots, and an interrupt cannot run a probe that it broke into\n  \
+                 --backend fentry needs no return slots; leave out functions that interrupts call too",
     };
 
     fn attached(&self) -> String {

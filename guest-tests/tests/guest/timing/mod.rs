@@ -1,5 +1,6 @@
 //! `kflame driver` and `kflame cost`.
 
+mod compare;
 mod counters;
 mod drill;
 mod paths;

@@ -1,0 +1,229 @@
+//! `cost --compare`: the same functions, timed exactly and sampled in one run.
+
+mod chance;
+mod print;
+mod shares;
+mod tally;
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kflame_capture::{Pace, Progress, SampleOptions, Sampler, Timing, TimingOptions};
+use kflame_kernel::{Function, Kernel, Site, Symbols};
+use kflame_profile::text::{counted, grouped};
+use kflame_profile::{Metric, Profile};
+
+use self::shares::{Run, Share, Verdict};
+use self::tally::{Owners, Tally};
+use super::Timed;
+use crate::console;
+use crate::run::{Causes, Findings, Source};
+
+/// Indexes into [`TimingOptions::metrics`].
+const CPU: usize = 1;
+const CALLS: usize = 3;
+
+/// The hooked function may lie far out from the sampled instruction.
+const SAMPLED_DEPTH: usize = 127;
+
+#[derive(Clone, Copy)]
+pub struct CompareOptions {
+    pub hertz: u32,
+    pub jitter: bool,
+    pub json: bool,
+}
+
+pub struct Comparison<'a> {
+    timing: Timing,
+    sampler: Sampler,
+    options: CompareOptions,
+    sites: &'a [Site],
+    symbols: &'a Symbols,
+    timed: Profile,
+    /// What was timed while the sampler was still being set up.
+    head_start: Profile,
+    sampled: Profile,
+    started: Instant,
+    length: Duration,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn start(
+        kernel: &'a Kernel,
+        sites: &'a [Site],
+        timing_options: &TimingOptions,
+        options: CompareOptions,
+        progress: &mut dyn Progress,
+    ) -> anyhow::Result<Self> {
+        let sample_options = SampleOptions {
+            user: false,
+            pace: Pace::Timer {
+                hertz: options.hertz,
+            },
+            jitter: options.jitter,
+            scope: timing_options.hooks.scope.clone(),
+            depth: SAMPLED_DEPTH,
+            offsets: false,
+            beneath: Vec::new(),
+        };
+        let mut timing = Timing::start(kernel, sites, timing_options, progress)?;
+        let sampler = Sampler::start(kernel, &sample_options, progress)?;
+        let started = Instant::now();
+        let mut timed = Profile::new(timing_options.metrics());
+        timing.collect(&mut timed);
+        Ok(Self {
+            timing,
+            sampler,
+            options,
+            sites,
+            symbols: kernel.symbols()?,
+            head_start: timed.clone(),
+            timed,
+            sampled: Profile::new(vec![Metric::count("samples")]),
+            started,
+            length: Duration::ZERO,
+        })
+    }
+
+    /// A glob's functions that could not be hooked are like any other callee.
+    fn hooked(&self) -> Vec<&'a Function> {
+        let targets = self.timed.accounting.targets.iter();
+        let attached: HashSet<_> = targets.map(|it| &it.name).collect();
+        let function = |site: &'a Site| match site {
+            Site::Function(function) if attached.contains(&site.to_string()) => Some(function),
+            _ => None,
+        };
+        self.sites.iter().filter_map(function).collect()
+    }
+
+    fn tallies(&self) -> Vec<Tally> {
+        let functions = self.hooked();
+        let owners = Owners::new(&functions, self.symbols);
+        let gained = |metric_index, levels| -> Vec<u64> {
+            let before = owners.sums(&self.head_start, metric_index, levels);
+            let after = owners.sums(&self.timed, metric_index, levels);
+            after.iter().zip(before).map(|(a, b)| a - b).collect()
+        };
+        let (cpu_ns, hooked_calls) = (gained(CPU, 1), gained(CALLS, 2));
+        let samples = owners.sums(&self.sampled, 0, 1);
+        let tally = |(index, function): (usize, &&Function)| Tally {
+            function: function.to_string(),
+            cpu_ns: cpu_ns[index],
+            hooked_calls: hooked_calls[index],
+            samples: samples[index],
+        };
+        functions.iter().enumerate().map(tally).collect()
+    }
+
+    fn conclusion(&self, rows: &[Share]) -> Option<String> {
+        let has = |verdict| rows.iter().any(|it| it.verdict == verdict);
+        let marked = rows.iter().position(|it| it.verdict == Verdict::Disagree);
+        let only_the_sum = marked.is_some_and(|index| rows[index].function.is_none());
+        let line = match (marked.is_some(), self.options.jitter) {
+            (true, true) if only_the_sum => {
+                "* no function is marked against the others, but their sum is\n  \
+                 a timer misses code with interrupts off, tail calls, and time that a hypervisor takes"
+            }
+            (true, false) => {
+                "* sampling and exact timing disagree beyond chance\n  \
+                 the work may run in step with the timer: try again without --no-jitter"
+            }
+            (true, true) => {
+                "* sampling and exact timing disagree beyond chance\n  \
+                 a timer misses code with interrupts off, tail calls, and time that a hypervisor takes"
+            }
+            _ if has(Verdict::Agree) => "sampling and exact timing agree within chance",
+            _ if has(Verdict::TooFewSamples) => {
+                "there are too few samples to compare\n  run for longer, or raise -F"
+            }
+            _ if has(Verdict::CallsTooShort) => {
+                "the calls are too short to compare, next to the cost of hooking them\n  \
+                 name their callers instead"
+            }
+            _ => return None,
+        };
+        Some(line.into())
+    }
+}
+
+impl Source for Comparison<'_> {
+    const CAUSES: Causes = Causes {
+        lost: "that kflame had no room for, so the exact shares are off\n  hook fewer functions",
+        ..Timed::CAUSES
+    };
+
+    fn attached(&self) -> String {
+        let (hooks, timers) = (self.timing.attached(), self.sampler.attached());
+        format!("{hooks}, and {timers}")
+    }
+
+    fn collect(&mut self, profile: &mut Profile) {
+        self.timing.collect(&mut self.timed);
+        self.sampler.collect(&mut self.sampled);
+        profile.clone_from(&self.timed);
+        let warnings = [self.timing.take_warnings(), self.sampler.take_warnings()];
+        warnings.iter().flatten().for_each(|it| console::warn(it));
+    }
+
+    fn stop(&mut self) {
+        // Each waits for its stragglers, and the other must not count on meanwhile.
+        thread::scope(|scope| {
+            scope.spawn(|| self.timing.stop());
+            self.length = self.started.elapsed();
+            self.sampler.stop();
+        });
+    }
+
+    fn findings(&mut self, _: &Profile) -> Findings {
+        let probe_ns = self.timing.report().probe_ns;
+        let cpu_time = self.length * online_cpus();
+        let run = Run {
+            cpu_ns: cpu_time.as_nanos() as u64,
+            samples_due: (cpu_time * self.options.hertz).as_secs(),
+            probe_ns_per_call: probe_ns as f64 / self.timed.total(CALLS).max(1) as f64,
+        };
+        let rows = shares::of(self.tallies(), &run);
+
+        let mut findings = Findings::default();
+        findings.table = match self.options.json {
+            true => print::json(&rows),
+            false => print::text(&rows),
+        };
+        let books = &self.sampled.accounting;
+        findings.add_to_summary("probe_ns", probe_ns);
+        findings.add_to_summary("samples", books.counted);
+        findings.add_to_summary("samples_due", run.samples_due);
+        findings.add_to_summary("samples_lost", books.lost);
+        if books.lost > 0 {
+            findings.lines.push(format!(
+                "warning: the sampled shares lack {} that kflame had no room for, or could not unwind\n  \
+                 lower -F",
+                counted(books.lost, "sample")
+            ));
+        }
+        findings.lines.extend(self.conclusion(&rows));
+        findings
+    }
+}
+
+/// The kernel holds each timer to its limit, so several together could pass it.
+pub fn allowed_rate(hertz: u32) -> u32 {
+    let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok();
+    match limit.and_then(|text| text.trim().parse::<u32>().ok()) {
+        Some(limit @ 1..) if limit < hertz => {
+            console::note(&format!(
+                "sampling at {} Hz, the most that this kernel allows\n  \
+                 the sysctl kernel.perf_event_max_sample_rate sets that",
+                grouped(limit.into())
+            ));
+            limit
+        }
+        _ => hertz,
+    }
+}
+
+fn online_cpus() -> u32 {
+    // SAFETY: it takes and gives plain numbers.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32
+}
