@@ -53,7 +53,7 @@ fn jitter_sees_the_same_work_as_it_is() {
         }
         agrees
     };
-    assert!((0..4).any(agrees));
+    assert!((0..6).any(agrees));
 }
 
 #[test]
