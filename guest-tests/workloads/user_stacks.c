@@ -1,6 +1,7 @@
 /* Enters the kernel by known call chains. With -DPLUGIN=name it is a library of one function. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -32,12 +33,6 @@ static void outer(int calls)
 {
 	while (calls--)
 		inner();
-}
-
-static void spin(long turns)
-{
-	while (turns--)
-		;
 }
 
 /* Each path is another sequence of call sites. */
@@ -73,15 +68,32 @@ static void touch(int pages)
 		memory[pages * 4096L] = 1;
 }
 
+static void *churn(void *unused)
+{
+	for (;;)
+		munmap(mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+	return unused;
+}
+
+/* Makes the kernel's tree of mappings deep, and keeps it changing. */
+static void crowd(void)
+{
+	pthread_t thread;
+
+	for (int i = 0; i < 3000; i++)
+		mmap(0, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_create(&thread, 0, churn, 0);
+}
+
 int main(int count, char **words)
 {
 	const char *mode = words[1];
 	int number = atoi(words[2]);
 
-	if (!strcmp(mode, "chain"))
+	if (!strcmp(mode, "crowd"))
+		crowd();
+	if (!strcmp(mode, "chain") || !strcmp(mode, "crowd"))
 		outer(number);
-	if (!strcmp(mode, "spin"))
-		spin(number);
 	if (!strcmp(mode, "touch"))
 		touch(number);
 	if (!strcmp(mode, "branch"))

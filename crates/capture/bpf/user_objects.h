@@ -44,6 +44,20 @@ static __always_inline void identify_file(struct file *file, struct file_identit
 	}
 }
 
+/*
+ * From 6.7, a file mapped through an overlay has its layer's path, and the visible one follows it
+ * in memory. The flag that says so has changed its value, so the path itself is the evidence.
+ */
+static __always_inline struct path *visible_path(struct file *file)
+{
+	struct backing_file *backing = (void *)file;
+
+	if (bpf_core_field_exists(backing->user_path) &&
+	    BPF_CORE_READ(backing, user_path.dentry, d_sb, s_magic) == OVERLAYFS_SUPER_MAGIC)
+		return __builtin_preserve_access_index(&backing->user_path);
+	return __builtin_preserve_access_index(&file->f_path);
+}
+
 /* One step towards the root of the mount namespace. */
 static long climb(u32 step, struct path_walk **context)
 {
@@ -75,6 +89,7 @@ static __always_inline int number_object(struct file *file, struct path_walk *pa
 {
 	struct object_record *record = &path->record, *sent;
 	struct task_struct___user *task;
+	struct path *visible;
 	u32 *known;
 	u64 used;
 
@@ -85,9 +100,10 @@ static __always_inline int number_object(struct file *file, struct path_walk *pa
 	if (READ_ONCE(supply.next_object) >= MAX_OBJECTS)
 		return OBJECT_UNKNOWN;
 
-	path->dentry = BPF_CORE_READ(file, f_path.dentry);
+	visible = visible_path(file);
+	path->dentry = BPF_CORE_READ(visible, dentry);
 	path->mount =
-		(void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
+		(void *)BPF_CORE_READ(visible, mnt) - bpf_core_field_offset(struct mount, mnt);
 	path->used = 0;
 	bpf_loop(MAX_PATH_STEPS, climb, &path, 0);
 	used = path->used;

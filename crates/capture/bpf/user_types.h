@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 #define VM_EXEC 4
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
 
 enum maple_type {
 	maple_leaf_64,
@@ -38,6 +39,7 @@ struct mm_struct {
 
 struct super_block {
 	u32 s_dev;
+	unsigned long s_magic;
 };
 
 struct timespec64 {
@@ -68,6 +70,7 @@ struct qstr {
 struct dentry {
 	struct dentry *d_parent;
 	struct qstr d_name;
+	struct super_block *d_sb;
 };
 
 struct vfsmount {
@@ -88,6 +91,10 @@ struct path {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
+};
+
+struct backing_file {
+	struct path user_path;
 };
 
 struct vm_area_struct {

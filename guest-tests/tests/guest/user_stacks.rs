@@ -96,8 +96,9 @@ fn call_sites_equal_perfs() {
     let programs = Programs::install();
     let watcher = Watcher::start("tp:syscalls:sys_enter_getpriority --user --offsets");
     let printed = programs.run(
-        "perf record -q -B -N --no-bpf-event -g -e syscalls:sys_enter_getpriority ./moving branch 3; \
-         perf script -F ip,sym,symoff",
+        "perf record -q -B -N --no-bpf-event --synth=no -g --user-callchains \
+         -e syscalls:sys_enter_getpriority ./moving branch 3; \
+         perf script --no-inline -F ip,sym,symoff",
     );
     let report = watcher.stop();
     let stack = |sample: &str| {
@@ -124,7 +125,10 @@ fn a_file_is_found_in_its_namespace_and_never_mistaken() {
          mkdir box",
     );
     let boxed = programs.script(
-        "mount -t tmpfs box box; cp moving box/boxed; box/boxed chain 3; echo ready; exec sleep 100",
+        "mount -t tmpfs box box; cd box; cp ../moving boxed; ./boxed chain 3; \
+         mkdir lower empty merged; cp boxed lower/layered; \
+         mount -t overlay -o lowerdir=lower:empty overlay merged; merged/layered chain 4; \
+         echo ready; exec sleep 100",
     );
     let mut keeper = Process::spawn(&["unshare", "-m", "sh", "-c", &boxed]);
     keeper.wait_for_line("stdout", "ready");
@@ -136,9 +140,20 @@ fn a_file_is_found_in_its_namespace_and_never_mistaken() {
         (unknown("swapped"), 1),
         (unknown("piped"), 2),
         (chain("boxed"), 3),
+        (chain("layered"), 4),
     ];
     let found = from_main(&report.stacks).cut(3);
     report.assert_same(&found, &expected.into_iter().collect());
+}
+
+#[test]
+fn thousands_of_changing_mappings_hide_no_frame() {
+    guest_only!();
+    let programs = Programs::install();
+    let script = programs.script("./moving crowd 5000");
+    let report = kflame::profile(&format!("{TARGET} --user"), &script);
+    let expected = [(chain("moving"), 5000)].into_iter().collect();
+    report.assert_same(&from_main(&report.stacks), &expected);
 }
 
 #[test]
