@@ -28,12 +28,10 @@ static __always_inline u32 current_tgid(void)
 	return bpf_get_current_pid_tgid() >> 32;
 }
 
-/* The current thread's or process's id in kflame's PID namespace, or 0 if it lives outside. */
-__noinline int kflame_visible(bool thread)
+/* The number of a `struct pid` in kflame's PID namespace, or 0 if it has none there. */
+__noinline int number_in_namespace(u64 address)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	struct task_struct *owner = thread ? task : BPF_CORE_READ(task, group_leader);
-	struct pid *pid = BPF_CORE_READ(owner, thread_pid);
+	struct pid *pid = (void *)address;
 	u32 deepest = BPF_CORE_READ(pid, level);
 	void *numbers = &pid->numbers;
 
@@ -44,6 +42,15 @@ __noinline int kflame_visible(bool thread)
 			return BPF_CORE_READ(number, nr);
 	}
 	return 0;
+}
+
+/* The current thread's or process's id in kflame's PID namespace, or 0 if it lives outside. */
+__noinline int kflame_visible(bool thread)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct task_struct *owner = thread ? task : BPF_CORE_READ(task, group_leader);
+
+	return number_in_namespace((u64)BPF_CORE_READ(owner, thread_pid));
 }
 
 static __always_inline u32 visible_tgid(void)

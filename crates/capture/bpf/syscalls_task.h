@@ -116,22 +116,6 @@ static __always_inline void read_arguments(struct task_struct___calls *task, boo
 	}
 }
 
-/* The number of a `struct pid` in kflame's PID namespace, or 0 if it has none there. */
-__noinline int number_in_namespace(u64 address)
-{
-	struct pid *pid = (void *)address;
-	u32 deepest = BPF_CORE_READ(pid, level);
-	void *numbers = &pid->numbers;
-
-	for (u32 level = 0; level <= deepest && level < MAX_NAMESPACE_LEVELS; level++) {
-		struct upid *number = numbers + level * bpf_core_type_size(struct upid);
-
-		if (BPF_CORE_READ(number, ns, ns.inum) == scope.pid_namespace)
-			return BPF_CORE_READ(number, nr);
-	}
-	return 0;
-}
-
 static __always_inline u32 process_id(struct task_struct___calls *task)
 {
 	return number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));

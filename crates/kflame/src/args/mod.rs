@@ -3,6 +3,7 @@
 mod driver;
 mod hook;
 mod output;
+mod rate;
 mod run;
 mod stack;
 mod timing;
@@ -11,6 +12,7 @@ pub mod units;
 pub use driver::DriverArgs;
 pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs};
+pub use rate::allowed_rate;
 pub use run::RunArgs;
 pub use stack::StackArgs;
 pub use timing::TimingArgs;

@@ -6,9 +6,11 @@ use kflame_capture::TimingOptions;
 use kflame_kernel::{Site, Target};
 use kflame_profile::Profile;
 
-use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
+use crate::args::{
+    HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs, allowed_rate,
+};
 use crate::run::{Extras, Lifetime, Recording, run_job};
-use crate::timed::{CompareOptions, Comparison, Drill, Table, Timed, allowed_rate};
+use crate::timed::{CompareOptions, Comparison, Drill, Table, Timed};
 use crate::{console, exit, output};
 
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Profile, Unit};
 
 use self::amount::amount;
-pub use self::compare::{CompareOptions, Comparison, allowed_rate};
+pub use self::compare::{CompareOptions, Comparison};
 pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
 use crate::console;

@@ -10,12 +10,11 @@ use kflame_kernel::{Kernel, Target};
 use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Metric, Profile};
 
-use crate::args::{DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs};
+use crate::args::{DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate};
 use crate::run::{Causes, Extras, Findings, Recording, Source};
 use crate::{console, exit};
 
 const DEFAULT_HERTZ: u32 = 999;
-const MAX_RATE_SYSCTL: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -155,22 +154,6 @@ impl Args {
         let driver = self.driver.as_ref().map(|name| format!("driver {name}"));
         let parts: Vec<_> = under.into_iter().chain(driver).collect();
         (!parts.is_empty()).then(|| parts.join(" and "))
-    }
-}
-
-/// The kernel holds each timer to its limit, so several together could pass it.
-fn allowed_rate(hertz: u32) -> u32 {
-    let limit = std::fs::read_to_string(MAX_RATE_SYSCTL).ok();
-    match limit.and_then(|text| text.trim().parse::<u32>().ok()) {
-        Some(limit @ 1..) if limit < hertz => {
-            console::note(&format!(
-                "sampling at {} Hz, the most that this kernel allows\n  \
-                 the sysctl kernel.perf_event_max_sample_rate sets that",
-                grouped(limit.into())
-            ));
-            limit
-        }
-        _ => hertz,
     }
 }
 

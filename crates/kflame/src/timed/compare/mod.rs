@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use kflame_capture::{Pace, Progress, SampleOptions, Sampler, Timing, TimingOptions};
 use kflame_kernel::{Function, Kernel, Site, Symbols};
-use kflame_profile::text::{counted, grouped};
+use kflame_profile::text::counted;
 use kflame_profile::{Metric, Profile};
 
 use self::shares::{Run, Share, Verdict};
@@ -204,22 +204,6 @@ impl Source for Comparison<'_> {
         }
         findings.lines.extend(self.conclusion(&rows));
         findings
-    }
-}
-
-/// The kernel holds each timer to its limit, so several together could pass it.
-pub fn allowed_rate(hertz: u32) -> u32 {
-    let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok();
-    match limit.and_then(|text| text.trim().parse::<u32>().ok()) {
-        Some(limit @ 1..) if limit < hertz => {
-            console::note(&format!(
-                "sampling at {} Hz, the most that this kernel allows\n  \
-                 the sysctl kernel.perf_event_max_sample_rate sets that",
-                grouped(limit.into())
-            ));
-            limit
-        }
-        _ => hertz,
     }
 }
 
