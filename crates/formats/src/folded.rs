@@ -2,21 +2,21 @@
 
 use std::io::{self, Write};
 
-use kflame_profile::Profile;
+use kflame_profile::{NO_STACK, Profile};
 
 use crate::names;
 
-/// Writes one metric, sorted by stack. Stacks that read the same, such as a cut one and a whole
+/// Writes the shown metric, sorted by stack. Stacks that read the same, such as a cut one and a whole
 /// one, share a line.
-pub fn write(profile: &Profile, metric_index: usize, mut out: impl Write) -> io::Result<()> {
+pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     let names = names::of_frames(profile);
     let mut path = Vec::new();
     let mut lines = Vec::with_capacity(profile.stack_count());
-    for (node, value) in profile.stacks(metric_index) {
+    for (node, value) in profile.stacks(profile.shown_metric) {
         profile.path(node, &mut path);
         let frames: Vec<&str> = path.iter().map(|id| &*names[id.index()]).collect();
         let stack = match frames[..] {
-            [] => names::NO_STACK.into(),
+            [] => NO_STACK.into(),
             _ => frames.join(";"),
         };
         lines.push((stack, value));

@@ -1,6 +1,5 @@
 //! Writes profiles as folded text and as SVG flame graphs, and timelines as trace events.
 
-mod colours;
 pub mod folded;
 mod names;
 pub mod svg;

@@ -3,16 +3,13 @@
 use kflame_profile::Profile;
 use kflame_profile::text::printable;
 
-/// Stands for a stack without a single frame, which a folded line cannot express.
-pub(crate) const NO_STACK: &str = "[no stack]";
-
 /// The escaped label of each frame, by [`kflame_profile::FrameId::index`].
 pub(crate) fn of_frames(profile: &Profile) -> Vec<String> {
     profile.labels().iter().map(escape).collect()
 }
 
 /// Spells out whatever a reader would take for a separator, a comment, padding or a second count.
-fn escape(label: &str) -> String {
+pub(crate) fn escape(label: &str) -> String {
     if label.is_empty() {
         return "[unnamed]".into();
     }

@@ -1,35 +1,27 @@
 //! A flame graph as one SVG file, with zoom and search, that needs no network.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
-use kflame_profile::text::{elapsed, grouped, printable};
-use kflame_profile::{FrameId, FrameKind, Profile, Unit};
+use kflame_profile::text::printable;
+use kflame_profile::{BoxId, Flame, Orientation, Owner, Profile, Rgb, Unit};
 
-use crate::{colours, names};
+use crate::names;
 
-pub use kflame_profile::CUT_MARK;
+/// A box that is less than one part in this many of the whole is left out, as inferno would do.
+const FINEST_PART: u64 = 10_000;
 
-/// Which end of the stacks a picture grows from. Either way a caller lies below what it calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Orientation {
-    /// From the innermost frames, at the top, towards their callers.
-    Callers,
-    /// From the outermost frames, at the bottom, towards what they call.
-    Callees,
-}
+/// inferno has no line for a value of the root alone.
+const TOO_NARROW: &str = "[too narrow to draw]";
 
-/// Draws one metric.
-pub fn write(
-    profile: &Profile,
-    metric_index: usize,
-    orientation: Orientation,
-    out: impl Write,
-) -> io::Result<()> {
+/// Draws the profile's shown metric. Either way that it grows, a caller lies below what it calls.
+pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let metric_index = profile.shown_metric;
     let title = printable(&profile.title);
-    let subtitle = subtitle(profile, metric_index);
+    let subtitle = [profile.caption(metric_index), profile.losses()]
+        .concat()
+        .join("; ");
     if profile.total(metric_index) == 0 {
         let reason = match profile.stack_count() {
             0 => "no hits yet",
@@ -38,24 +30,19 @@ pub fn write(
         return write_empty(&title, &subtitle, reason, out);
     }
 
-    let names = names::of_frames(profile);
     let mut palette = PaletteMap::default();
-    for (name, frame) in names.iter().zip(profile.frames()) {
-        palette.insert(name, colours::of_frame(frame));
-    }
-    for name in ["", CUT_MARK, names::NO_STACK] {
-        palette.insert(name, colours::GREY);
-    }
-
+    let lines = lines(profile, &mut palette);
     let metric = &profile.metrics()[metric_index];
     let mut options = Options::default();
     options.title = title.into_owned();
     options.subtitle = Some(subtitle);
     options.count_name = match metric.unit {
         Unit::Count => printable(&metric.name).into_owned(),
+        Unit::Millionths => format!("millionths of {}", printable(&metric.name)),
         Unit::Nanoseconds => "ns".into(),
+        Unit::Bytes => "bytes".into(),
     };
-    options.direction = match orientation {
+    options.direction = match profile.orientation {
         Orientation::Callers => Direction::Inverted,
         Orientation::Callees => Direction::Straight,
     };
@@ -65,66 +52,51 @@ pub fn write(
     // inferno sorts lines as text, which puts `f2` between `f` and `f;g` and so draws `f` in two
     // pieces. As a flame chart it keeps our order, back to front.
     options.flame_chart = true;
-    let lines = lines(profile, metric_index, orientation, &names);
     flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
 }
 
-/// Folded lines that start at the picture's root, sorted frame by frame.
-fn lines(
-    profile: &Profile,
-    metric_index: usize,
-    orientation: Orientation,
-    names: &[String],
-) -> Vec<String> {
-    let mut path = Vec::new();
-    let mut stacks = Vec::with_capacity(profile.stack_count());
-    for (node, value) in profile.stacks(metric_index) {
-        let cut = profile.path(node, &mut path);
-        // The values that split a profile stay at the root, whichever way the stacks grow.
-        let is_label = |&&id: &&FrameId| profile.frame(id).kind == FrameKind::Label;
-        let labels = path.iter().take_while(is_label).count();
-        let mut frames: Vec<&str> = path.iter().map(|id| &*names[id.index()]).collect();
-        frames.splice(labels..labels, cut.then_some(CUT_MARK));
-        if frames.is_empty() {
-            frames.push(names::NO_STACK);
+/// Folded lines that start at the picture's root, in the picture's order, and each name's colour.
+fn lines(profile: &Profile, palette: &mut PaletteMap) -> Vec<String> {
+    let flame = Flame::new(profile, profile.shown_metric, profile.orientation);
+    let narrowest = flame.total(BoxId::ROOT) / FINEST_PART;
+    let mut colour = |name: &str, [r, g, b]: Rgb| palette.insert(name, Color::new(r, g, b));
+    colour("", Owner::Nobody.colour(""));
+
+    let (mut lines, mut stack, mut lengths) = (Vec::new(), String::new(), vec![0]);
+    for block in flame.layout(BoxId::ROOT, narrowest) {
+        if block.depth > 0 {
+            let (name, rgb) = name_and_colour(profile, &flame, block.id);
+            colour(&name, rgb);
+            lengths.truncate(block.depth);
+            stack.truncate(lengths[block.depth - 1]);
+            stack.extend((block.depth > 1).then_some(';'));
+            stack += &name;
+            lengths.push(stack.len());
         }
-        if orientation == Orientation::Callers {
-            frames[labels..].reverse();
+        let drawn = flame.children(block.id, narrowest).into_iter();
+        let drawn = drawn.map(|it| flame.total(it)).fold(0, u64::saturating_add);
+        if let rest @ 1.. = flame.total(block.id).saturating_sub(drawn) {
+            lines.push(format!(
+                "{} {rest}",
+                if stack.is_empty() { TOO_NARROW } else { &stack }
+            ));
         }
-        stacks.push((frames, value));
     }
-    stacks.sort_unstable();
-    stacks
-        .into_iter()
-        .map(|(frames, value)| format!("{} {value}", frames.join(";")))
-        .collect()
+    colour(TOO_NARROW, Owner::Nobody.colour(""));
+    lines
 }
 
-fn subtitle(profile: &Profile, metric_index: usize) -> String {
-    let accounting = &profile.accounting;
-    let hits = kflame_profile::text::counted(accounting.hits, "hit");
-    let mut text = format!("{hits} in {}", elapsed(profile.duration));
-    if profile.metrics().len() > 1 {
-        let (metric, total) = (
-            &profile.metrics()[metric_index],
-            profile.total(metric_index),
-        );
-        let total = match metric.unit {
-            Unit::Count => grouped(total),
-            Unit::Nanoseconds => format!("{:.2?}", Duration::from_nanos(total)),
-        };
-        text += &format!("; width is {}, {total} in all", printable(&metric.name));
+/// inferno colours by name, so in a comparison each box's change is part of its name.
+fn name_and_colour(profile: &Profile, flame: &Flame, id: BoxId) -> (String, Rgb) {
+    let name = names::escape(flame.label(id));
+    match (
+        flame.change(id),
+        flame.frame(id).map(|it| profile.frame(it)),
+    ) {
+        (Some(change), _) => (format!("{name} ({change})"), change.colour()),
+        (None, Some(frame)) => (name, profile.owner(frame).colour(&frame.name)),
+        (None, None) => (name, Owner::Nobody.colour("")),
     }
-    if accounting.every > 1 {
-        text += &format!(
-            "; 1 in {} measured and scaled up",
-            grouped(accounting.every)
-        );
-    }
-    for (name, count) in accounting.shortfalls() {
-        text += &format!("; {} {name}", grouped(count));
-    }
-    text
 }
 
 fn write_empty(title: &str, subtitle: &str, reason: &str, mut out: impl Write) -> io::Result<()> {

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kflame_formats::folded;
-use kflame_formats::svg::{self, CUT_MARK, Orientation};
-use kflame_profile::{Frame, FrameKind, Metric, Profile};
+use kflame_formats::{folded, svg};
+use kflame_profile::{CUT_MARK, Frame, FrameKind, Metric, Normalise, Orientation, Profile};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use roxmltree::{Document, ParsingOptions};
@@ -26,13 +25,15 @@ fn profile_of(stacks: &[(&str, bool, u64)]) -> Profile {
 
 fn folded_text(profile: &Profile) -> String {
     let mut text = Vec::new();
-    folded::write(profile, 0, &mut text).unwrap();
+    folded::write(profile, &mut text).unwrap();
     String::from_utf8(text).unwrap()
 }
 
 fn picture(profile: &Profile, orientation: Orientation) -> String {
     let mut text = Vec::new();
-    svg::write(profile, 0, orientation, &mut text).unwrap();
+    let mut profile = profile.clone();
+    profile.orientation = orientation;
+    svg::write(&profile, &mut text).unwrap();
     String::from_utf8(text).unwrap()
 }
 
@@ -152,6 +153,37 @@ fn colour_tells_kinds_apart_and_is_stable() {
     let fills: BTreeSet<_> = bars(&svg).into_iter().map(|bar| bar.fill).collect();
     assert_eq!(fills.len(), 4, "three kinds and grey");
     assert_eq!(svg, picture(&profile, Orientation::Callers));
+}
+
+#[test]
+fn a_comparison_is_red_and_blue() {
+    let before = profile_of(&[("m;grew", false, 10), ("m;shrank", false, 30)]);
+    let after = profile_of(&[("m;grew", false, 60), ("m;shrank", false, 20)]);
+    let both = Profile::compare(&before, &after, Normalise::Total).unwrap();
+    let bars = bars(&picture(&both, Orientation::Callees));
+    let redness = |name: &str| {
+        let fill = &bars.iter().find(|bar| bar.name == name).expect(name).fill;
+        let parts: Vec<i32> = fill.split(['(', ',', ')']).flat_map(str::parse).collect();
+        (parts[0] - parts[2]).signum()
+    };
+    assert_eq!(
+        ["grew (+200%)", "m (same)", "shrank (-67%)"].map(redness),
+        [1, 0, -1]
+    );
+}
+
+#[test]
+fn boxes_too_narrow_to_draw_still_count() {
+    let profile = profile_of(&[
+        ("a;b", false, 1_000_000),
+        ("a;c", false, 1),
+        ("d", false, 1),
+    ]);
+    let svg = picture(&profile, Orientation::Callees);
+    assert_eq!(
+        [widths(&svg, "all"), widths(&svg, "a")],
+        [[1_000_002], [1_000_001]]
+    );
 }
 
 const AWKWARD_NAME: &str =

@@ -1,3 +1,4 @@
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// What became of every hit of a run. None of these numbers is scaled by `every`.
@@ -43,6 +44,62 @@ pub struct TargetHits {
 }
 
 impl Accounting {
+    /// Adds another run's books.
+    pub fn merge(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
+        self.every = self.every.max(other.every);
+        for (ours, theirs) in [
+            (&mut self.backend, &other.backend),
+            (&mut self.transport, &other.transport),
+        ] {
+            if ours.is_empty() {
+                ours.clone_from(theirs);
+            } else if ours != theirs && !theirs.is_empty() {
+                *ours = "mixed".into();
+            }
+        }
+    }
+
+    /// What has happened since an earlier state of the same books.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.combine(earlier, u64::saturating_sub);
+        rest
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
+        for (ours, theirs) in [
+            (&mut self.hits, other.hits),
+            (&mut self.counted, other.counted),
+            (&mut self.lost, other.lost),
+            (&mut self.skipped, other.skipped),
+            (&mut self.remembered, other.remembered),
+            (&mut self.audited, other.audited),
+            (&mut self.audit_mismatches, other.audit_mismatches),
+            (&mut self.suspect, other.suspect),
+            (&mut self.failed_reads, other.failed_reads),
+            (&mut self.left_out, other.left_out),
+            (&mut self.throttled, other.throttled),
+        ] {
+            *ours = operation(*ours, theirs);
+        }
+        if let Some(theirs) = other.missed {
+            self.missed = Some(operation(self.missed.unwrap_or(0), theirs));
+        }
+        let ours = self.targets.iter().enumerate();
+        let indexes: FxHashMap<_, _> = ours.map(|(index, it)| (it.name.clone(), index)).collect();
+        for theirs in &other.targets {
+            let index = indexes.get(&theirs.name).copied().unwrap_or_else(|| {
+                self.targets.push(TargetHits {
+                    name: theirs.name.clone(),
+                    counted: 0,
+                });
+                self.targets.len() - 1
+            });
+            self.targets[index].counted = operation(self.targets[index].counted, theirs.counted);
+        }
+    }
+
     /// The counts that make a profile less than exact, by name, leaving out those that are zero.
     pub fn shortfalls(&self) -> impl Iterator<Item = (&'static str, u64)> {
         [

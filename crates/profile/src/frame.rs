@@ -1,7 +1,10 @@
 /// The name that stands for the outer frames of a cut stack.
 pub const CUT_MARK: &str = "[stack cut]";
 
-/// Whose code a frame is.
+/// The name that stands for a stack without a single frame.
+pub const NO_STACK: &str = "[no stack]";
+
+/// Where a frame's code lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FrameKind {
     /// The core kernel or a module.
@@ -22,6 +25,17 @@ pub struct Frame {
     /// written anywhere.
     pub namesake: u64,
     pub kind: FrameKind,
+    /// The compiler copied this function into the frame before it.
+    pub inlined: bool,
+    /// The line that runs, or that makes the call. It is no part of the label.
+    pub source: Option<SourceLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    pub file: String,
+    /// 0 if unknown.
+    pub line: u32,
 }
 
 impl Frame {
@@ -33,6 +47,8 @@ impl Frame {
             offset: None,
             namesake: 0,
             kind: FrameKind::Kernel,
+            inlined: false,
+            source: None,
         }
     }
 }

@@ -10,28 +10,23 @@ use crate::{Frame, FrameId};
 pub struct Labels(Vec<String>);
 
 impl Labels {
-    /// Only frames that are `in_use` count as namesakes: a reader never sees the others.
     pub(crate) fn new(frames: &[Frame], in_use: &[bool]) -> Self {
-        let mut namesakes: FxHashMap<_, Vec<u64>> = FxHashMap::default();
-        for (frame, _) in frames.iter().zip(in_use).filter(|&(_, &used)| used) {
-            let keys = namesakes.entry((&frame.name, &frame.module)).or_default();
-            if let Err(place) = keys.binary_search(&frame.namesake) {
-                keys.insert(place, frame.namesake);
-            }
-        }
-        let labels = frames.iter().map(|frame| {
-            let rank = namesakes
-                .get(&(&frame.name, &frame.module))
-                .filter(|keys| keys.len() > 1)
-                .and_then(|keys| keys.binary_search(&frame.namesake).ok());
-            label(frame, rank)
-        });
-        Self(labels.collect())
+        let ranked = frames.iter().zip(ranks(frames, in_use));
+        Self(ranked.map(|(frame, rank)| label(frame, rank)).collect())
     }
 
     /// The labels in the order of [`Profile::frames`](crate::Profile::frames).
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
+    }
+}
+
+impl IntoIterator for Labels {
+    type Item = String;
+    type IntoIter = std::vec::IntoIter<String>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 
@@ -50,13 +45,38 @@ impl Frame {
     }
 }
 
+/// Each frame's number among its namesakes, from 1. Only frames that are `in_use` count as
+/// namesakes: a reader never sees the others.
+pub(crate) fn ranks(frames: &[Frame], in_use: &[bool]) -> Vec<Option<usize>> {
+    fn family(frame: &Frame) -> (&str, Option<&str>, bool) {
+        (&frame.name, frame.module.as_deref(), frame.inlined)
+    }
+    let mut namesakes: FxHashMap<_, Vec<u64>> = FxHashMap::default();
+    for (frame, _) in frames.iter().zip(in_use).filter(|&(_, &used)| used) {
+        let keys = namesakes.entry(family(frame)).or_default();
+        if let Err(place) = keys.binary_search(&frame.namesake) {
+            keys.insert(place, frame.namesake);
+        }
+    }
+    let rank = |frame: &Frame| {
+        let keys = namesakes
+            .get(&family(frame))
+            .filter(|keys| keys.len() > 1)?;
+        Some(keys.binary_search(&frame.namesake).ok()? + 1)
+    };
+    frames.iter().map(rank).collect()
+}
+
 fn label(frame: &Frame, rank: Option<usize>) -> String {
     let mut text = frame.name.clone();
     if let Some(rank) = rank {
-        let _ = write!(text, "#{}", rank + 1);
+        let _ = write!(text, "#{rank}");
     }
     if let Some(offset) = frame.offset {
         let _ = write!(text, "+{offset:#x}");
+    }
+    if frame.inlined {
+        text += " (inlined)";
     }
     if let Some(module) = &frame.module {
         let _ = write!(text, " [{module}]");

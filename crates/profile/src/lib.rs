@@ -2,15 +2,27 @@
 //! with one or more metrics and the accounting of the run. This crate does no I/O.
 
 mod accounting;
+mod call_cost;
+mod caption;
+mod colours;
+mod comparison;
+mod flame;
 mod frame;
+mod functions;
 mod histogram;
 mod labels;
+mod merge;
 mod metric;
 mod profile;
 pub mod text;
 
 pub use accounting::{Accounting, TargetHits};
-pub use frame::{CUT_MARK, Frame, FrameId, FrameKind};
+pub use call_cost::CallCost;
+pub use colours::{Owner, Rgb};
+pub use comparison::{CannotCompare, Change, Comparison, Normalise, Pair};
+pub use flame::{Block, BoxId, Flame, Orientation};
+pub use frame::{CUT_MARK, Frame, FrameId, FrameKind, NO_STACK, SourceLine};
+pub use functions::{FunctionChange, FunctionTotal};
 pub use histogram::Histogram;
 pub use labels::Labels;
 pub use metric::{Metric, Unit};

@@ -1,8 +1,17 @@
+use std::fmt;
+
 /// What the values of a metric measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Count,
+    /// A count that has fractions, held as whole millionths.
+    Millionths,
     Nanoseconds,
+    Bytes,
+}
+
+impl Unit {
+    pub const MILLION: u64 = 1_000_000;
 }
 
 /// One column of values in a profile.
@@ -10,13 +19,39 @@ pub enum Unit {
 pub struct Metric {
     pub name: String,
     pub unit: Unit,
+    /// The perf event, in a recording that names one. Each event has metrics of its own.
+    pub event: Option<String>,
 }
 
 impl Metric {
-    pub fn count(name: impl Into<String>) -> Self {
+    pub fn new(name: impl Into<String>, unit: Unit) -> Self {
         Self {
             name: name.into(),
-            unit: Unit::Count,
+            unit,
+            event: None,
+        }
+    }
+
+    pub fn count(name: impl Into<String>) -> Self {
+        Self::new(name, Unit::Count)
+    }
+
+    /// Whether values of the two can be added or compared, if need be as millionths.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let kind = |unit| match unit {
+            Unit::Millionths => Unit::Count,
+            unit => unit,
+        };
+        (&self.name, &self.event, kind(self.unit)) == (&other.name, &other.event, kind(other.unit))
+    }
+}
+
+/// As in `samples of cycles`. It is not escaped.
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.event {
+            Some(event) => write!(f, "{} of {event}", self.name),
+            None => f.write_str(&self.name),
         }
     }
 }

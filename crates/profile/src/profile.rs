@@ -1,8 +1,11 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Accounting, Frame, FrameId, Labels, Metric};
+use crate::{
+    Accounting, CallCost, Comparison, Frame, FrameId, Labels, Metric, Orientation, Unit, labels,
+};
 
 /// A node of the call tree, and so the stack that leads to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,6 +37,15 @@ pub struct Profile {
     pub title: String,
     pub duration: Duration,
     pub accounting: Accounting,
+    /// What single calls cost, where they were timed.
+    pub call_costs: Vec<CallCost>,
+    /// The names of the functions and modules that are drawn as the driver. If there are none,
+    /// every module is.
+    pub driver: BTreeSet<String>,
+    pub comparison: Option<Comparison>,
+    /// The index of the metric that pictures show first, and folded text shows alone.
+    pub shown_metric: usize,
+    pub orientation: Orientation,
     metrics: Vec<Metric>,
     frames: Vec<Frame>,
     frame_ids: FxHashMap<Frame, FrameId>,
@@ -53,6 +65,11 @@ impl Profile {
             title: String::new(),
             duration: Duration::ZERO,
             accounting: Accounting::default(),
+            call_costs: Vec::new(),
+            driver: BTreeSet::new(),
+            comparison: None,
+            shown_metric: 0,
+            orientation: Orientation::Callees,
             frames: Vec::new(),
             frame_ids: FxHashMap::default(),
             edges: Vec::new(),
@@ -111,6 +128,43 @@ impl Profile {
         &self.metrics
     }
 
+    /// For changing what a metric is called.
+    pub fn metric_mut(&mut self, metric_index: usize) -> &mut Metric {
+        &mut self.metrics[metric_index]
+    }
+
+    /// Adds a metric that is 0 everywhere, and gives its index.
+    pub fn add_metric(&mut self, metric: Metric) -> usize {
+        let rows = self
+            .nodes()
+            .map(|node| self.values(node).iter().copied().chain([0]));
+        self.values = rows.flatten().collect();
+        self.metrics.push(metric);
+        self.totals.push(0);
+        self.metrics.len() - 1
+    }
+
+    /// Turns a metric of [`Unit::Count`] into one of [`Unit::Millionths`].
+    pub fn allow_fractions(&mut self, metric_index: usize) {
+        if self.metrics[metric_index].unit != Unit::Count {
+            return;
+        }
+        self.metrics[metric_index].unit = Unit::Millionths;
+        let column = (self.values.iter_mut().skip(metric_index)).step_by(self.metrics.len());
+        for value in column.chain([&mut self.totals[metric_index]]) {
+            *value = value.saturating_mul(Unit::MILLION);
+        }
+    }
+
+    /// `earlier` has the same metrics, and the first of this profile's nodes.
+    pub(crate) fn subtract(&mut self, earlier: &Self) {
+        let values = self.values.iter_mut().zip(&earlier.values);
+        for (value, taken) in values.chain(self.totals.iter_mut().zip(&earlier.totals)) {
+            *value = value.saturating_sub(*taken);
+        }
+        self.stack_count = self.nodes().filter(|&node| self.has_value(node)).count();
+    }
+
     pub fn frames(&self) -> &[Frame] {
         &self.frames
     }
@@ -121,6 +175,24 @@ impl Profile {
 
     /// The text of each frame. It can change as the profile grows, when a namesake turns up.
     pub fn labels(&self) -> Labels {
+        Labels::new(&self.frames, &self.frames_in_use())
+    }
+
+    /// The frames as they leave this profile, for a file or another profile: a namesake's number
+    /// is part of its name, as in `name#2`, and nothing is left of its address.
+    pub fn portable_frames(&self) -> Vec<Frame> {
+        let ranks = labels::ranks(&self.frames, &self.frames_in_use());
+        let portable = |(frame, rank): (&Frame, Option<usize>)| {
+            let mut frame = frame.clone();
+            frame.namesake = 0;
+            frame.name.extend(rank.map(|rank| format!("#{rank}")));
+            frame
+        };
+        self.frames.iter().zip(ranks).map(portable).collect()
+    }
+
+    /// For each frame, whether it is on a stack that has a value.
+    pub fn frames_in_use(&self) -> Vec<bool> {
         let mut reached: Vec<bool> = self.nodes().map(|node| self.has_value(node)).collect();
         let mut in_use = vec![false; self.frames.len()];
         for (index, edge) in self.edges.iter().enumerate().rev() {
@@ -129,7 +201,7 @@ impl Profile {
                 in_use[edge.frame.index()] = true;
             }
         }
-        Labels::new(&self.frames, &in_use)
+        in_use
     }
 
     /// Every node, parents before their children, starting with the two roots.
@@ -180,7 +252,8 @@ impl Profile {
         self.revision
     }
 
-    fn has_value(&self, node: NodeId) -> bool {
+    /// Whether a stack ends at the node, in any metric.
+    pub fn has_value(&self, node: NodeId) -> bool {
         self.values(node).iter().any(|&value| value > 0)
     }
 }

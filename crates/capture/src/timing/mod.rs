@@ -80,10 +80,7 @@ impl TimingOptions {
 }
 
 fn time_metric(name: &str) -> Metric {
-    Metric {
-        name: name.into(),
-        unit: Unit::Nanoseconds,
-    }
+    Metric::new(name, Unit::Nanoseconds)
 }
 
 fn counter_metric(counter: &Counter) -> Metric {

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kflame_formats::svg::Orientation;
+use kflame_profile::Orientation;
 
 use super::units;
 

@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use kflame_formats::svg::Orientation;
 use kflame_formats::{folded, svg};
 use kflame_profile::{Accounting, Metric, Profile};
 
 use self::destination::Destination;
 pub use self::findings::{Extras, Findings};
-use crate::args::{Format, Orient, OutputArgs};
+use crate::args::{Format, OutputArgs};
 use crate::{console, exit};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,27 +36,11 @@ struct Output {
 
 pub struct Outputs {
     outputs: Vec<Output>,
-    style: Style,
-}
-
-#[derive(Clone, Copy)]
-struct Style {
-    metric_index: usize,
-    orientation: Orientation,
 }
 
 impl Outputs {
     /// Makes sure that every output can be written, and changes none of them.
-    pub fn check(
-        args: &OutputArgs,
-        metrics: &[Metric],
-        default: Orient,
-        extras: Extras,
-    ) -> anyhow::Result<Self> {
-        let style = Style {
-            metric_index: metric_index(metrics, args.metric.as_deref())?,
-            orientation: args.orient.unwrap_or(default).into(),
-        };
+    pub fn check(args: &OutputArgs, extras: Extras) -> anyhow::Result<Self> {
         let mut wanted = Vec::new();
         let stdout = (args.output.is_empty() && !extras.table).then_some(Path::new("-"));
         for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
@@ -89,7 +72,7 @@ impl Outputs {
         }
         // A pipe can block, so files are saved before any is written to.
         outputs.sort_by_key(|output| !output.destination.is_file());
-        Ok(Self { outputs, style })
+        Ok(Self { outputs })
     }
 
     pub fn use_stdout(&self) -> bool {
@@ -107,7 +90,7 @@ impl Outputs {
             if output.written == state || output.content == Content::Timeline {
                 continue;
             }
-            match render(profile, &Findings::default(), output.content, self.style)
+            match render(profile, &Findings::default(), output.content)
                 .and_then(|bytes| file.replace(&bytes))
             {
                 Ok(()) => output.written.clone_from(&state),
@@ -136,7 +119,7 @@ impl Outputs {
             }
             stdout_taken |= matches!(output.destination, Destination::Stdout)
                 && output.content != Content::Summary;
-            let bytes = render(profile, findings, output.content, self.style);
+            let bytes = render(profile, findings, output.content);
             match bytes.and_then(|bytes| output.destination.write_last(&bytes)) {
                 Ok(()) => profile_unsaved &= !is_profile(output.content),
                 Err(error) => {
@@ -149,12 +132,7 @@ impl Outputs {
             }
         }
         if profile_unsaved
-            && let Ok(text) = render(
-                profile,
-                findings,
-                Content::Profile(Format::Folded),
-                self.style,
-            )
+            && let Ok(text) = render(profile, findings, Content::Profile(Format::Folded))
         {
             rescue(&text, stdout_tried);
         }
@@ -203,18 +181,11 @@ fn rescue(folded_text: &[u8], stdout_taken: bool) {
     let _ = io::stderr().write_all(folded_text);
 }
 
-fn render(
-    profile: &Profile,
-    findings: &Findings,
-    content: Content,
-    style: Style,
-) -> io::Result<Vec<u8>> {
+fn render(profile: &Profile, findings: &Findings, content: Content) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match content {
-        Content::Profile(Format::Folded) => folded::write(profile, style.metric_index, &mut bytes)?,
-        Content::Profile(Format::Svg) => {
-            svg::write(profile, style.metric_index, style.orientation, &mut bytes)?
-        }
+        Content::Profile(Format::Folded) => folded::write(profile, &mut bytes)?,
+        Content::Profile(Format::Svg) => svg::write(profile, &mut bytes)?,
         Content::Summary => return summary(&profile.accounting, profile.duration, findings),
         Content::Table => bytes.extend(findings.table.as_bytes()),
         Content::Timeline => bytes.extend(&findings.timeline),

@@ -11,7 +11,7 @@ use kflame_profile::Profile;
 
 use super::{Causes, Extras, Findings, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
-use crate::output::Outputs;
+use crate::output::{Outputs, metric_index};
 use crate::{console, exit};
 
 /// Something that is attached and counting. Dropping it detaches.
@@ -59,14 +59,16 @@ impl Recording {
 
     /// As [`Self::prepare`], with outputs for the source's [`Findings`].
     pub fn prepare_with(
-        profile: Profile,
+        mut profile: Profile,
         output: &OutputArgs,
         default_orient: Orient,
         run: &RunArgs,
         pid: Option<u32>,
         extras: Extras,
     ) -> anyhow::Result<Self> {
-        let outputs = Outputs::check(output, profile.metrics(), default_orient, extras)?;
+        profile.shown_metric = metric_index(profile.metrics(), output.metric.as_deref())?;
+        profile.orientation = output.orient.unwrap_or(default_orient).into();
+        let outputs = Outputs::check(output, extras)?;
         Ok(Self {
             lifetime: Lifetime::prepare(run, pid)?,
             composer: Composer {

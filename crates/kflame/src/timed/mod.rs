@@ -1,6 +1,5 @@
 //! What `driver` and `cost` share: timed calls as the source of a recording.
 
-mod amount;
 mod compare;
 mod drill;
 mod rows;
@@ -9,9 +8,9 @@ mod table;
 
 use kflame_capture::{Progress, Timing, TimingOptions, TimingReport};
 use kflame_kernel::{Kernel, Site};
+use kflame_profile::text::{amount, percent};
 use kflame_profile::{Profile, Unit};
 
-use self::amount::amount;
 pub use self::compare::{CompareOptions, Comparison};
 pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
@@ -116,7 +115,7 @@ fn multiplexing(report: &TimingReport) -> impl Iterator<Item = String> {
                 "warning: `{}` was multiplexed: it counted for {} of the time, so its figures are too low\n  \
                  ask for fewer --counters, or stop other users of the PMU",
                 counter.name,
-                amount::percent(share)
+                percent(share)
             )
         })
 }

@@ -132,8 +132,8 @@ impl Row<'_> {
             "by": self.by,
             "metric": self.metric.name,
             "unit": match self.metric.unit {
-                Unit::Count => "count",
                 Unit::Nanoseconds => "ns",
+                _ => "count",
             },
             "calls": self.calls,
             "total": self.total,

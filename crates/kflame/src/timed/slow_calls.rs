@@ -6,9 +6,7 @@ use std::time::Duration;
 use kflame_capture::SlowCall;
 use kflame_formats::trace_event::{self, Slice};
 use kflame_profile::Unit;
-use kflame_profile::text::{counted, grouped};
-
-use super::amount::amount;
+use kflame_profile::text::{amount, counted, grouped};
 
 /// Makes a file of about 25 MB.
 const MAX_SPANS: usize = 200_000;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kflame_profile::text::{grouped, printable};
+use kflame_profile::text::{amount, grouped, percent, printable};
 
-use super::amount::{amount, percent};
 use super::rows::Row;
 
 const BAR_WIDTH: u64 = 40;

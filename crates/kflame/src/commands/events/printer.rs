@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use kflame_capture::{Event, Sink};
 use kflame_filter::Value;
-use kflame_formats::svg::CUT_MARK;
+use kflame_profile::CUT_MARK;
 use kflame_profile::Frame;
 use kflame_profile::text::printable;
 use serde_json::{Value as Json, json};

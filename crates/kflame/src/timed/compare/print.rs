@@ -1,12 +1,11 @@
 //! The comparison as a table, or as JSON Lines.
 
 use kflame_profile::Unit;
-use kflame_profile::text::grouped;
+use kflame_profile::text::{amount, grouped, percent};
 use serde_json::json;
 
 use super::chance::Proportion;
 use super::shares::{Share, Verdict, Whole};
-use crate::timed::amount::{amount, percent};
 
 const HEADINGS: [&str; 8] = [
     "function",

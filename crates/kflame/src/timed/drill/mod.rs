@@ -10,12 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use kflame_capture::{Progress, Timing, TimingOptions};
 use kflame_kernel::{Function, FunctionTarget, Kernel, Site, Target};
-use kflame_profile::text::{counted, printable};
+use kflame_profile::text::{counted, percent, printable};
 use kflame_profile::{Accounting, Profile};
 use serde_json::json;
 
 use self::split::{Name, Split};
-use super::amount::percent;
 use crate::console;
 use crate::run::Clock;
 

@@ -1,0 +1,48 @@
+//! What every picture says about its profile, under the title.
+
+use crate::text::{amount, counted, elapsed, grouped, printable};
+use crate::{Normalise, Profile};
+
+impl Profile {
+    /// Escaped phrases about the run and the metric. [`Self::losses`] belong beside them.
+    pub fn caption(&self, metric_index: usize) -> Vec<String> {
+        let (accounting, metric) = (&self.accounting, &self.metrics()[metric_index]);
+        let mut parts = Vec::new();
+        let has_books = accounting.hits > 0 || !accounting.backend.is_empty();
+        let hits = counted(accounting.hits, "hit");
+        match &self.comparison {
+            Some(comparison) => parts.extend([
+                "red grew, blue shrank".into(),
+                match comparison.normalise {
+                    Normalise::Total => "normalised by total".into(),
+                    Normalise::Time => "normalised by time".into(),
+                    Normalise::Calls => "normalised by calls".into(),
+                    Normalise::None => "not normalised".into(),
+                },
+            ]),
+            None if has_books && self.duration.is_zero() => parts.push(hits),
+            None if has_books => parts.push(format!("{hits} in {}", elapsed(self.duration))),
+            None => {}
+        }
+        if self.metrics().len() > 1 || !has_books {
+            let total = amount(self.total(metric_index) as f64, metric.unit);
+            let name = metric.to_string();
+            parts.push(format!("width is {}, {total} in all", printable(&name)));
+        }
+        if accounting.every > 1 {
+            parts.push(format!(
+                "1 in {} measured and scaled up",
+                grouped(accounting.every)
+            ));
+        }
+        parts
+    }
+
+    /// Each way in which the profile is less than exact, as in `1,200 lost`.
+    pub fn losses(&self) -> Vec<String> {
+        let shortfalls = self.accounting.shortfalls();
+        shortfalls
+            .map(|(name, count)| format!("{} {name}", grouped(count)))
+            .collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! Adding one profile to another, and taking an earlier state of a profile away.
+
+use rustc_hash::FxHashMap;
+
+use crate::{FrameId, NodeId, Profile, Unit};
+
+impl Profile {
+    /// Adds all of `other`. Like metrics are summed, and the rest become new ones. Durations add
+    /// up too, so a rate stays one for each machine.
+    pub fn merge(&mut self, other: &Self) {
+        let mut columns = Vec::new();
+        for (from, metric) in other.metrics().iter().enumerate() {
+            let is_free = |index: &usize| columns.iter().all(|&(_, taken)| taken != *index);
+            let mut like =
+                (0..self.metrics().len()).filter(|&it| self.metrics()[it].is_like(metric));
+            let to = like.find(is_free);
+            columns.push((from, to.unwrap_or_else(|| self.add_metric(metric.clone()))));
+        }
+        self.graft(other, &columns);
+        self.duration = self.duration.saturating_add(other.duration);
+        self.accounting.merge(&other.accounting);
+        self.driver.extend(other.driver.iter().cloned());
+        let ours = self.call_costs.iter().enumerate();
+        let indexes: FxHashMap<_, _> = ours.map(|(index, it)| (it.key(), index)).collect();
+        for added in &other.call_costs {
+            match indexes.get(&added.key()) {
+                Some(&index) => self.call_costs[index].merge(added),
+                None => self.call_costs.push(added.clone()),
+            }
+        }
+    }
+
+    /// What has been added since `earlier`, a copy of this same profile. Ids stay as they are.
+    /// The costs of calls are left out, since a maximum cannot be taken away.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.subtract(earlier);
+        rest.duration = self.duration.saturating_sub(earlier.duration);
+        rest.accounting = self.accounting.since(&earlier.accounting);
+        rest.call_costs.clear();
+        rest
+    }
+
+    /// Adds the stacks of `other`, for each pair of its metric's index and ours.
+    pub(crate) fn graft(&mut self, other: &Self, columns: &[(usize, usize)]) {
+        let mut factors = Vec::new();
+        for &(from, to) in columns {
+            factors.push(
+                match (other.metrics()[from].unit, self.metrics()[to].unit) {
+                    (Unit::Count, Unit::Millionths) => Unit::MILLION,
+                    (Unit::Millionths, Unit::Count) => {
+                        self.allow_fractions(to);
+                        1
+                    }
+                    _ => 1,
+                },
+            );
+        }
+        let frames = other.portable_frames().into_iter();
+        let frames: Vec<FrameId> = frames.map(|frame| self.intern(frame)).collect();
+        let mut places: Vec<NodeId> = Vec::with_capacity(other.nodes().len());
+        for node in other.nodes() {
+            let place = match other.parent_and_frame(node) {
+                Some((parent, frame)) => self.child(places[parent.index()], frames[frame.index()]),
+                None => node,
+            };
+            places.push(place);
+            for (&(from, to), &factor) in columns.iter().zip(&factors) {
+                self.add(place, to, other.values(node)[from].saturating_mul(factor));
+            }
+        }
+    }
+}

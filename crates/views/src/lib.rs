@@ -1,0 +1,1 @@
+//! Live flame graphs, in a terminal and in a browser. Both read nothing but profiles.
