@@ -71,8 +71,8 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 			thread->busy = false;
 			return PASSED_OVER;
 		}
-		if (skips_calls())
-			__builtin_memset(thread->repeats, 0, sizeof(thread->repeats));
+		if (skips_calls() && timing.histograms)
+			__builtin_memset(thread->pick_sums, 0, sizeof(thread->pick_sums));
 		thread->asleep = false;
 		restart_timeline(slot);
 	}
@@ -112,11 +112,8 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
 		node = node_of(&key);
 	stats = stats_of(node);
-	if (stats) {
+	if (stats)
 		bump(stats->calls);
-		if (skips_calls())
-			count_repeat(thread, hook, stats);
-	}
 	for_each_measure(m) call->clock_at_entry[m] = thread->clock[m];
 	mark(slot, thread, MARK_ENTER, hook);
 	call->stack_pointer = stack_pointer;
@@ -145,8 +142,13 @@ __noinline int kflame_finish(u32 slot, u32 index)
 
 		__sync_fetch_and_add(&stats->sum[m], cost);
 		stats->max[m] += since(cost, stats->max[m]);
-		if (timing.histograms >> m & 1)
-			kflame_histogram(settings.value_bytes ? call->node : call->hook, m, cost);
+		if (timing.histograms >> m & 1) {
+			u32 owner = timing.histograms_by_node ? call->node : call->hook;
+
+			kflame_histogram(owner, m, cost);
+			if (skips_calls())
+				kflame_pair(slot, owner, call->hook, m, cost);
+		}
 	}
 	if (!index)
 		send_timeline(slot, thread, wall_ns);

@@ -15,8 +15,13 @@ enum timing_limit {
 	THREAD_PROBES = 16,
 	THREAD_SLOTS = (1 << THREAD_HASH_BITS) + THREAD_PROBES,
 	MAX_MARKS = 510,
-	/* Hooks beyond this many share their counts of repeats, which only widens an interval. */
-	REPEAT_COUNTS = 32,
+	/* Hooks beyond this many share their sums, which only widens an interval. */
+	PICK_SUMS = 16,
+	/* Added to a measure, these key its histograms of products. */
+	PRODUCTS = MEASURES,
+	LARGE_PRODUCTS = 2 * MEASURES,
+	/* Both factors of a large product lack this many bits. */
+	LARGE_SHIFT = 16,
 	/* Values below twice this have a histogram bucket each, and each later octave this many. */
 	BUCKETS_PER_OCTAVE = 8,
 	NO_NODE = 0x7fffffff,
@@ -33,7 +38,7 @@ struct timing_settings {
 	u32 timelines;
 	/* A return kprobe has already taken over the return slot when the entry kprobe runs. */
 	u32 return_comes_first;
-	u32 unused;
+	u32 histograms_by_node;
 };
 
 struct timing_books {
@@ -65,8 +70,6 @@ struct node_record {
 /* One node on one CPU. */
 struct node_stats {
 	u64 calls;
-	/* With --every: for each call, how many of its function came before it in the same pick */
-	u64 repeats;
 	/* Without what lies beneath it */
 	u64 own[MEASURES];
 	/* Over its finished calls, with what lies beneath */
@@ -107,8 +110,9 @@ struct thread {
 	/* All that has been charged: it stands still in probes, and for other tasks. */
 	u64 clock[MEASURES];
 	struct open_call calls[MAX_OPEN_CALLS];
-	/* With --every: each hook's calls under the outermost one so far */
-	u32 repeats[REPEAT_COUNTS];
+	/* With --every: what each hook's calls under the outermost one have cost, by each measure
+	 */
+	u64 pick_sums[PICK_SUMS * MEASURES];
 };
 
 enum mark_kind {

@@ -67,8 +67,25 @@ static __always_inline bool return_is_skipped(u32 slot, u64 stack_pointer, u32 h
 	return true;
 }
 
-/* Calls that are picked together say less about the rest than as many separate ones would. */
-static __always_inline void count_repeat(struct thread *thread, u32 hook, struct node_stats *stats)
+/*
+ * The variance of an estimate follows the square of each pick's sum. That is the squares of its
+ * calls, which their histogram has, and twice the products of each call with those before it.
+ */
+__noinline int kflame_pair(u32 slot, u32 owner, u32 hook, u32 measure, u64 cost)
 {
-	__sync_fetch_and_add(&stats->repeats, thread->repeats[hook % REPEAT_COUNTS]++);
+	struct thread *thread = thread_at(slot);
+	u64 before, index = hook % PICK_SUMS * MEASURES + measure;
+
+	barrier_var(index);
+	if (!thread || !cost || index >= PICK_SUMS * MEASURES)
+		return 0;
+	barrier_var(index);
+	before = thread->pick_sums[index];
+	thread->pick_sums[index] = before + cost;
+	if (!before)
+		return 0;
+	if ((before | cost) >> 32)
+		return kflame_histogram(owner, LARGE_PRODUCTS + measure,
+					(before >> LARGE_SHIFT) * (cost >> LARGE_SHIFT));
+	return kflame_histogram(owner, PRODUCTS + measure, before * cost);
 }

@@ -14,8 +14,8 @@ pub struct CallCost {
     /// One outermost call in this many was measured; 0 and 1 both mean all.
     pub every: u64,
     pub calls: u64,
-    /// With `every`: the pairs of its calls that were picked together, under one outermost call.
-    pub pairs: u64,
+    /// With `every`: over each pair of its calls under one outermost call, their costs' product.
+    pub pair_products: f64,
     /// With its callees and its unfinished calls. Recursion counts once.
     pub total: u64,
     /// Without the hooked functions that it called.
@@ -41,13 +41,13 @@ impl CallCost {
     pub(crate) fn merge(&mut self, other: &Self) {
         for (ours, theirs) in [
             (&mut self.calls, other.calls),
-            (&mut self.pairs, other.pairs),
             (&mut self.total, other.total),
             (&mut self.own, other.own),
             (&mut self.sum, other.sum),
         ] {
             *ours = ours.saturating_add(theirs);
         }
+        self.pair_products += other.pair_products;
         self.max = self.max.max(other.max);
         self.histogram.merge(&other.histogram);
         let shares = self.running_share.into_iter().chain(other.running_share);

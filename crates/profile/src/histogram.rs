@@ -61,11 +61,15 @@ impl Histogram {
 
     /// The buckets that hold anything, in order.
     pub fn buckets(&self) -> impl Iterator<Item = (RangeInclusive<u64>, u64)> {
-        self.0.iter().map(|(&bucket, &count)| {
-            let octave = (u64::from(bucket) / BUCKETS_PER_OCTAVE).saturating_sub(1);
-            let low = (u64::from(bucket) - octave * BUCKETS_PER_OCTAVE) << octave;
-            (low..=low + ((1 << octave) - 1), count)
-        })
+        (self.0.iter()).map(|(&bucket, &count)| (Self::bucket(bucket), count))
+    }
+
+    /// The values that a bucket stands for.
+    pub fn bucket(number: u16) -> RangeInclusive<u64> {
+        let number = u64::from(number.min(LAST_BUCKET));
+        let octave = (number / BUCKETS_PER_OCTAVE).saturating_sub(1);
+        let low = (number - octave * BUCKETS_PER_OCTAVE) << octave;
+        low..=low + ((1 << octave) - 1)
     }
 
     /// The middle of the bucket at or below which this share of the values lies; 0 if empty.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kflame_profile::{Histogram, Metric};
+use kflame_profile::{CallCost, Histogram, Metric};
 use rustc_hash::FxHashMap;
 
 use super::MEASURES;
 use super::tree::CallTree;
-use crate::bpf::types::histogram_key;
+use crate::bpf::types::{histogram_key, timing_limit};
 
 /// No figure in it is scaled by `every`.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +28,6 @@ pub struct FunctionCost {
     /// The value of `by`, as `EXPR=value`.
     pub label: Option<String>,
     pub calls: u64,
-    /// With `every`: the pairs of its calls that were picked together, under one outermost call.
-    pub pairs: u64,
     /// For each measure.
     pub costs: Vec<Cost>,
 }
@@ -44,16 +42,46 @@ pub struct Cost {
     pub sum: u64,
     pub max: u64,
     pub histogram: Histogram,
+    pub pair_products: f64,
 }
 
-/// `measures` are indexes into the programs' own. Histograms belong to nodes if `is_split`, and
+impl TimingReport {
+    /// The form that a profile keeps: one for each function and measure.
+    pub fn call_costs(self, every: u64) -> Vec<CallCost> {
+        let mut call_costs = Vec::new();
+        for function in self.functions {
+            let shares = [1.0].into_iter().chain(self.running_shares.iter().copied());
+            for ((cost, metric), share) in
+                function.costs.into_iter().zip(&self.measures).zip(shares)
+            {
+                call_costs.push(CallCost {
+                    function: function.name.clone(),
+                    by: function.label.clone(),
+                    metric: metric.name.clone(),
+                    every,
+                    calls: function.calls,
+                    pair_products: cost.pair_products,
+                    total: cost.total,
+                    own: cost.own,
+                    sum: cost.sum,
+                    max: cost.max,
+                    histogram: cost.histogram,
+                    running_share: (share < 1.0).then_some(share),
+                });
+            }
+        }
+        call_costs
+    }
+}
+
+/// `measures` are indexes into the programs' own. Histograms belong to nodes if `by_node`, and
 /// otherwise to hooks.
 pub(super) fn by_function(
     tree: &CallTree,
     names: &[String],
     measures: &[usize],
     histograms: &[(histogram_key, u64)],
-    is_split: bool,
+    by_node: bool,
 ) -> Vec<FunctionCost> {
     let mut totals: Vec<[u64; MEASURES]> = tree.nodes.iter().map(|node| node.stats.own).collect();
     let mut owns = totals.clone();
@@ -70,17 +98,15 @@ pub(super) fn by_function(
     for (index, node) in tree.nodes.iter().enumerate() {
         let Some(hook) = node.hook else { continue };
         let key = (hook, node.label.as_ref());
-        row_by_owner.insert(if is_split { node.number } else { hook as u32 }, key);
+        row_by_owner.insert(if by_node { node.number } else { hook as u32 }, key);
         let row = rows.entry(key).or_insert_with(|| FunctionCost {
             name: names[hook].clone(),
             hook,
             label: node.label.clone(),
             calls: 0,
-            pairs: 0,
             costs: vec![Cost::default(); measures.len()],
         });
         row.calls += node.stats.calls;
-        row.pairs += node.stats.repeats;
         let is_recursive = tree.lineage(index).skip(1).any(|it| it.hook == node.hook);
         for (cost, &measure) in row.costs.iter_mut().zip(measures) {
             cost.total += if is_recursive {
@@ -101,8 +127,16 @@ pub(super) fn by_function(
             continue;
         };
         let costs = row.costs.iter_mut().zip(measures);
-        for (cost, _) in costs.filter(|&(_, &measure)| measure == usize::from(key.measure)) {
-            cost.histogram.add_to_bucket(key.bucket, *count);
+        let wanted = usize::from(key.measure) % MEASURES;
+        for (cost, _) in costs.filter(|&(_, &measure)| measure == wanted) {
+            let products = *Histogram::bucket(key.bucket).end() as f64 * *count as f64;
+            match u32::from(key.measure) - wanted as u32 {
+                0 => cost.histogram.add_to_bucket(key.bucket, *count),
+                kind if kind == timing_limit::PRODUCTS.0 => cost.pair_products += products,
+                _ => {
+                    cost.pair_products += products * 4_f64.powi(timing_limit::LARGE_SHIFT.0 as i32)
+                }
+            }
         }
     }
     rows.into_values().collect()

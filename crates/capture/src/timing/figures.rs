@@ -35,7 +35,6 @@ impl Figures {
             let start = (cpu * self.nodes + node as usize) * size_of::<node_stats>();
             let word = |field, index| self.memory.u64(start + field + index * WORD).load(Relaxed);
             all.calls += word(offset_of!(node_stats, calls), 0);
-            all.repeats += word(offset_of!(node_stats, repeats), 0);
             for measure in 0..MEASURES {
                 all.own[measure] += word(offset_of!(node_stats, own), measure);
                 all.sum[measure] += word(offset_of!(node_stats, sum), measure);

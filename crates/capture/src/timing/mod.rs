@@ -211,7 +211,7 @@ impl Timing {
         }
     }
 
-    /// The cost of each function, once the measurement has stopped.
+    /// The cost of each function, as of the last `collect`.
     pub fn report(&self) -> TimingReport {
         let (object, options) = (&self.probes.object, &self.options);
         let counters = options.counters.iter().map(counter_metric);
@@ -223,7 +223,7 @@ impl Timing {
                 &self.probes.site_names,
                 &measures,
                 &figures::histograms(object),
-                options.is_split(),
+                options.by.is_some(),
             ),
             probe_ns: figures::probe_ns(object),
             running_shares: self.perf_counters.running_shares(),

@@ -83,7 +83,7 @@ pub(super) fn load<'a>(
         histograms: measures.fold(0, |bits, it| bits | u32::from(options.histograms) << it),
         timelines: options.slower_than.is_some().into(),
         return_comes_first: (knows_trampolines && kernel.version() < HOOKS_RETURNS_LAST).into(),
-        unused: 0,
+        histograms_by_node: options.by.is_some().into(),
     };
     let object = &mut setup.object;
     object.set(".rodata.timing", &settings)?;

@@ -57,7 +57,6 @@ pub fn of(report: &TimingReport, every: u64) -> Vec<Row<'_>> {
     });
     let mut rows = Vec::new();
     for function in functions {
-        let together = 1.0 + 2.0 * function.pairs as f64 / function.calls.max(1) as f64;
         for (index, (metric, cost)) in report.measures.iter().zip(&function.costs).enumerate() {
             let histogram = &cost.histogram;
             let counter = index.checked_sub(1);
@@ -76,7 +75,7 @@ pub fn of(report: &TimingReport, every: u64) -> Vec<Row<'_>> {
                     max: cost.max,
                 }),
                 interval: (every > 1)
-                    .then(|| Interval::new(cost.total, histogram, every, together)),
+                    .then(|| Interval::new(cost.total, histogram, every, cost.pair_products)),
                 histogram,
                 running: counter
                     .and_then(|counter| report.running_shares.get(counter).copied())
@@ -102,13 +101,13 @@ pub fn caveats(rows: &[Row]) -> Option<String> {
 
 impl Interval {
     /// Each outermost call was picked on its own with chance 1/N, so N(N-1) times the picks' sum of
-    /// squares is an unbiased estimate of the variance of the scaled total. `together` is how many
-    /// of the function's calls shared a pick, averaged over its calls.
-    fn new(measured_total: u64, histogram: &Histogram, every: u64, together: f64) -> Self {
+    /// squares is an unbiased estimate of the variance of the scaled total. A pick's square is
+    /// the squares of its calls, and twice the products of each pair of them.
+    fn new(measured_total: u64, histogram: &Histogram, every: u64, pair_products: f64) -> Self {
         let (n, sum, squares) = (
             every as f64,
             measured_total as f64,
-            histogram.sum_of_squares() * together,
+            histogram.sum_of_squares() + 2.0 * pair_products,
         );
         let margin = (Z_95 * (n * (n - 1.0) * squares).sqrt()).ceil() as u64;
         let total = measured_total.saturating_mul(every);
@@ -163,13 +162,15 @@ mod tests {
     use super::*;
 
     /// Each pick holds `together` calls of its cost.
-    fn interval(costs: impl Iterator<Item = u64>, every: u64, together: usize) -> Interval {
+    fn interval(costs: impl Iterator<Item = u64>, every: u64, together: u64) -> Interval {
         let (mut total, mut histogram) = (0, Histogram::default());
-        for cost in costs.flat_map(|cost| std::iter::repeat_n(cost, together)) {
+        let mut pair_products = 0.0;
+        for (cost, earlier) in costs.flat_map(|cost| (0..together).map(move |it| (cost, it))) {
             total += cost;
             histogram.record(cost);
+            pair_products += (cost * cost * earlier) as f64;
         }
-        Interval::new(total, &histogram, every, together as f64)
+        Interval::new(total, &histogram, every, pair_products)
     }
 
     #[test]
@@ -177,7 +178,7 @@ mod tests {
         let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
         let costs = (0..4000).map(|call| if call % 5 == 0 { 9000 } else { 700 });
         for together in [1, 9] {
-            let truth = costs.clone().sum::<u64>() * together as u64;
+            let truth = costs.clone().sum::<u64>() * together;
             let held = (0..400)
                 .map(|_| {
                     let picks = costs

@@ -143,6 +143,21 @@ fn every_picks_an_outermost_call_with_all_beneath_it() {
 }
 
 #[test]
+fn calls_that_are_picked_together_widen_the_interval() {
+    guest_only!();
+    const EVERY: f64 = 4.0;
+    let driver = Driver::load();
+    let args = "cost kft_write kft_fault --json --counters page-faults --every 4";
+    let timed = timing::measure(args, || (0..100).for_each(|_| driver.run("toll 8 1")));
+    // Each pick holds eight calls of one fault each.
+    let row = timed.row("kft_fault", "page-faults");
+    let squares = row.total / EVERY / 8.0 * 64.0;
+    let margin = (1.96 * (EVERY * (EVERY - 1.0) * squares).sqrt()).ceil();
+    assert!(row.total > 0.0, "{timed}");
+    assert_eq!(row.total_high, Some(row.total + margin), "{timed}");
+}
+
+#[test]
 fn software_counters_are_offered_where_hardware_has_none() {
     guest_only!();
     Driver::load();
