@@ -5,6 +5,7 @@
 mod demangle;
 mod elf;
 mod file;
+pub mod inlines;
 
 use std::fs::File;
 use std::io;

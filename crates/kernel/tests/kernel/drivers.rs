@@ -204,7 +204,7 @@ fn the_dwarf_of_another_build_is_never_used() {
     let error = |path| find(&fake, "foo", &given(&fake, path)).unwrap_err();
     assert_says(&error("vmlinux"), &["01020304", "04030201"]);
     assert_says(&error("init/main.c"), &["not a whole ELF file"]);
-    assert_says(&error("init"), &["not a file"]);
+    assert_says(&error("init"), &["not a regular file"]);
 
     let driver = plain(&fake, "foo").unwrap();
     assert_says(&driver.source, &["address span"]);

@@ -1,0 +1,19 @@
+//! Inlined functions and source lines for kernel frames, from the DWARF of the kernel and its
+//! modules.
+//!
+//! [`DebugFiles`] finds the files of one kernel, and an [`Expander`] derives the profile to show
+//! from one whose frames have offsets. A file is used only if its build id is the right one.
+
+mod debug_elf;
+mod debug_files;
+mod expander;
+mod functions;
+mod line_table;
+mod places;
+mod relocation;
+mod source_paths;
+
+pub use debug_elf::{DebugElf, Sections, build_id_in_notes};
+pub use debug_files::{DebugFiles, Origin};
+pub use expander::{Expander, Innermost};
+pub use places::vmlinux_places;
