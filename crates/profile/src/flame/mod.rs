@@ -17,7 +17,7 @@ pub enum Orientation {
 }
 
 /// A box of a [`Flame`]. It stays valid, and the same stack, as the profile grows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BoxId(u32);
 
 impl BoxId {
@@ -151,19 +151,26 @@ impl Flame {
 
     /// The total of the stacks that hold a frame whose label matches, each counted once.
     pub fn matched(&self, matches: impl Fn(&str) -> bool) -> u64 {
+        let found = self.outermost_matches(matches).into_iter();
+        found.map(|id| self.total(id)).fold(0, u64::saturating_add)
+    }
+
+    /// The boxes with a total whose labels match, without those that lie beyond another of them.
+    pub fn outermost_matches(&self, matches: impl Fn(&str) -> bool) -> Vec<BoxId> {
         let wanted: Vec<bool> = self.texts.iter().map(|(text, _)| matches(text)).collect();
-        let (mut covered, mut sum) = (vec![false; self.links.len()], 0_u64);
+        let (mut covered, mut found) = (vec![false; self.links.len()], Vec::new());
         for (index, links) in self.links.iter().enumerate().skip(1) {
             let (above, here) = (covered[links.parent.index()], wanted[links.text as usize]);
             covered[index] = above || here;
-            if here && !above {
-                sum = sum.saturating_add(self.totals[index]);
+            if here && !above && self.totals[index] > 0 {
+                found.push(BoxId(index as u32));
             }
         }
-        sum
+        found
     }
 
-    fn all_children(&self, id: BoxId) -> impl Iterator<Item = BoxId> {
+    /// In no particular order, and with those whose total is 0.
+    pub fn all_children(&self, id: BoxId) -> impl Iterator<Item = BoxId> {
         let real = |id: BoxId| (id != NO_BOX).then_some(id);
         let first = real(self.links[id.index()].first_child);
         std::iter::successors(first, move |child| real(self.links[child.index()].sibling))

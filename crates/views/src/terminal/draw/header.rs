@@ -1,0 +1,118 @@
+//! The title, the state of the run, its losses, and the key to the colours.
+
+use kflame_profile::text::{amount, grouped};
+use kflame_profile::{Change, Orientation, Owner, Unit};
+use ratatui::text::{Line, Span};
+
+use super::owner_name;
+use super::text::{clipped, flow, share, spread, width};
+use crate::terminal::theme::{BOLD, DIM, PLAIN};
+use crate::terminal::view::View;
+
+pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
+    let (profile, theme) = (&view.feed.shown, view.theme);
+    let mut lines = vec![title(view, room)];
+    // Losses come first and wrap, so that no window hides them.
+    let losses = profile.losses();
+    let losses = flow(losses.iter().map(|it| &**it), ", ", room.saturating_sub(2));
+    let alarm = |text| Line::from(Span::styled(format!(" {text} "), theme.alarm()));
+    lines.extend(losses.into_iter().map(alarm));
+
+    let mut caption = profile.caption(view.metric);
+    if !theme.has_colour() {
+        caption.retain(|part| !part.starts_with("red "));
+    }
+    if view.feed.is_reset() {
+        caption.insert(0, "since the reset".into());
+    }
+    let caption: Vec<_> = caption.iter().map(|it| theme.text(it)).collect();
+    let between = theme.glyph(" · ", "; ");
+    let caption = flow(
+        caption.iter().map(|it| &**it),
+        between,
+        room.saturating_sub(1),
+    );
+    let has_losses = lines.len() > 1;
+    for (index, text) in caption.into_iter().take(2).enumerate() {
+        match lines.last_mut() {
+            Some(last) if has_losses && index == 0 && last.width() + width(&text) < room => {
+                last.push_span(format!(" {text}"));
+            }
+            _ => lines.push(format!(" {text}").into()),
+        }
+    }
+    lines.push(spread(subject(view, room), legend(view), room, PLAIN));
+    lines
+}
+
+fn title(view: &View, room: usize) -> Line<'static> {
+    let (feed, theme) = (&view.feed, view.theme);
+    let mut state = Vec::new();
+    if let Some(rate) = feed.rate.filter(|_| feed.is_live) {
+        let rate = if rate < 10.0 { rate } else { rate.round() };
+        let text = format!(" {} hits/s ", amount(rate, Unit::Count));
+        state.push(Span::styled(text, theme.bar()));
+    }
+    if feed.is_paused {
+        state.push(Span::styled(" PAUSED ", theme.badge()));
+    } else if feed.is_live {
+        state.push(Span::styled(theme.glyph(" ● live ", " live "), theme.bar()));
+    }
+    let name = Span::styled(" kflame ", theme.badge());
+    let taken = name.width() + 1 + state.iter().map(Span::width).sum::<usize>();
+    let title = &feed.shown.title;
+    let title = theme.text(title.strip_prefix("kflame ").unwrap_or(title));
+    let title = clipped(&title, room.saturating_sub(taken), theme);
+    let title = Span::styled(format!(" {title}"), theme.bar().patch(BOLD));
+    spread(vec![name, title], state, room, theme.bar())
+}
+
+/// What the search found, or else how to read what is below.
+fn subject(view: &View, room: usize) -> Vec<Span<'static>> {
+    let Some(search) = &view.search else {
+        let text = match (view.shows_table, view.orientation()) {
+            (true, _) if view.feed.shown.comparison.is_some() => " largest changes",
+            (true, _) => " top functions",
+            (_, Orientation::Callers) => " callers: each box is called by those below",
+            (_, Orientation::Callees) => " callees: each box calls those above",
+        };
+        return vec![Span::styled(text, DIM)];
+    };
+    let all = view.feed.shown.total(view.metric) as f64;
+    let matched = share(search.matched as f64, all);
+    let count = grouped(search.found.len() as u64);
+    let outcome = match search.rank(&view.graph.flame, view.graph.selected) {
+        Some(rank) => format!(" {matched} matched, {} of {count} ", grouped(rank as u64)),
+        None if search.found.is_empty() => " no match ".into(),
+        None if search.found.len() == 1 => format!(" {matched} matched in 1 place "),
+        None => format!(" {matched} matched in {count} places "),
+    };
+    let room = room.saturating_sub(outcome.len() + 3);
+    let text = clipped(&view.theme.text(&search.text), room, view.theme);
+    vec![
+        Span::raw(" "),
+        Span::styled(format!(" {text} "), view.theme.matched()),
+        Span::styled(outcome, BOLD),
+    ]
+}
+
+fn legend(view: &View) -> Vec<Span<'static>> {
+    let theme = view.theme;
+    let change = |before, after| theme.change(Change { before, after });
+    let entries = match (view.feed.shown.comparison.is_some(), theme.has_colour()) {
+        (true, true) => vec![
+            ("shrank", change(3.0, 1.0)),
+            ("same", change(1.0, 1.0)),
+            ("grew", change(1.0, 3.0)),
+        ],
+        (false, true) => [Owner::Driver, Owner::Kernel, Owner::Bpf, Owner::User]
+            .map(|owner| (owner_name(owner), theme.owner(owner, "")))
+            .into(),
+        (false, false) if !view.shows_table => {
+            return vec![Span::raw("{driver} [kernel] <BPF> (user) ")];
+        }
+        (_, false) => Vec::new(),
+    };
+    let entry = |(name, style)| Span::styled(format!(" {name} "), style);
+    entries.into_iter().map(entry).collect()
+}
