@@ -11,6 +11,8 @@ mod rows;
 mod screen;
 mod search;
 mod table;
+#[cfg(test)]
+mod tests;
 mod theme;
 mod view;
 
