@@ -59,43 +59,38 @@ impl Profile {
 
     fn all_functions(&self, metric_index: usize) -> Vec<FunctionTotal> {
         let (mut functions, function_of) = self.group_frames();
-        let function_at = |node| Some(function_of[self.parent_and_frame(node)?.1.index()]);
-
-        // The roots are nobody's children, so ROOT can stand for the end of a list.
-        let count = self.nodes().len();
-        let (mut first_child, mut sibling) = (vec![NodeId::ROOT; count], vec![NodeId::ROOT; count]);
-        let mut totals: Vec<u64> = self
-            .nodes()
-            .map(|it| self.values(it)[metric_index])
-            .collect();
+        // For each node: the total and the number of nodes of its subtree.
+        let own = |node| self.values(node)[metric_index];
+        let mut totals: Vec<u64> = self.nodes().map(own).collect();
+        let mut spans = vec![1_u32; totals.len()];
         for node in self.nodes().rev() {
             if let Some((parent, _)) = self.parent_and_frame(node) {
-                totals[parent.index()] =
-                    totals[parent.index()].saturating_add(totals[node.index()]);
-                sibling[node.index()] = std::mem::replace(&mut first_child[parent.index()], node);
+                let (parent, node) = (parent.index(), node.index());
+                totals[parent] = totals[parent].saturating_add(totals[node]);
+                spans[parent] += spans[node];
             }
         }
 
-        let mut open = vec![0_u32; functions.len()];
-        let mut to_visit = vec![(NodeId::ROOT, false), (NodeId::CUT_ROOT, false)];
-        while let Some((node, is_leaving)) = to_visit.pop() {
-            if let Some(index) = function_at(node) {
-                if is_leaving {
-                    open[index] -= 1;
-                    continue;
-                }
-                let function = &mut functions[index];
-                function.own = function.own.saturating_add(self.values(node)[metric_index]);
-                if open[index] == 0 {
-                    function.total = function.total.saturating_add(totals[node.index()]);
-                }
-                open[index] += 1;
-                to_visit.push((node, true));
+        // Depth-first order is worked out, since a walk of the tree would wait for memory at each
+        // step. Once a node has its place, its span becomes the place of its next child.
+        let mut walk = vec![(0_u32, 0_u32, 0_u64); totals.len()];
+        spans[NodeId::CUT_ROOT.index()] = std::mem::take(&mut spans[NodeId::ROOT.index()]);
+        for node in self.nodes() {
+            if let Some((parent, frame)) = self.parent_and_frame(node) {
+                let (place, index) = (spans[parent.index()], function_of[frame.index()]);
+                let end = place + std::mem::replace(&mut spans[node.index()], place + 1);
+                spans[parent.index()] = end;
+                walk[place as usize] = (index as u32, end, totals[node.index()]);
+                functions[index].own = functions[index].own.saturating_add(own(node));
             }
-            let mut child = first_child[node.index()];
-            while child != NodeId::ROOT {
-                to_visit.push((child, false));
-                child = sibling[child.index()];
+        }
+
+        let mut counted_up_to = vec![0_u32; functions.len()];
+        for (index, end, total) in walk {
+            let index = index as usize;
+            if total > 0 && end > counted_up_to[index] {
+                counted_up_to[index] = end;
+                functions[index].total = functions[index].total.saturating_add(total);
             }
         }
         functions
