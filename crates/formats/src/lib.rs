@@ -1,6 +1,16 @@
-//! Writes profiles as folded text and as SVG flame graphs, and timelines as trace events.
+//! Reads and writes profiles as pprof and as folded text, draws them as SVG flame graphs, and
+//! writes timelines as trace events.
 
+mod error;
 pub mod folded;
+mod input;
+pub mod limits;
 mod names;
+pub mod pprof;
 pub mod svg;
 pub mod trace_event;
+
+pub use error::ReadError;
+pub use input::{Opened, read};
+
+const OVERFLOW_WARNING: &str = "the values add up to more than 64 bits hold, so sums stop there";

@@ -3,6 +3,10 @@
 use kflame_profile::Profile;
 use kflame_profile::text::printable;
 
+use crate::folded::count::Count;
+
+pub(crate) const UNNAMED: &str = "[unnamed]";
+
 /// The escaped label of each frame, by [`kflame_profile::FrameId::index`].
 pub(crate) fn of_frames(profile: &Profile) -> Vec<String> {
     profile.labels().iter().map(escape).collect()
@@ -11,10 +15,15 @@ pub(crate) fn of_frames(profile: &Profile) -> Vec<String> {
 /// Spells out whatever a reader would take for a separator, a comment, padding or a second count.
 pub(crate) fn escape(label: &str) -> String {
     if label.is_empty() {
-        return "[unnamed]".into();
+        return UNNAMED.into();
     }
     let label = printable(label);
-    let before_number = label.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let before_number = match label.rsplit_once(' ') {
+        Some((_, word)) if Count::parse(word.as_bytes()).is_ok() => {
+            &label[..label.len() - word.len()]
+        }
+        _ => label.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
+    };
     let mut name = String::with_capacity(label.len());
     for (start, c) in label.char_indices() {
         let end = start + c.len_utf8();
@@ -30,6 +39,46 @@ pub(crate) fn escape(label: &str) -> String {
         }
     }
     name
+}
+
+/// Undoes [`escape`]. Text that it would not have written, such as systemd's `a\x2db`, stays.
+pub(crate) fn unescape(text: &str) -> String {
+    let mut pieces = text.split('\\');
+    let mut label = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match escaped_character(piece) {
+            Some((c, rest)) => label.extend([c].into_iter().chain(rest.chars())),
+            None => label.extend(["\\", piece]),
+        }
+    }
+    match label == text || escape(&label) == text {
+        true => label,
+        false => text.into(),
+    }
+}
+
+/// The character that the text after a backslash stands for, and what follows it.
+fn escaped_character(text: &str) -> Option<(char, &str)> {
+    let (digits, rest) = match text.split_at_checked(1)? {
+        ("x", rest) => rest.split_at_checked(2)?,
+        ("u", rest) => rest.split_at_checked(4)?,
+        _ => return None,
+    };
+    let c = char::from_u32(u32::from_str_radix(digits, 16).ok()?)?;
+    let alone = c.to_string();
+    (escape(&alone) != alone).then_some((c, rest))
+}
+
+/// Takes `name+0x25 (inlined)` apart, if a label would put it together in just that way.
+pub(crate) fn split_place(text: &str) -> (&str, Option<u64>, bool) {
+    let before_mark = text.strip_suffix(" (inlined)");
+    let text = before_mark.unwrap_or(text);
+    let split = text.rsplit_once("+0x").and_then(|(name, digits)| {
+        let offset = u64::from_str_radix(digits, 16).ok()?;
+        (format!("{offset:x}") == digits).then_some((name, Some(offset)))
+    });
+    let (name, offset) = split.unwrap_or((text, None));
+    (name, offset, before_mark.is_some())
 }
 
 #[cfg(test)]

@@ -1,0 +1,54 @@
+use std::io;
+
+use kflame_profile::text::grouped;
+
+use crate::limits::Limit;
+
+/// Why a file gave no profile. The text is the cause, and then the next step on an indented line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    #[error("{0}\n  check that it is a file, and that it can be read to its end")]
+    Io(io::Error),
+    #[error("its gzip data is damaged: {0}\n  copy or save the file again")]
+    DamagedGzip(io::Error),
+    #[error("it is cut off before its first whole stack\n  copy or save the file again")]
+    CutOff,
+    #[error("it seems to be {seems}\n  {next_step}")]
+    OtherFormat {
+        seems: &'static str,
+        next_step: &'static str,
+    },
+    #[error("it is a damaged pprof file: {0}\n  copy or save the file again")]
+    DamagedPprof(String),
+    #[error(
+        "it is neither pprof nor perf.data, and no line of it is folded text: {0}\n  \
+         a folded line is a stack and a count, as in `main;read;vfs_read 12`"
+    )]
+    NoFoldedLine(String),
+    #[error(
+        "{}it is past the limit of {} {}\n  {}",
+        line.map(|line| format!("at line {line} ")).unwrap_or_default(),
+        grouped(limit.most as u64), limit.of, limit.next_step
+    )]
+    PastLimit { limit: Limit, line: Option<u64> },
+}
+
+/// Readers that wrap one another pass a [`ReadError`] up inside an I/O error.
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
+}
+
+impl ReadError {
+    pub(crate) fn at_line(self, number: u64) -> Self {
+        match self {
+            Self::PastLimit { limit, .. } => Self::PastLimit {
+                limit,
+                line: Some(number),
+            },
+            other => other,
+        }
+    }
+}

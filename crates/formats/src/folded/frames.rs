@@ -1,0 +1,56 @@
+//! What the text of a frame tells about it. The frame's label always comes out as that text.
+
+use kflame_profile::{CUT_MARK, Frame, FrameKind};
+
+use crate::names;
+
+/// How the FlameGraph scripts mark a kernel frame.
+pub const KERNEL_SUFFIX: &str = "_[k]";
+
+/// `unmarked` is the kind of a frame that shows no sign of its own.
+pub fn parse(text: &str, unmarked: FrameKind) -> Frame {
+    let label = names::unescape(text);
+    let (rest, module) = split_module(&label);
+    let (name, offset, inlined) = names::split_place(rest);
+    Frame {
+        module: module.map(Into::into),
+        offset,
+        inlined,
+        kind: kind(name, module).unwrap_or(unmarked),
+        ..Frame::kernel(name)
+    }
+}
+
+fn split_module(label: &str) -> (&str, Option<&str>) {
+    match label.strip_suffix(']').and_then(|it| it.rsplit_once(" [")) {
+        Some((rest, module)) if !rest.is_empty() && !module.is_empty() => (rest, Some(module)),
+        _ => (label, None),
+    }
+}
+
+fn kind(name: &str, module: Option<&str>) -> Option<FrameKind> {
+    // The name of a kernel module has no dot.
+    let is_user_file =
+        |module: &str| module.contains('.') || ["vdso", "anonymous"].contains(&module);
+    if name == CUT_MARK {
+        Some(FrameKind::Label)
+    } else if name.starts_with("bpf_prog_") && has_tag(name) || module == Some("bpf") {
+        Some(FrameKind::Bpf)
+    } else if name.ends_with(KERNEL_SUFFIX) || name.ends_with("_[w]") {
+        Some(FrameKind::Kernel)
+    } else if name.ends_with("_[j]")
+        || name.ends_with("_[i]")
+        || name == "[user]"
+        || module.is_some_and(is_user_file)
+    {
+        Some(FrameKind::User)
+    } else {
+        None
+    }
+}
+
+/// A program is `bpf_prog_TAG_name`, unlike the kernel's own `bpf_prog_load`.
+fn has_tag(name: &str) -> bool {
+    let tag = name.split('_').nth(2).unwrap_or_default();
+    tag.len() == 16 && tag.bytes().all(|it| it.is_ascii_hexdigit())
+}

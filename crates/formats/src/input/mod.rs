@@ -1,0 +1,82 @@
+//! Opening a file by its content.
+
+mod gzip;
+mod recognise;
+mod utf16;
+
+use std::cell::Cell;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use kflame_profile::Profile;
+
+use self::gzip::Gunzip;
+use self::utf16::{ByteOrder, Utf16};
+use crate::{ReadError, folded, pprof};
+
+/// How much of a file is looked at to tell what it is.
+const HEAD: usize = 64 << 10;
+
+/// A profile that was read. It has at least one metric, and `shown_metric` is one of them.
+#[derive(Debug)]
+pub struct Opened {
+    pub profile: Profile,
+    /// What was left out or changed. Names in them are escaped.
+    pub warnings: Vec<String>,
+    /// False for folded text, whose metric is called `count` for want of a name.
+    pub names_its_metrics: bool,
+}
+
+/// Reads pprof or folded text, either of which may be gzipped.
+pub fn read(mut input: impl BufRead) -> Result<Opened, ReadError> {
+    let is_cut = Cell::new(false);
+    let head = take_head(&mut input)?;
+    if !head.starts_with(gzip::MAGIC) {
+        return read_plain(head, &mut input, &is_cut);
+    }
+    let plain = Gunzip::new(Cursor::new(head).chain(input), &is_cut);
+    let mut plain = BufReader::with_capacity(HEAD, plain);
+    let head = take_head(&mut plain)?;
+    read_plain(head, &mut plain, &is_cut)
+}
+
+/// `is_cut` is set, by the time the input ends, if it is known to have ended early.
+fn read_plain(
+    head: Vec<u8>,
+    rest: &mut dyn BufRead,
+    is_cut: &Cell<bool>,
+) -> Result<Opened, ReadError> {
+    recognise::refuse_by_magic(&head)?;
+    let mut whole = head.as_slice().chain(rest);
+    let mut opened = if let Some(order) = ByteOrder::of(&head) {
+        let mut text = Utf16::new(whole, order);
+        let head = take_head(&mut text)?;
+        read_text(&head, &mut head.as_slice().chain(text), is_cut)?
+    } else if pprof::starts(&head) {
+        pprof::read(&mut whole, is_cut)?
+    } else {
+        read_text(&head, &mut whole, is_cut)?
+    };
+    if is_cut.get() {
+        let warning = "the file is cut off; only the stacks before the cut are shown";
+        opened.warnings.insert(0, warning.into());
+    }
+    Ok(opened)
+}
+
+fn read_text(
+    head: &[u8],
+    whole: &mut dyn BufRead,
+    is_cut: &Cell<bool>,
+) -> Result<Opened, ReadError> {
+    match recognise::refuse_other_text(head) {
+        Err(_) if is_cut.get() => Err(ReadError::CutOff),
+        Err(error) => Err(error),
+        Ok(()) => folded::read(head, whole, is_cut),
+    }
+}
+
+fn take_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD as u64).read_to_end(&mut head)?;
+    Ok(head)
+}

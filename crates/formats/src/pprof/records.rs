@@ -1,0 +1,114 @@
+//! The fields of the outermost message, one at a time. That keeps the limits ahead of the memory
+//! that a file asks for, and saves what comes before a cut.
+
+use std::io::{self, BufRead, ErrorKind, Read};
+
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+use super::damaged;
+use super::messages::field;
+use crate::{ReadError, limits};
+
+const LONGEST_VARINT: usize = 10;
+
+pub enum Record<'a> {
+    Number(u32, u64),
+    Bytes(u32, &'a [u8]),
+    End,
+    /// The input ended inside a field.
+    Cut,
+}
+
+pub struct Records<'a> {
+    input: &'a mut dyn BufRead,
+    buffer: Vec<u8>,
+    size: usize,
+}
+
+/// Whether this is how a pprof file starts. It has no magic number, and its first byte is often a
+/// line feed.
+pub fn starts(mut head: &[u8]) -> bool {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    if !head.iter().any(is_binary) {
+        return false;
+    }
+    let mut records = Records::new(&mut head);
+    for seen in 0..4 {
+        match records.next() {
+            Ok(Record::Number(..=field::LAST, _) | Record::Bytes(..=field::LAST, _)) => {}
+            Ok(Record::End | Record::Cut) | Err(ReadError::PastLimit { .. }) => return seen >= 2,
+            _ => return false,
+        }
+    }
+    true
+}
+
+impl<'a> Records<'a> {
+    pub fn new(input: &'a mut dyn BufRead) -> Self {
+        Self {
+            input,
+            buffer: Vec::new(),
+            size: 0,
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Record<'_>, ReadError> {
+        if !self.take_varint()? {
+            return Ok(match self.buffer[..] {
+                [] => Record::End,
+                _ => Record::Cut,
+            });
+        }
+        let (tag, wire_type) = decode_key(&mut &self.buffer[..]).map_err(damaged)?;
+        let is_message = matches!(tag, 1..=field::STRING | field::PERIOD_TYPE);
+        let length = match wire_type {
+            WireType::Varint | WireType::LengthDelimited => {
+                if !self.take_varint()? {
+                    return Ok(Record::Cut);
+                }
+                let number = decode_varint(&mut &self.buffer[..]).map_err(damaged)?;
+                match wire_type {
+                    WireType::Varint if !is_message => return Ok(Record::Number(tag, number)),
+                    WireType::LengthDelimited if is_message || tag >= field::COMMENT => {
+                        Some(number)
+                    }
+                    _ => None,
+                }
+            }
+            WireType::SixtyFourBit if tag > field::LAST => Some(8),
+            WireType::ThirtyTwoBit if tag > field::LAST => Some(4),
+            _ => None,
+        };
+        let length = length.ok_or_else(|| damaged(format!("field {tag} has the wrong type")))?;
+        let limit = match tag {
+            field::STRING => limits::PPROF_STRING,
+            _ => limits::PPROF_RECORD,
+        };
+        limit.check(length.try_into().unwrap_or(usize::MAX))?;
+        self.size += length as usize;
+        limits::PPROF_SIZE.check(self.size)?;
+        self.buffer.clear();
+        self.input.take(length).read_to_end(&mut self.buffer)?;
+        Ok(match self.buffer.len() as u64 == length {
+            true => Record::Bytes(tag, &self.buffer),
+            false => Record::Cut,
+        })
+    }
+
+    /// Puts the bytes of a varint in the buffer, and tells whether the input held all of them.
+    fn take_varint(&mut self) -> io::Result<bool> {
+        self.buffer.clear();
+        loop {
+            let mut byte = [0];
+            match self.input.read_exact(&mut byte) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(false),
+                result => result?,
+            }
+            self.buffer.push(byte[0]);
+            self.size += 1;
+            if byte[0] < 0x80 || self.buffer.len() == LONGEST_VARINT {
+                return Ok(true);
+            }
+        }
+    }
+}
