@@ -3,6 +3,7 @@
 pub mod attach;
 mod gate;
 pub mod hit_cost;
+mod redraw;
 pub mod syscalls;
 
 use anyhow::Result;
@@ -38,6 +39,8 @@ enum Benchmark {
     CallCost,
     /// How long kflame and bpftrace take to hook and unhook the TPM driver
     Attach,
+    /// How long the terminal view takes to redraw a million nodes
+    Redraw,
 }
 
 /// The places for a benchmark that traces more than its own processes' tracepoints.
@@ -65,6 +68,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
             Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
+            Benchmark::Redraw => redraw::run()?,
             Benchmark::Attach => attach::run(&guests(&args.on), &programs)?,
         }
     }
