@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, FileKind, elf};
@@ -29,6 +30,8 @@ struct Function {
 pub(crate) struct Tables {
     pub build_id: Option<Vec<u8>>,
     segments: Vec<Segment>,
+    /// The addresses of the executable segments, which a debug file keeps too.
+    pub code: Vec<Range<u64>>,
     /// By their starts.
     functions: Vec<Function>,
     names: Vec<u8>,
@@ -42,6 +45,13 @@ impl Tables {
             _ => Self::parse::<elf::FileHeader64<Endianness>>(data),
         };
         tables.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+
+    pub fn bytes_held(&self) -> usize {
+        self.names.capacity()
+            + self.functions.capacity() * size_of::<Function>()
+            + self.segments.capacity() * size_of::<Segment>()
+            + self.build_id.as_ref().map_or(0, Vec::capacity)
     }
 
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
@@ -86,17 +96,16 @@ impl Tables {
                     bytes: segment.p_filesz(endian).into(),
                     address: segment.p_vaddr(endian).into(),
                 });
+                if segment.p_flags(endian).contains(elf::PF_X) {
+                    let start: u64 = segment.p_vaddr(endian).into();
+                    let end = start.saturating_add(segment.p_memsz(endian).into());
+                    tables.code.push(start..end);
+                }
             }
         }
 
         let sections = header.section_headers(endian, data)?;
-        tables.build_id = sections.iter().find_map(|section| {
-            let mut notes = section.notes(endian, data).ok()??;
-            let note = std::iter::from_fn(|| notes.next().ok()?).find(|note| {
-                note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
-            });
-            Some(note?.desc().to_vec())
-        });
+        tables.build_id = build_id::<Elf>(sections, endian, data);
 
         // The full table holds all that the dynamic one does.
         let of_type = |kind| sections.iter().find(|it| it.sh_type(endian) == kind);
@@ -121,4 +130,18 @@ impl Tables {
         tables.functions.sort_unstable_by_key(|it| it.start);
         Ok(tables)
     }
+}
+
+pub(crate) fn build_id<Elf: FileHeader<Endian = Endianness>>(
+    sections: &[Elf::SectionHeader],
+    endian: Endianness,
+    data: &Rationed<'_>,
+) -> Option<Vec<u8>> {
+    sections.iter().find_map(|section| {
+        let mut notes = section.notes(endian, data).ok()??;
+        let note = std::iter::from_fn(|| notes.next().ok()?).find(|note| {
+            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+        });
+        Some(note?.desc().to_vec())
+    })
 }

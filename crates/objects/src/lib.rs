@@ -6,6 +6,8 @@ mod demangle;
 mod elf;
 mod file;
 pub mod inlines;
+mod kallsyms;
+mod kernel_image;
 
 use std::fs::File;
 use std::io;
@@ -13,6 +15,8 @@ use std::path::Path;
 
 use elf::Tables;
 pub use file::open_regular;
+pub use kallsyms::{Kallsyms, KernelSymbol};
+pub use kernel_image::KernelImage;
 
 /// Where distributions install separate debug files.
 pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
@@ -47,9 +51,30 @@ impl Object {
         self.own.build_id.as_deref()
     }
 
+    /// The memory that its tables take.
+    pub fn bytes_held(&self) -> usize {
+        self.own.bytes_held() + self.debug.as_ref().map_or(0, Tables::bytes_held)
+    }
+
     /// The function that holds this byte of the file. The nearest one is never taken in its place.
     pub fn symbol_at(&self, file_offset: u64) -> Option<Symbol> {
-        let address = self.own.address_of(file_offset)?;
+        self.symbol_at_address(self.own.address_of(file_offset)?)
+    }
+
+    /// The linked address of a mapping of this size, if it is all the file's code. This works for a
+    /// debug file, which has lost the offsets of the file that was mapped.
+    pub fn address_of_code_mapping(&self, bytes: u64) -> Option<u64> {
+        let [code] = &self.own.code[..] else {
+            return None;
+        };
+        [4 << 10, 16 << 10, 64 << 10].into_iter().find_map(|page| {
+            let start = code.start - code.start % page;
+            (code.end.checked_next_multiple_of(page)? - start == bytes).then_some(start)
+        })
+    }
+
+    /// As [`Self::symbol_at`], for an address as it was linked.
+    pub fn symbol_at_address(&self, address: u64) -> Option<Symbol> {
         let mut tables = self.debug.iter().chain([&self.own]);
         let (name, start) = tables.find_map(|it| it.function_at(address))?;
         Some(Symbol {
