@@ -1,0 +1,81 @@
+//! The symbol files that the user names. One that cannot serve is an error.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use kflame_objects::{Kallsyms, KernelImage, open_regular};
+
+use crate::Error;
+use crate::records::BuildId;
+
+/// About ten times that of a large kernel, in UTF-16.
+const MOST_KALLSYMS_BYTES: u64 = 512 << 20;
+
+fn refusal(flag: &'static str, path: &Path, cause: String) -> Error {
+    let next_step = match flag {
+        "--kallsyms" => "save it on the recorded machine with `sudo cat /proc/kallsyms > FILE`",
+        "--vmlinux" => "give the recorded kernel's own vmlinux, neither compressed nor stripped",
+        _ => "give a folder that holds the recorded machine's files under their own paths",
+    };
+    Error::Symbols {
+        flag,
+        path: path.into(),
+        cause,
+        next_step,
+    }
+}
+
+/// The text is ASCII, so dropping these bytes undoes CRLF, a BOM and UTF-16 of either order.
+pub(super) fn read_kallsyms(file: File) -> io::Result<Kallsyms> {
+    let mut bytes = Vec::with_capacity(16 << 20);
+    if file.take(MOST_KALLSYMS_BYTES).read_to_end(&mut bytes)? as u64 == MOST_KALLSYMS_BYTES {
+        return Err(io::Error::other("it is larger than 512 MiB"));
+    }
+    if !bytes.is_ascii() || bytes.contains(&b'\r') || bytes.contains(&0) {
+        bytes.retain(|&byte| byte.is_ascii() && byte != b'\r' && byte != 0);
+    }
+    bytes.push(b'\n');
+    Ok(Kallsyms::parse(
+        String::from_utf8(bytes).map_err(io::Error::other)?,
+    ))
+}
+
+pub(super) fn kallsyms(path: &Path) -> Result<Kallsyms, Error> {
+    let cause = match File::open(path).and_then(read_kallsyms) {
+        Err(error) => error.to_string(),
+        Ok(symbols) if symbols.is_empty() => "it lists no kernel function".into(),
+        Ok(symbols) if symbols.hidden() => "its addresses are all zero".into(),
+        Ok(symbols) => return Ok(symbols),
+    };
+    Err(refusal("--kallsyms", path, cause))
+}
+
+pub(super) fn vmlinux(path: &Path) -> Result<KernelImage, Error> {
+    let cause = match open_regular(path, |_| true).and_then(|file| KernelImage::read(&file)) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => "it is not an ELF file".into(),
+        Err(error) => error.to_string(),
+        Ok(image) if image.symbols.is_empty() => "it has no symbols".into(),
+        Ok(image) => return Ok(image),
+    };
+    Err(refusal("--vmlinux", path, cause))
+}
+
+pub(super) fn check_vmlinux(path: &Path, image: &KernelImage, id: &BuildId) -> Result<(), Error> {
+    let own = match image.build_id.as_deref() {
+        own if id.matches(own) => return Ok(()),
+        Some(own) => format!("its build id is {}", BuildId::new(own)),
+        None => "it has no build id".into(),
+    };
+    let cause = format!("{own}, and the recorded kernel's is {id}");
+    Err(refusal("--vmlinux", path, cause))
+}
+
+pub(super) fn check_symfs(path: &Path) -> Result<(), Error> {
+    let cause = match path.metadata() {
+        Ok(metadata) if metadata.is_dir() => return Ok(()),
+        Ok(_) => "it is not a folder".into(),
+        Err(error) => error.to_string(),
+    };
+    Err(refusal("--symfs", path, cause))
+}

@@ -1,0 +1,80 @@
+//! The machine that reads a recording, which need not be the one that made it.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kflame_objects::DEBUG_FOLDER;
+
+use crate::records::{BuildId, ByteOrder, Cursor, Features, feature};
+
+/// Whether the recording has this machine's name and kernel release. `None` if it does not say.
+pub(super) fn made(features: &Features) -> Option<bool> {
+    let agrees = |number, path| {
+        let recorded = features.text(number)?;
+        Some(fs::read_to_string(path).is_ok_and(|ours| ours.trim_end() == recorded))
+    };
+    let name = agrees(feature::HOSTNAME, "/proc/sys/kernel/hostname")?;
+    Some(name && agrees(feature::OS_RELEASE, "/proc/sys/kernel/osrelease")?)
+}
+
+pub(super) fn runs_kernel(id: &BuildId) -> bool {
+    notes_have(Path::new("/sys/kernel/notes"), id)
+}
+
+pub(super) fn runs_module(name: &str, id: &BuildId) -> bool {
+    let path = format!("/sys/module/{name}/notes/.note.gnu.build-id");
+    notes_have(Path::new(&path), id)
+}
+
+fn notes_have(path: &Path, id: &BuildId) -> bool {
+    const GNU_BUILD_ID: u32 = 3;
+    let order = match cfg!(target_endian = "big") {
+        true => ByteOrder::Big,
+        false => ByteOrder::Little,
+    };
+    let bytes = fs::read(path).unwrap_or_default();
+    let mut notes = Cursor::new(&bytes, order);
+    let mut next = || {
+        let (name_bytes, bytes, kind) = (notes.u32()?, notes.u32()?, notes.u32()?);
+        let name = notes.part(u64::from(name_bytes).next_multiple_of(4))?;
+        let contents = notes.bytes(u64::from(bytes).next_multiple_of(4))?;
+        let is_id = kind == GNU_BUILD_ID && name.until_nul() == b"GNU";
+        Some(is_id && id.matches(contents.get(..bytes as usize)))
+    };
+    std::iter::from_fn(&mut next).any(|found| found)
+}
+
+/// As in `ab/cdef`.
+fn split(id: &BuildId) -> String {
+    let mut text = id.to_string();
+    text.insert(text.len().min(2), '/');
+    text
+}
+
+/// Where `perf record` and `perf archive` keep what has this build id.
+pub(super) fn cache_entry(id: &BuildId) -> Option<PathBuf> {
+    let chosen = env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+    let cache = chosen.or_else(|| Some(env::home_dir()?.join(".debug")))?;
+    Some(cache.join(".build-id").join(split(id)))
+}
+
+pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Where a whole file with this build id may be. An old perf made the entry itself the file.
+pub(super) fn copies(id: &BuildId) -> Vec<PathBuf> {
+    let files = |entry: PathBuf| [entry.join("elf"), entry.join("vdso"), entry];
+    cache_entry(id).into_iter().flat_map(files).collect()
+}
+
+/// Where a separate debug file with this build id may be.
+pub(super) fn debug_files(id: &BuildId, symfs: Option<&Path>) -> Vec<PathBuf> {
+    let installed = Path::new(DEBUG_FOLDER).join(format!(".build-id/{}.debug", split(id)));
+    let given = symfs.map(|root| under(root, &installed));
+    let cached = cache_entry(id).map(|entry| entry.join("debug"));
+    [given, Some(installed), cached]
+        .into_iter()
+        .flatten()
+        .collect()
+}

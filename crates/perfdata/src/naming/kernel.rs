@@ -1,0 +1,244 @@
+//! Finds the symbols of the recorded kernel and its modules, or none.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use kflame_objects::{DEBUG_FOLDER, Kallsyms, KernelImage, KernelSymbol, open_regular};
+use rustc_hash::FxHashMap;
+
+use super::{given, host};
+use crate::records::{BuildId, Features, feature};
+use crate::sideband::{ImageId, Machine, Mapping};
+use crate::{Error, Options};
+
+const PAGE_BYTES: u64 = 4096;
+
+/// Symbols, and what turns a recorded address into one of theirs.
+#[derive(Clone)]
+pub(super) struct Table {
+    symbols: Rc<Kallsyms>,
+    shift: u64,
+}
+
+impl Table {
+    /// With the offset into it.
+    pub fn symbol_at(&self, address: u64) -> Option<(KernelSymbol<'_>, u64)> {
+        let address = address.wrapping_add(self.shift);
+        let symbol = self.symbols.containing(address)?;
+        Some((symbol, address - symbol.address))
+    }
+
+    /// Only a table that did not have to move can know where modules lay.
+    pub fn is_unmoved(&self) -> bool {
+        self.shift == 0
+    }
+
+    fn relocated(symbols: &Rc<Kallsyms>, machine: &Machine) -> Option<Self> {
+        let (name, recorded) = machine.kernel_text()?.reference.as_ref()?;
+        let shift = symbols.address_of(name)?.wrapping_sub(*recorded);
+        let symbols = symbols.clone();
+        (!symbols.hidden()).then_some(Self { symbols, shift })
+    }
+}
+
+/// A kallsyms, which unlike a vmlinux lists modules.
+struct Listing {
+    table: Table,
+    is_local: bool,
+    /// The lowest address of each module.
+    modules: FxHashMap<String, u64>,
+}
+
+impl Listing {
+    fn new(table: Table, is_local: bool) -> Self {
+        let mut modules = FxHashMap::default();
+        for symbol in table.symbols.iter() {
+            if let Some(module) = symbol.module.filter(|&it| !modules.contains_key(it)) {
+                modules.insert(module.to_owned(), symbol.address);
+            }
+        }
+        Self {
+            table,
+            is_local,
+            modules,
+        }
+    }
+}
+
+/// Nothing is looked for until it is needed: in pipe mode, what is known of the kernel comes late.
+pub(super) struct KernelFiles {
+    kallsyms: Option<Rc<Kallsyms>>,
+    vmlinux: Option<(PathBuf, KernelImage)>,
+    symfs: Option<PathBuf>,
+    has_looked: bool,
+    core: Option<Table>,
+    listing: Option<Listing>,
+    /// By image and start.
+    modules: FxHashMap<(ImageId, u64), Option<Table>>,
+    module_files: FxHashMap<ImageId, Option<Rc<Kallsyms>>>,
+    pub warnings: Vec<String>,
+}
+
+impl KernelFiles {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let kallsyms = options.kallsyms.as_deref().map(given::kallsyms);
+        let vmlinux = options.vmlinux.as_deref().map(given::vmlinux);
+        Ok(Self {
+            kallsyms: kallsyms.transpose()?.map(Rc::new),
+            vmlinux: options.vmlinux.clone().zip(vmlinux.transpose()?),
+            symfs: options.symfs.clone(),
+            has_looked: false,
+            core: None,
+            listing: None,
+            modules: FxHashMap::default(),
+            module_files: FxHashMap::default(),
+            warnings: Vec::new(),
+        })
+    }
+
+    pub fn check_vmlinux(&self, machine: &Machine) -> Result<(), Error> {
+        match self.vmlinux.as_ref().zip(machine.kernel_build_id()) {
+            Some(((path, image), id)) => given::check_vmlinux(path, image, id),
+            None => Ok(()),
+        }
+    }
+
+    /// Call it before asking for a table.
+    pub fn look(&mut self, machine: &Machine, features: &Features) -> Result<(), Error> {
+        if std::mem::replace(&mut self.has_looked, true) {
+            return Ok(());
+        }
+        self.check_vmlinux(machine)?;
+        self.listing = match self.kallsyms.take() {
+            Some(symbols) => Some(Listing::new(self.place_kallsyms(symbols, machine), false)),
+            None => running_kernel(machine, features).map(|table| Listing::new(table, true)),
+        };
+        self.core = (self.place_vmlinux(machine))
+            .or_else(|| Some(self.listing.as_ref()?.table.clone()))
+            .or_else(|| self.find_by_build_id(machine, features));
+        Ok(())
+    }
+
+    pub fn core(&self) -> Option<&Table> {
+        self.core.as_ref()
+    }
+
+    /// The kallsyms that the user gave.
+    pub fn given_listing(&self) -> Option<&Table> {
+        Some(&self.listing.as_ref().filter(|it| !it.is_local)?.table)
+    }
+
+    pub fn module(&mut self, machine: &Machine, mapping: &Mapping) -> Option<&Table> {
+        let key = (mapping.image, mapping.start);
+        if !self.modules.contains_key(&key) {
+            let table = self.listed_module(machine, mapping);
+            let table = table.or_else(|| self.module_file(machine, mapping));
+            self.modules.insert(key, table);
+        }
+        self.modules[&key].as_ref()
+    }
+
+    fn place_kallsyms(&mut self, symbols: Rc<Kallsyms>, machine: &Machine) -> Table {
+        Table::relocated(&symbols, machine).unwrap_or_else(|| {
+            self.warnings.push(
+                "--kallsyms cannot be lined up with the recording, so its names are right only \
+                 if it was saved during the same boot"
+                    .into(),
+            );
+            Table { symbols, shift: 0 }
+        })
+    }
+
+    fn place_vmlinux(&mut self, machine: &Machine) -> Option<Table> {
+        let (_, image) = self.vmlinux.take()?;
+        let table = Table::relocated(&Rc::new(image.symbols), machine);
+        let warning = match (&table, machine.kernel_build_id()) {
+            (None, _) => "--vmlinux is not used: the recording does not say where it was loaded",
+            (_, None) => "--vmlinux is taken on trust: the recording has no build id of its kernel",
+            _ => return table,
+        };
+        self.warnings.push(warning.into());
+        table
+    }
+
+    fn find_by_build_id(&self, machine: &Machine, features: &Features) -> Option<Table> {
+        let id = machine.kernel_build_id()?;
+        let cached = || {
+            let file = open_regular(&host::cache_entry(id)?.join("kallsyms"), |_| true).ok()?;
+            Table::relocated(&Rc::new(given::read_kallsyms(file).ok()?), machine)
+        };
+        cached().or_else(|| {
+            let release = features.text(feature::OS_RELEASE).unwrap_or_default();
+            let usual = [
+                format!("{DEBUG_FOLDER}/boot/vmlinux-{release}"),
+                format!("{DEBUG_FOLDER}/lib/modules/{release}/vmlinux"),
+                format!("/boot/vmlinux-{release}"),
+                format!("/lib/modules/{release}/build/vmlinux"),
+                "/vmlinux".into(),
+            ];
+            Table::relocated(&self.image_with(id, &usual.map(PathBuf::from))?, machine)
+        })
+    }
+
+    fn image_with(&self, id: &BuildId, paths: &[PathBuf]) -> Option<Rc<Kallsyms>> {
+        let symfs = self.symfs.as_deref();
+        let given = paths.iter().filter_map(|it| Some(host::under(symfs?, it)));
+        let by_id = [host::debug_files(id, symfs), host::copies(id)].concat();
+        let mut paths = given.chain(by_id).chain(paths.iter().cloned());
+        paths.find_map(|path| read_image(&path, Some(id)))
+    }
+
+    fn listed_module(&self, machine: &Machine, mapping: &Mapping) -> Option<Table> {
+        let listing = self.listing.as_ref()?;
+        let name = machine.image(mapping.image).name();
+        let first_symbol = listing.modules.get(&name)?.checked_sub(mapping.start)?;
+        // A rebuilt module is often loaded where the old one lay.
+        let is_rebuilt = |id| listing.is_local && !host::runs_module(&name, id);
+        let is_same =
+            first_symbol < PAGE_BYTES && !machine.build_id(mapping.image).is_some_and(is_rebuilt);
+        is_same.then(|| Table {
+            symbols: listing.table.symbols.clone(),
+            shift: 0,
+        })
+    }
+
+    fn module_file(&mut self, machine: &Machine, mapping: &Mapping) -> Option<Table> {
+        if !self.module_files.contains_key(&mapping.image) {
+            let path = machine.image(mapping.image).path();
+            let symbols = match (machine.build_id(mapping.image), &self.symfs) {
+                (Some(id), _) => self.image_with(id, &[path.to_owned()]),
+                (None, Some(root)) => read_image(&host::under(root, path), None),
+                (None, None) => None,
+            };
+            self.module_files.insert(mapping.image, symbols);
+        }
+        Some(Table {
+            symbols: self.module_files[&mapping.image].clone()?,
+            shift: KernelImage::MODULE_START.wrapping_sub(mapping.start),
+        })
+    }
+}
+
+fn read_image(path: &Path, id: Option<&BuildId>) -> Option<Rc<Kallsyms>> {
+    let image = KernelImage::read(&open_regular(path, |_| true).ok()?).ok()?;
+    let is_same = id.is_none_or(|id| id.matches(image.build_id.as_deref()));
+    (is_same && !image.symbols.is_empty()).then(|| Rc::new(image.symbols))
+}
+
+/// /proc/kallsyms, if this machine runs the kernel that was recorded.
+fn running_kernel(machine: &Machine, features: &Features) -> Option<Table> {
+    let read = || {
+        let symbols = File::open("/proc/kallsyms").and_then(given::read_kallsyms);
+        Table::relocated(&Rc::new(symbols.ok()?), machine)
+    };
+    if let Some(id) = machine.kernel_build_id() {
+        return host::runs_kernel(id).then(read)?;
+    }
+    // Pipe mode has no build ids. The same host and release, with the kernel starting and ending
+    // at the very same addresses, stand in for one.
+    let table = host::made(features)?.then(read)??;
+    let end = Some(machine.kernel_text()?.end);
+    let ends_there = |name| table.symbols.address_of(name) == end;
+    (table.is_unmoved() && (ends_there("_etext") || ends_there("_edata"))).then_some(table)
+}

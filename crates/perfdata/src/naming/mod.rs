@@ -1,0 +1,173 @@
+//! Turns addresses into frames, with symbols that are known to be of the recorded code.
+
+mod given;
+mod host;
+mod kernel;
+mod missing;
+mod user;
+
+use kflame_objects::KernelSymbol;
+use kflame_profile::{Frame, FrameKind};
+
+use self::kernel::KernelFiles;
+use self::missing::Missing;
+use self::user::UserFiles;
+use crate::records::{Features, Mode};
+use crate::sideband::{ImageKind, Machine, Mapping};
+use crate::{Error, Options};
+
+const UNKNOWN: &str = "[unknown]";
+
+pub struct Namer {
+    kernel: KernelFiles,
+    user: UserFiles,
+    missing: Missing,
+    keeps_offsets: bool,
+}
+
+impl Namer {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        options
+            .symfs
+            .as_deref()
+            .map(given::check_symfs)
+            .transpose()?;
+        Ok(Self {
+            kernel: KernelFiles::new(options)?,
+            user: UserFiles::new(options.symfs.clone()),
+            missing: Missing::default(),
+            keeps_offsets: options.offsets,
+        })
+    }
+
+    /// `mapping` is what [`Machine::mapping_at`] gave for the address.
+    pub fn frame(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        mode: Mode,
+        mapping: Option<&Mapping>,
+        address: u64,
+    ) -> Result<Frame, Error> {
+        let mut frame = match (mode, mapping) {
+            (Mode::Kernel, _) => {
+                self.kernel.look(machine, features)?;
+                self.kernel_frame(machine, mapping, address)
+            }
+            (Mode::User, Some(mapping)) => self.user_frame(machine, features, mapping, address),
+            (Mode::User, None) => unknown_user_frame(),
+            (Mode::Other, _) => Frame::kernel(UNKNOWN),
+        };
+        frame.offset = frame.offset.filter(|_| self.keeps_offsets);
+        Ok(frame)
+    }
+
+    /// The warnings about all that was named.
+    pub fn finish(mut self, machine: &Machine) -> Result<Vec<String>, Error> {
+        self.kernel.check_vmlinux(machine)?;
+        self.kernel.warnings.extend(self.missing.warnings(machine));
+        Ok(self.kernel.warnings)
+    }
+
+    fn kernel_frame(
+        &mut self,
+        machine: &Machine,
+        mapping: Option<&Mapping>,
+        address: u64,
+    ) -> Frame {
+        match mapping.map(|it| (it, machine.image(it.image))) {
+            Some((mapping, image)) if image.kind == ImageKind::Generated => {
+                generated_frame(image.name(), address - mapping.start)
+            }
+            Some((mapping, image)) if image.kind == ImageKind::Module => {
+                let module = image.name();
+                let table = self.kernel.module(machine, mapping);
+                let found = table.and_then(|table| {
+                    // A module's own file does not name the module.
+                    let listed_as = table.is_unmoved().then_some(module.as_str());
+                    table
+                        .symbol_at(address)
+                        .filter(|(it, _)| it.module == listed_as)
+                });
+                self.missing.count(mapping.image, found.is_some());
+                let within = address - mapping.start;
+                let mut frame = found.map_or_else(|| Frame::kernel(UNKNOWN), function_frame);
+                frame.namesake = frame.offset.map_or(0, |it| within.wrapping_sub(it));
+                frame.offset = frame.offset.or(Some(within));
+                frame.module = Some(module);
+                frame
+            }
+            _ => self.core_frame(address),
+        }
+    }
+
+    fn core_frame(&mut self, address: u64) -> Frame {
+        self.missing.kernel |= self.kernel.core().is_none();
+        let core = self.kernel.core().and_then(|it| it.symbol_at(address));
+        // perf does not hear of a module that is loaded while it records. The addresses of BPF
+        // programs are reused too soon for any kallsyms to be believed.
+        let late_module = || {
+            let table = self.kernel.given_listing().filter(|it| it.is_unmoved())?;
+            table
+                .symbol_at(address)
+                .filter(|(it, _)| it.module != Some("bpf"))
+        };
+        let found = core
+            .filter(|(it, _)| it.module.is_none())
+            .or_else(late_module);
+        found.map_or_else(|| Frame::kernel(UNKNOWN), function_frame)
+    }
+
+    /// Where no function is known, the offset is that into the file.
+    fn user_frame(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        mapping: &Mapping,
+        address: u64,
+    ) -> Frame {
+        let image = machine.image(mapping.image);
+        let mut frame = unknown_user_frame();
+        frame.module = Some(image.name());
+        if image.kind == ImageKind::Anonymous {
+            return frame;
+        }
+        let symbol = self.user.symbol_at(machine, features, mapping, address);
+        self.missing.count(mapping.image, symbol.is_some());
+        if let Some(symbol) = symbol {
+            frame.name = symbol.name;
+            frame.namesake = symbol.start;
+            frame.offset = Some(symbol.offset);
+        } else if image.kind == ImageKind::File {
+            frame.offset = mapping.offset.checked_add(address - mapping.start);
+        }
+        frame
+    }
+}
+
+fn unknown_user_frame() -> Frame {
+    Frame {
+        kind: FrameKind::User,
+        ..Frame::kernel(UNKNOWN)
+    }
+}
+
+fn function_frame((symbol, offset): (KernelSymbol, u64)) -> Frame {
+    Frame {
+        module: symbol.module.map(Into::into),
+        offset: Some(offset),
+        namesake: symbol.address,
+        ..Frame::kernel(symbol.name)
+    }
+}
+
+fn generated_frame(name: String, offset: u64) -> Frame {
+    Frame {
+        kind: match name.starts_with("bpf_prog_") {
+            true => FrameKind::Bpf,
+            false => FrameKind::Kernel,
+        },
+        offset: Some(offset),
+        ..Frame::kernel(name)
+    }
+}

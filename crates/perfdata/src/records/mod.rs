@@ -1,0 +1,30 @@
+//! The records of a perf.data file, in file or pipe mode, of either byte order.
+//!
+//! [`Reader`] gives them as they were written, and [`in_time_order`] as they happened.
+
+mod attributes;
+mod compressed;
+mod cursor;
+mod features;
+mod file_header;
+pub mod kind;
+mod order;
+mod reader;
+mod record;
+mod sample;
+
+pub use attributes::{Attribute, Events};
+pub use cursor::{ByteOrder, Cursor};
+pub use features::{BuildId, BuildIdEntry, Features, feature};
+pub use order::in_time_order;
+pub use reader::{Damage, Header, Reader};
+pub use record::{Mode, Record};
+pub use sample::{Branch, Sample};
+
+const PIPE_HEADER_BYTES: u64 = 16;
+
+/// Whether a recording with these first 16 bytes can be read without seeking.
+pub(crate) fn is_pipe_mode(start: &[u8]) -> bool {
+    let size = || Cursor::new(start.get(8..)?, ByteOrder::of_magic(start)?).u64();
+    size() == Some(PIPE_HEADER_BYTES)
+}

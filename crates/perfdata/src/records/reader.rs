@@ -1,0 +1,252 @@
+//! Gives the records in the order of the file, unpacking those that are compressed.
+
+use std::io::{self, BufReader, Read, Seek, Take};
+
+use super::compressed::Unpacker;
+use super::record::HEADER_BYTES;
+use super::{Attribute, ByteOrder, Cursor, Events, Features, Record};
+use super::{PIPE_HEADER_BYTES, feature, file_header, is_pipe_mode, kind};
+use crate::Error;
+
+/// Why a recording gave less than perf was asked to record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error("the recording is cut off")]
+    CutOff,
+    #[error("the recording is unfinished: perf was killed, or is still writing it")]
+    Unfinished,
+    #[error("the recording is cut off after its samples, where build ids and event names are kept")]
+    FeaturesMissing,
+    #[error("the recording has a damaged record, and nothing after it can be read")]
+    BadRecord,
+    #[error("the recording's compressed data is damaged, and nothing after that can be read")]
+    BadCompression,
+    #[error("the recording's compressed data expands over 8,192-fold, so the rest was not read")]
+    ExpandsTooMuch,
+}
+
+/// All that describes the records. In pipe mode it fills up as the first of them are read.
+#[derive(Debug)]
+pub struct Header {
+    pub order: ByteOrder,
+    pub events: Events,
+    pub features: Features,
+}
+
+impl Header {
+    fn new(start: &[u8]) -> Result<Self, Error> {
+        let order = ByteOrder::of_magic(start).ok_or(Error::NotPerfData)?;
+        Ok(Self {
+            order,
+            events: Events::default(),
+            features: Features::new(order),
+        })
+    }
+
+    pub(super) fn add_feature(&mut self, number: u8, bytes: Vec<u8>) {
+        if number == feature::EVENT_DESC {
+            self.events.read_names(Cursor::new(&bytes, self.order));
+        }
+        self.features.insert(number, bytes);
+    }
+}
+
+pub struct Reader<R> {
+    header: Header,
+    input: BufReader<Take<R>>,
+    unpacker: Option<Unpacker>,
+    record: Vec<u8>,
+    /// What follows the current record without being a record.
+    attached_bytes: u64,
+    has_seen_samples: bool,
+    has_ended: bool,
+    damage: Option<Damage>,
+}
+
+fn read_start(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    input.take(PIPE_HEADER_BYTES).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+impl<R: Read + Seek> Reader<R> {
+    /// Opens a recording of either mode, which starts where `input` stands.
+    pub fn open(mut input: R) -> Result<Self, Error> {
+        let start = read_start(&mut input)?;
+        let (mut header, mut damage, mut data_bytes) = (Header::new(&start)?, None, u64::MAX);
+        if !is_pipe_mode(&start) {
+            input.seek_relative(-(start.len() as i64))?;
+            data_bytes = file_header::read(&mut input, &mut header, &mut damage)?;
+        }
+        Ok(Self::new(header, input.take(data_bytes), damage))
+    }
+}
+
+impl<R: Read> Reader<R> {
+    /// Opens a recording in pipe mode.
+    pub fn open_pipe(mut input: R) -> Result<Self, Error> {
+        let start = read_start(&mut input)?;
+        let header = Header::new(&start)?;
+        if !is_pipe_mode(&start) {
+            return Err(Error::BadHeader("it is not in pipe mode"));
+        }
+        Ok(Self::new(header, input.take(u64::MAX), None))
+    }
+
+    fn new(header: Header, input: Take<R>, damage: Option<Damage>) -> Self {
+        Self {
+            header,
+            input: BufReader::with_capacity(128 << 10, input),
+            unpacker: None,
+            record: Vec::new(),
+            attached_bytes: 0,
+            has_seen_samples: false,
+            has_ended: false,
+            damage,
+        }
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Final once the records have ended.
+    pub fn damage(&self) -> Option<Damage> {
+        self.damage
+    }
+
+    /// The next record of any kind but the compressed ones. Damage ends them.
+    pub fn next_record(&mut self) -> Result<Option<(&Header, Record<'_>)>, Error> {
+        while !self.has_ended {
+            if self.advance()? {
+                let record = Record::parse(&mut Cursor::new(&self.record, self.header.order));
+                return Ok(record.map(|record| (&self.header, record)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The trace that follows an `AUXTRACE` record. It is skipped unless it is asked for.
+    pub fn read_attached(&mut self, to: &mut impl io::Write) -> io::Result<()> {
+        let bytes = std::mem::take(&mut self.attached_bytes);
+        if bytes > 0 && io::copy(&mut (&mut self.input).take(bytes), to)? < bytes {
+            self.end(Damage::CutOff);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, damage: Damage) {
+        self.has_ended = true;
+        if damage != Damage::CutOff || self.damage != Some(Damage::Unfinished) {
+            self.damage = Some(damage);
+        }
+    }
+
+    /// Tells whether `self.record` is now one to hand out.
+    fn advance(&mut self) -> Result<bool, Error> {
+        let order = self.header.order;
+        let unpacked = self
+            .unpacker
+            .as_mut()
+            .map(|it| it.next(order, &mut self.record));
+        let was_packed = match unpacked.transpose() {
+            Ok(found) => found == Some(true),
+            Err(damage) => {
+                self.end(damage);
+                return Ok(false);
+            }
+        };
+        if !was_packed && !self.read_record()? {
+            return Ok(false);
+        }
+        let bytes = std::mem::take(&mut self.record);
+        let record = Record::parse(&mut Cursor::new(&bytes, order));
+        let wanted = match record {
+            Some(record) => self.take_note(record, was_packed)?,
+            None => None,
+        };
+        self.record = bytes;
+        if wanted.is_none() {
+            self.end(Damage::BadRecord);
+        }
+        Ok(wanted == Some(true))
+    }
+
+    fn read_record(&mut self) -> io::Result<bool> {
+        self.read_attached(&mut io::sink())?;
+        self.record.clear();
+        if self.extend_record(HEADER_BYTES)? {
+            let size = Record::size(&self.record, self.header.order).unwrap_or(0);
+            if self.extend_record(size)? {
+                return Ok(true);
+            }
+        }
+        self.has_ended = true;
+        let unpacking = (self.unpacker.as_ref()).is_some_and(Unpacker::is_inside_a_record);
+        if unpacking || !self.record.is_empty() {
+            self.end(Damage::CutOff);
+        }
+        Ok(false)
+    }
+
+    fn extend_record(&mut self, size: usize) -> io::Result<bool> {
+        use io::BufRead;
+        while self.record.len() < size {
+            let available = match self.input.fill_buf() {
+                Ok([]) => return Ok(false),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                other => other?,
+            };
+            let count = available.len().min(size - self.record.len());
+            self.record.extend_from_slice(&available[..count]);
+            self.input.consume(count);
+        }
+        Ok(true)
+    }
+
+    /// Acts on a record that concerns the reader itself, and tells whether to hand it out.
+    /// `None` if it is damaged.
+    fn take_note(&mut self, record: Record, was_packed: bool) -> Result<Option<bool>, Error> {
+        const UPDATE_NAME: u64 = 2;
+        let mut body = record.body;
+        if record.kind == kind::ATTR {
+            let attribute = Attribute::parse(&mut body).filter(|_| !self.has_seen_samples);
+            let added = attribute.map(|attribute| self.header.events.add(attribute, body));
+            return Ok(added.transpose()?.map(|()| true));
+        }
+        let mut note = || {
+            match record.kind {
+                kind::SAMPLE => self.has_seen_samples = true,
+                kind::FEATURE => {
+                    let number = u8::try_from(body.u64()?).ok()?;
+                    self.header.add_feature(number, body.rest.to_vec());
+                }
+                kind::EVENT_UPDATE => {
+                    if let (UPDATE_NAME, id) = (body.u64()?, body.u64()?) {
+                        self.header.events.name_by_id(id, body.text());
+                    }
+                }
+                kind::TRACING_DATA | kind::AUXTRACE | kind::COMPRESSED | kind::COMPRESSED2
+                    if was_packed =>
+                {
+                    return None;
+                }
+                kind::TRACING_DATA => self.attached_bytes = body.u32()?.into(),
+                kind::AUXTRACE => self.attached_bytes = body.u64()?,
+                kind::COMPRESSED | kind::COMPRESSED2 => {
+                    let size = match record.kind {
+                        kind::COMPRESSED => body.rest.len() as u64,
+                        _ => body.u64()?,
+                    };
+                    self.unpacker
+                        .get_or_insert_with(Unpacker::new)
+                        .feed(body.bytes(size)?);
+                    return Some(false);
+                }
+                _ => {}
+            }
+            Some(true)
+        };
+        Ok(note())
+    }
+}
