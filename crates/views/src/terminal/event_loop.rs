@@ -27,8 +27,8 @@ const FOREGROUND_CHECK: Duration = Duration::from_millis(250);
 
 pub enum Ending {
     Quit,
-    Dropped,
-    TerminalGone,
+    /// The terminal is gone, or has been restored by another thread.
+    NoScreen,
 }
 
 pub struct EventLoop {
@@ -61,16 +61,13 @@ impl EventLoop {
     }
 
     pub fn run(&mut self, view: &mut View) -> Ending {
-        self.try_run(view).unwrap_or(Ending::TerminalGone)
+        self.try_run(view).unwrap_or(Ending::NoScreen)
     }
 
     fn try_run(&mut self, view: &mut View) -> io::Result<Ending> {
         let mut painter = Painter::new(view.theme.palette);
         while self.screen.is_open() {
             let news = mem::take(&mut *lock(&self.shared.news));
-            if news.is_over {
-                return Ok(Ending::Dropped);
-            }
             news.warnings.iter().for_each(|it| view.warn(it));
             if let Some(profile) = news.profile {
                 view.publish(profile);
@@ -100,7 +97,7 @@ impl EventLoop {
                 }
             }
         }
-        Ok(Ending::TerminalGone)
+        Ok(Ending::NoScreen)
     }
 
     fn wait(&mut self, for_keys: bool) -> io::Result<Vec<Input>> {

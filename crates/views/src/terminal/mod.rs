@@ -53,6 +53,7 @@ pub struct Terminal {
 struct Shared {
     news: Mutex<News>,
     was_quit: AtomicBool,
+    is_dropped: AtomicBool,
 }
 
 /// What the view's thread has yet to take. A slow terminal skips profiles, and holds nobody up.
@@ -60,7 +61,6 @@ struct Shared {
 struct News {
     profile: Option<Arc<Profile>>,
     warnings: Vec<String>,
-    is_over: bool,
 }
 
 impl Terminal {
@@ -78,7 +78,7 @@ impl Terminal {
             drop(event_loop);
             let was_quit = matches!(ending, Ok(Ending::Quit));
             outcome.was_quit.store(was_quit, Ordering::SeqCst);
-            if !matches!(ending, Ok(Ending::Dropped)) {
+            if !outcome.is_dropped.load(Ordering::SeqCst) {
                 (options.on_close)();
             }
         };
@@ -114,7 +114,13 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.send(|news| news.is_over = true);
+        self.shared.is_dropped.store(true, Ordering::SeqCst);
+        restore();
+        self.send(|_| {});
+        // A terminal that takes no more output must not keep the run from writing its files.
+        if screen::is_stuck() {
+            return;
+        }
         // `on_close` may drop the view, on the view's own thread.
         let is_other = |it: &JoinHandle<()>| it.thread().id() != thread::current().id();
         if let Some(thread) = self.thread.take().filter(is_other) {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 use std::{mem, panic, ptr, thread};
@@ -45,8 +46,12 @@ impl Screen {
             return Err(io::Error::other("standard output is not a terminal"));
         }
         // An emergency shell on a console has no controlling terminal.
-        let keyboard = File::open("/dev/tty")
-            .or_else(|_| io::stdout().as_fd().try_clone_to_owned().map(File::from))?;
+        let mut options = File::options();
+        let keyboard = (options
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open("/dev/tty"))
+        .or_else(|_| io::stdout().as_fd().try_clone_to_owned().map(File::from))?;
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = panic::take_hook();
@@ -72,7 +77,7 @@ impl Screen {
     }
 
     pub fn is_in_foreground(&self) -> bool {
-        termios::tcgetpgrp(&self.keyboard).map_or(true, |group| group == getpgrp())
+        is_in_foreground(&self.keyboard)
     }
 
     /// It can be repeated: a shell changes the modes of a job that a signal has stopped.
@@ -145,7 +150,9 @@ pub fn restore() {
 
 impl Taken {
     fn leave(&mut self) {
-        let Some(modes) = self.old_modes.take() else {
+        // From the background, setting the modes would stop the process.
+        let modes = self.old_modes.take();
+        let Some(modes) = modes.filter(|_| is_in_foreground(&self.keyboard)) else {
             return;
         };
         let start = Instant::now();
@@ -162,6 +169,15 @@ impl Taken {
         let _ = termios::tcflush(&self.keyboard, QueueSelector::IFlush);
         let _ = termios::tcsetattr(&self.keyboard, OptionalActions::Now, &modes);
     }
+}
+
+/// After [`restore`]: whether the view's thread still waits for the terminal to take a picture.
+pub fn is_stuck() -> bool {
+    WRITING.try_lock().is_err()
+}
+
+fn is_in_foreground(terminal: &File) -> bool {
+    termios::tcgetpgrp(terminal).map_or(true, |group| group == getpgrp())
 }
 
 fn is_writable() -> bool {

@@ -86,7 +86,12 @@ fn draw_box(view: &View, id: BoxId, leads_to_zoom: bool, place: Rect, buffer: &m
         open = if is_match { "*" } else { "|" };
     }
     let room = usize::from(place.width).saturating_sub(1 + close.len());
-    let mut text = clipped(&theme.text(flame.label(id)), room, theme);
+    let label = theme.text(flame.label(id));
+    let mut text = match label.rsplit_once(" [") {
+        // Half a module's name is only clutter.
+        Some((name, _)) if width(&label) > room => clipped(name, room, theme),
+        _ => clipped(&label, room, theme),
+    };
     let figure = match flame.change(id) {
         Some(change) => format!(" {change} "),
         None => format!(

@@ -75,16 +75,13 @@ fn of_box(view: &View, id: BoxId) -> Vec<String> {
         ));
     }
     let own = flame.own(id) as f64;
-    // From the other end, what stops at a box is not its own work but the start of a stack.
-    let word = match view.orientation() {
-        Orientation::Callees => "self",
-        Orientation::Callers => "no caller",
-    };
-    figures.push(format!(
-        "{word} {} ({})",
-        amount(own, unit),
-        share(own, all)
-    ));
+    let own_figures = format!("{} ({})", amount(own, unit), share(own, all));
+    match view.orientation() {
+        Orientation::Callees => figures.push(format!("self {own_figures}")),
+        // From this end, what stops at a box is not its own work but the start of a stack.
+        Orientation::Callers if own > 0.0 => figures.push(format!("starts here {own_figures}")),
+        Orientation::Callers => {}
+    }
     figures
 }
 

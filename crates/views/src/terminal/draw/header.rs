@@ -2,9 +2,9 @@
 
 use kflame_profile::text::{amount, grouped};
 use kflame_profile::{Change, Orientation, Owner, Unit};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::owner_name;
 use super::text::{clipped, flow, share, spread, width};
 use crate::terminal::theme::{BOLD, DIM, PLAIN};
 use crate::terminal::view::View;
@@ -73,8 +73,8 @@ fn subject(view: &View, room: usize) -> Vec<Span<'static>> {
         let text = match (view.shows_table, view.orientation()) {
             (true, _) if view.feed.shown.comparison.is_some() => " largest changes",
             (true, _) => " top functions",
-            (_, Orientation::Callers) => " callers: each box is called by those below",
-            (_, Orientation::Callees) => " callees: each box calls those above",
+            (_, Orientation::Callers) => " callers: a box is called from below",
+            (_, Orientation::Callees) => " callees: a box calls those above",
         };
         return vec![Span::styled(text, DIM)];
     };
@@ -105,14 +105,25 @@ fn legend(view: &View) -> Vec<Span<'static>> {
             ("same", change(1.0, 1.0)),
             ("grew", change(1.0, 3.0)),
         ],
-        (false, true) => [Owner::Driver, Owner::Kernel, Owner::Bpf, Owner::User]
-            .map(|owner| (owner_name(owner), theme.owner(owner, "")))
-            .into(),
+        (false, true) => [
+            ("driver", Owner::Driver),
+            ("kernel", Owner::Kernel),
+            ("BPF", Owner::Bpf),
+            ("user", Owner::User),
+        ]
+        .map(|(name, owner)| (name, theme.owner(owner, "")))
+        .into(),
         (false, false) if !view.shows_table => {
             return vec![Span::raw("{driver} [kernel] <BPF> (user) ")];
         }
         (_, false) => Vec::new(),
     };
-    let entry = |(name, style)| Span::styled(format!(" {name} "), style);
-    entries.into_iter().map(entry).collect()
+    let entry = |(name, style): (&str, Style)| {
+        let ink = PLAIN.fg(style.bg.unwrap_or_default());
+        [
+            Span::styled(theme.glyph(" ■", " #"), ink),
+            format!(" {name} ").into(),
+        ]
+    };
+    entries.into_iter().flat_map(entry).collect()
 }

@@ -61,13 +61,3 @@ impl View {
         (self.theme.owner(owner, name), owner.colour(name))
     }
 }
-
-fn owner_name(owner: Owner) -> &'static str {
-    match owner {
-        Owner::Driver => "driver",
-        Owner::Kernel => "kernel",
-        Owner::Bpf => "BPF",
-        Owner::User => "user",
-        Owner::Nobody => "",
-    }
-}
