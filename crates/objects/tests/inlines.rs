@@ -53,7 +53,7 @@ impl Origin for Fake {
     fn release(&self) -> &str {
         "6.0"
     }
-    fn build_id(&self, _: Option<&str>) -> Option<Vec<u8>> {
+    fn build_id(&mut self, _: Option<&str>) -> Option<Vec<u8>> {
         Some(ID.into())
     }
     fn was_replaced(&self, _: &str) -> bool {

@@ -17,9 +17,9 @@ pub trait Origin: Send {
     fn release(&self) -> &str;
 
     /// That of a module, or with `None` of the kernel itself.
-    fn build_id(&self, module: Option<&str>) -> Option<Vec<u8>>;
+    fn build_id(&mut self, module: Option<&str>) -> Option<Vec<u8>>;
 
-    /// Whether another build of the module has been loaded since [`Self::build_id`] was true.
+    /// Whether the module is now another build than [`Self::build_id`] names.
     fn was_replaced(&self, _module: &str) -> bool {
         false
     }
@@ -75,8 +75,8 @@ impl DebugFiles {
 
     /// Takes this file for the kernel, and looks for modules beside it. The error is the cause.
     pub fn use_vmlinux(&mut self, path: &Path) -> Result<(), String> {
-        let whose = self.origin.name();
         let id = self.origin.build_id(None);
+        let whose = self.origin.name();
         let id = id.ok_or_else(|| format!("{whose} has no build id to check it against"))?;
         self.vmlinux = Some(DebugElf::open(path, &id, whose)?);
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
