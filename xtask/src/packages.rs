@@ -50,6 +50,17 @@ pub const LINT: &[Need] = &[
     Need::program("clang-format", "clang-format"),
 ];
 
+/// What Google's pprof is built from, to read the files that kflame saves.
+pub const PPROF: &[Need] = &[
+    Need::program("go", "golang-go"),
+    Need::file(
+        "/usr/share/gocode/src/github.com/google/pprof/pprof.go",
+        "golang-github-google-pprof-dev",
+    ),
+];
+
+pub const PERF: &[Need] = &[Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic")];
+
 pub const TPM_TOOLS: &[Need] = &[Need::program("tpm2_getrandom", "tpm2-tools")];
 
 /// The tracer that kflame is compared with, and what sets the stage for it.

@@ -54,6 +54,8 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Part::Unit) {
         // The filter tests make their BTF with pahole.
         needs.push(packages::MODULES);
+        needs.push(packages::PPROF);
+        needs.push(packages::PERF);
     }
     if wanted(Part::Guest) {
         needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);

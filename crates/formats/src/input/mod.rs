@@ -51,7 +51,7 @@ fn read_plain(
         let mut text = Utf16::new(whole, order);
         let head = take_head(&mut text)?;
         read_text(&head, &mut head.as_slice().chain(text), is_cut)?
-    } else if pprof::starts(&head) {
+    } else if pprof::starts(&head) && !recognise::is_folded(&head) {
         pprof::read(&mut whole, is_cut)?
     } else {
         read_text(&head, &mut whole, is_cut)?

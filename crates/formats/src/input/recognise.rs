@@ -40,13 +40,17 @@ pub fn refuse_by_magic(head: &[u8]) -> Result<(), ReadError> {
     }
 }
 
-/// Names may hold anything, so text in which most lines end in a count is never refused. Other
-/// formats have a few such lines too, which must not pass for a profile.
-pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
+/// Whether most lines end in a count. Names may hold anything, so that outweighs every other sign.
+pub fn is_folded(head: &[u8]) -> bool {
     let lines = head.split(|byte| b"\r\n".contains(byte));
     let lines: Vec<&[u8]> = lines.filter_map(folded::content).collect();
     let counted = lines.iter().filter(|line| folded::ends_in_count(line));
-    if counted.count() * 2 > lines.len() {
+    counted.count() * 2 > lines.len()
+}
+
+/// Other formats have a few lines that end in a number, which must not pass for a profile.
+pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
+    if is_folded(head) {
         return Ok(());
     }
 
