@@ -4,43 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use kflame_objects::{DEBUG_FOLDER, Kallsyms, KernelImage, KernelSymbol, open_regular};
+use kflame_objects::{DEBUG_FOLDER, Kallsyms, KernelImage, open_regular};
 use rustc_hash::FxHashMap;
 
+use super::table::Table;
 use super::{given, host};
 use crate::records::{BuildId, Features, feature};
 use crate::sideband::{ImageId, Machine, Mapping};
 use crate::{Error, Options};
 
 const PAGE_BYTES: u64 = 4096;
-
-/// Symbols, and what turns a recorded address into one of theirs.
-#[derive(Clone)]
-pub(super) struct Table {
-    symbols: Rc<Kallsyms>,
-    shift: u64,
-}
-
-impl Table {
-    /// With the offset into it.
-    pub fn symbol_at(&self, address: u64) -> Option<(KernelSymbol<'_>, u64)> {
-        let address = address.wrapping_add(self.shift);
-        let symbol = self.symbols.containing(address)?;
-        Some((symbol, address - symbol.address))
-    }
-
-    /// Only a table that did not have to move can know where modules lay.
-    pub fn is_unmoved(&self) -> bool {
-        self.shift == 0
-    }
-
-    fn relocated(symbols: &Rc<Kallsyms>, machine: &Machine) -> Option<Self> {
-        let (name, recorded) = machine.kernel_text()?.reference.as_ref()?;
-        let shift = symbols.address_of(name)?.wrapping_sub(*recorded);
-        let symbols = symbols.clone();
-        (!symbols.hidden()).then_some(Self { symbols, shift })
-    }
-}
 
 /// A kallsyms, which unlike a vmlinux lists modules.
 struct Listing {
@@ -140,14 +113,23 @@ impl KernelFiles {
     }
 
     fn place_kallsyms(&mut self, symbols: Rc<Kallsyms>, machine: &Machine) -> Table {
-        Table::relocated(&symbols, machine).unwrap_or_else(|| {
-            self.warnings.push(
+        let table = Table::relocated(&symbols, machine);
+        // An older perf gives the next module's start as the kernel's end.
+        let is_exact = |end: u64| !matches!(end % PAGE_BYTES, 0 | 0xfff);
+        let has_end = machine.kernel_text().is_some_and(|it| is_exact(it.end));
+        let warning = match &table {
+            None => Some(
                 "--kallsyms cannot be lined up with the recording, so its names are right only \
-                 if it was saved during the same boot"
-                    .into(),
-            );
-            Table { symbols, shift: 0 }
-        })
+                 if it was saved during the same boot",
+            ),
+            Some(table) if has_end && table.ends_as_recorded(machine) == Some(false) => Some(
+                "--kallsyms is of a kernel of another size than the recorded one, so its names \
+                 are likely to be wrong",
+            ),
+            Some(_) => None,
+        };
+        self.warnings.extend(warning.map(Into::into));
+        table.unwrap_or(Table { symbols, shift: 0 })
     }
 
     fn place_vmlinux(&mut self, machine: &Machine) -> Option<Table> {
@@ -238,7 +220,5 @@ fn running_kernel(machine: &Machine, features: &Features) -> Option<Table> {
     // Pipe mode has no build ids. The same host and release, with the kernel starting and ending
     // at the very same addresses, stand in for one.
     let table = host::made(features)?.then(read)??;
-    let end = Some(machine.kernel_text()?.end);
-    let ends_there = |name| table.symbols.address_of(name) == end;
-    (table.is_unmoved() && (ends_there("_etext") || ends_there("_edata"))).then_some(table)
+    (table.is_unmoved() && table.ends_as_recorded(machine)?).then_some(table)
 }

@@ -4,6 +4,7 @@ mod given;
 mod host;
 mod kernel;
 mod missing;
+mod table;
 mod user;
 
 use kflame_objects::KernelSymbol;

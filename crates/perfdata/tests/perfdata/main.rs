@@ -1,0 +1,62 @@
+//! The reader against other people's recordings, against perf itself, and against files that the
+//! tests write.
+
+mod damage;
+mod fresh;
+mod recorded;
+mod symbols;
+mod writer;
+mod written;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use kflame_perfdata::{Opened, Options, read_bytes};
+use kflame_profile::Profile;
+
+type Stacks = BTreeMap<String, u64>;
+
+fn skip(why: &str) {
+    assert_ne!(env::var("CI").as_deref(), Ok("true"), "{why}");
+    eprintln!("skipped: {why}");
+}
+
+fn shared(name: &str) -> Option<Vec<u8>> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/perf");
+    let read = fs::read(path.join(name));
+    read.map_err(|error| skip(&format!("{name}: {error}"))).ok()
+}
+
+fn open(bytes: &[u8]) -> Opened {
+    read_bytes(bytes, &Options::default()).unwrap()
+}
+
+fn stacks(profile: &Profile, metric: usize) -> Stacks {
+    let (labels, mut frames, mut stacks) = (profile.labels(), Vec::new(), Stacks::new());
+    for (node, value) in profile.stacks(metric) {
+        profile.path(node, &mut frames);
+        let stack = Vec::from_iter(frames.iter().map(|&frame| &labels[frame]));
+        *stacks.entry(stack.join(";")).or_default() += value;
+    }
+    stacks
+}
+
+#[track_caller]
+fn assert_stacks(opened: &Opened, expected: &[(&str, u64)]) {
+    let expected = expected.iter().map(|&(stack, count)| (stack.into(), count));
+    assert_eq!(stacks(&opened.profile, 0), Stacks::from_iter(expected));
+}
+
+fn warns(opened: &Opened, words: &str) -> bool {
+    opened.warnings.iter().any(|it| it.contains(words))
+}
+
+#[track_caller]
+fn run(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {complaint}");
+    output.stdout
+}
