@@ -3,6 +3,7 @@
 pub mod attach;
 mod gate;
 pub mod hit_cost;
+mod perf_data;
 mod redraw;
 pub mod syscalls;
 
@@ -39,6 +40,8 @@ enum Benchmark {
     CallCost,
     /// How long kflame and bpftrace take to hook and unhook the TPM driver
     Attach,
+    /// How long kflame and `perf script` with inferno take to draw a perf.data
+    PerfData,
     /// How long the terminal view takes to redraw a million nodes
     Redraw,
 }
@@ -69,6 +72,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
             Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
             Benchmark::Redraw => redraw::run()?,
+            Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,
             Benchmark::Attach => attach::run(&guests(&args.on), &programs)?,
         }
     }

@@ -1,0 +1,133 @@
+//! From perf.data to a flame graph: kflame against `perf script` piped to inferno.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::Run;
+use crate::{cargo, packages, paths};
+
+const SAMPLES: u64 = 200_000;
+const SAMPLES_A_SECOND: u64 = 20_000;
+const RUNS: usize = 3;
+const TARGET: f64 = 10.0;
+
+struct Cost {
+    seconds: f64,
+    peak_kib: i64,
+}
+
+pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
+    packages::require(&[packages::BUILD, packages::PERF])?;
+    if !no_build {
+        cargo::build(&["--package", "kflame-perfdata", "--example", "inferno"])?;
+    }
+    let folder = tempfile::tempdir()?;
+    let kflame = programs.iter().find(|path| path.ends_with("kflame"));
+    let kflame = kflame.context("kflame is not built")?;
+    let inferno = paths::target().join("release/examples/inferno");
+    let perf = packages::ubuntu_kernel_tools().map_or("perf".into(), |it| it.join("perf"));
+    let shell = |script: &str| {
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-o", "pipefail", "-c", script])
+            .current_dir(&folder);
+        shell.envs([("KFLAME", kflame), ("INFERNO", &inferno), ("PERF", &perf)]);
+        shell
+    };
+    fs::write(folder.path().join("load.c"), include_str!("perf_data.c"))?;
+    shell("cc -O1 -fno-inline -fno-omit-frame-pointer load.c -o load").run()?;
+
+    let record = |samples: u64| {
+        let (period, seconds) = (1_000_000_000 / SAMPLES_A_SECOND, samples / SAMPLES_A_SECOND);
+        let flags = format!("-g -e cpu-clock -c {period} --no-buildid-cache --no-bpf-event");
+        shell(&format!(
+            r#""$PERF" record {flags} -o perf.data ./load {seconds}"#
+        ))
+        .read()?;
+        let folded = shell(r#""$KFLAME" view perf.data -o -"#).read()?;
+        let bytes = fs::metadata(folder.path().join("perf.data"))?.len();
+        let (samples, stacks) = (total(&folded), folded.lines().count());
+        println!(
+            "\n{samples} samples, {stacks} stacks, {} MB",
+            bytes / 1_000_000
+        );
+        anyhow::Ok(samples)
+    };
+    let row = |name: &str, script: &str| {
+        let cost = fastest(&mut shell(script))?;
+        let (seconds, mib) = (cost.seconds, cost.peak_kib / 1024);
+        println!("  {name:<24} {seconds:>7.3} s {mib:>5} MiB at most");
+        anyhow::Ok(seconds)
+    };
+    let view = r#"exec "$KFLAME" view perf.data -o kflame.svg"#;
+    let script = r#""$PERF" script -i perf.data"#;
+
+    let samples = record(SAMPLES)?;
+    let enough = samples >= SAMPLES * 9 / 10;
+    ensure!(
+        enough,
+        "too few samples: is kernel.perf_event_max_sample_rate below 20,000?"
+    );
+    let counted = shell(&format!("{script} -G -F tid | wc -l")).read()?;
+    ensure!(
+        counted.trim() == samples.to_string(),
+        "perf counts {counted}"
+    );
+    let ours = row("kflame view", view)?;
+    row("perf script alone", &format!("{script} >/dev/null"))?;
+    let inferno = r#""$INFERNO" collapse | "$INFERNO" flamegraph >inferno.svg"#;
+    let theirs = row("perf script | inferno", &format!("{script} | {inferno}"))?;
+    for picture in ["kflame.svg", "inferno.svg"] {
+        ensure_drawn(&folder.path().join(picture))?;
+    }
+    record(3 * SAMPLES)?;
+    row("kflame view", view)?;
+
+    let ratio = theirs / ours;
+    let verdict = if ratio >= TARGET { "met" } else { "MISSED" };
+    println!("\nkflame is {ratio:.1} times as fast: {verdict} (at least {TARGET})\n");
+    Ok(())
+}
+
+fn total(folded: &str) -> u64 {
+    let count = |line: &str| line.rsplit_once(' ')?.1.parse::<u64>().ok();
+    folded.lines().filter_map(count).sum()
+}
+
+fn ensure_drawn(picture: &Path) -> Result<()> {
+    let has_names = fs::read_to_string(picture)?.contains("add_up");
+    ensure!(
+        has_names,
+        "{} lacks the workload's functions",
+        picture.display()
+    );
+    Ok(())
+}
+
+fn fastest(command: &mut Command) -> Result<Cost> {
+    let costs: Result<Vec<Cost>> = (0..RUNS).map(|_| measure(command)).collect();
+    let best = costs?
+        .into_iter()
+        .min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    best.context("nothing ran")
+}
+
+fn measure(command: &mut Command) -> Result<Cost> {
+    let started = Instant::now();
+    let pid = command.stderr(Stdio::null()).spawn()?.id() as libc::pid_t;
+    let mut status = 0;
+    // SAFETY: zeros are a valid `rusage`, and both pointers outlive the call.
+    let (waited, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid, &mut status, 0, &mut usage), usage)
+    };
+    ensure!(waited == pid && status == 0, "{command:?} failed");
+    Ok(Cost {
+        seconds: started.elapsed().as_secs_f64(),
+        peak_kib: usage.ru_maxrss,
+    })
+}
