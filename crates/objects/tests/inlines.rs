@@ -297,6 +297,15 @@ fn the_file_of_another_build_is_never_used() {
 }
 
 #[test]
+fn a_stripped_vmlinux_is_a_warning() {
+    let folder = build("");
+    shell(folder.path(), "strip --strip-debug vmlinux");
+    let mut expander = expander(folder.path(), Fake::default(), Innermost::Calling);
+    assert!(expander.take_warnings()[0].contains("vmlinux: it has no DWARF"));
+    assert_eq!(expanded(expander, &[at("work", 9, None)]), "work");
+}
+
+#[test]
 fn damaged_files_lose_no_count() {
     let folder = build("");
     let folder = folder.path();

@@ -9,6 +9,7 @@ pub mod naming;
 pub mod records;
 pub mod sideband;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
@@ -42,6 +43,17 @@ pub struct Opened {
     pub profile: Profile,
     /// Fit for a terminal. Any further lines of one are indented.
     pub warnings: Vec<String>,
+    pub kernel: RecordedKernel,
+}
+
+/// What tells the debug files of a recording's kernel from those of others.
+#[derive(Clone, Debug, Default)]
+pub struct RecordedKernel {
+    /// Empty if the recording does not say.
+    pub release: String,
+    pub build_id: Option<Vec<u8>>,
+    /// By name. `None` if the recording has none, or holds several builds of the module.
+    pub module_build_ids: HashMap<String, Option<Vec<u8>>>,
 }
 
 /// Reads a file or a pipe, from whose start `already_read` has been taken.

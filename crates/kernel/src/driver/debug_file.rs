@@ -67,7 +67,7 @@ impl DebugFile {
 
 fn read_units(path: &Path, id: Option<&[u8]>, anchor: Option<u64>) -> Result<Vec<Unit>, String> {
     let id = id.ok_or("/sys/kernel/notes has no build id to check it against")?;
-    let file = DebugElf::open(path, id, "the running kernel")?;
+    let file = DebugElf::open(path, id, "the running kernel")?.with_dwarf()?;
     let elf = file.elf()?;
     let anchor = anchor.ok_or("the kernel hides its addresses; `kflame doctor` says why")?;
     let linked = elf.symbol_by_name(ANCHOR).ok_or("it has no symbol table")?;

@@ -61,9 +61,13 @@ impl DebugElf {
             let (own, wanted) = (hex(own), hex(build_id));
             return Err(format!("its build id is {own}, and {whose}'s is {wanted}"));
         }
-        elf.section_by_name(".debug_info")
-            .ok_or("it has no DWARF")?;
         Ok(this)
+    }
+
+    /// Refuses a file that has been stripped.
+    pub fn with_dwarf(self) -> Result<Self, String> {
+        let has_dwarf = self.elf()?.section_by_name(".debug_info").is_some();
+        has_dwarf.then_some(self).ok_or("it has no DWARF".into())
     }
 
     pub fn path(&self) -> &Path {

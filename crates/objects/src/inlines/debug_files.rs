@@ -73,25 +73,38 @@ impl DebugFiles {
         }
     }
 
-    /// Takes this file for the kernel, and looks for modules beside it. The error is the cause.
+    /// Takes this file for the kernel, and looks for modules beside it. Only the file of another
+    /// kernel is an error, which is the cause; one that cannot serve is a warning.
     pub fn use_vmlinux(&mut self, path: &Path) -> Result<(), String> {
-        let id = self.origin.build_id(None);
-        let whose = self.origin.name();
-        let id = id.ok_or_else(|| format!("{whose} has no build id to check it against"))?;
-        self.vmlinux = Some(DebugElf::open(path, &id, whose)?);
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        self.build_folders.extend(path.parent().map(Into::into));
+        let file = match self.origin.build_id(None) {
+            Some(id) => DebugElf::open(path, &id, self.origin.name())?.with_dwarf(),
+            None => Err(format!("no build id of {} is known", self.origin.name())),
+        };
+        match file {
+            Ok(file) => self.vmlinux = Some(file),
+            Err(cause) => self.warnings.push(broken(path, &cause)),
+        }
+        self.add_folder_of(path);
         Ok(())
+    }
+
+    fn add_folder_of(&mut self, vmlinux: &Path) {
+        let path = vmlinux.canonicalize().unwrap_or_else(|_| vmlinux.into());
+        self.build_folders.extend(path.parent().map(Into::into));
     }
 
     /// Takes the first installed vmlinux that fits. The error says why each one there did not.
     pub fn use_installed_vmlinux(&mut self) -> Result<(), Vec<String>> {
-        let id = self.origin.build_id(None);
-        let places = places::vmlinux_places(&self.root, self.origin.release(), id.as_deref());
+        let id = self.origin.build_id(None).ok_or_else(Vec::new)?;
+        let places = places::vmlinux_places(&self.root, self.origin.release(), Some(&id));
         let mut refusals = Vec::new();
         for path in places.iter().filter(|it| it.is_file()) {
-            match self.use_vmlinux(path) {
-                Ok(()) => return Ok(()),
+            match DebugElf::open(path, &id, self.origin.name()).and_then(DebugElf::with_dwarf) {
+                Ok(file) => {
+                    self.vmlinux = Some(file);
+                    self.add_folder_of(path);
+                    return Ok(());
+                }
                 Err(cause) => refusals.push(format!("cannot use {}: {cause}", path.display())),
             }
         }
@@ -133,7 +146,9 @@ impl DebugFiles {
         };
         // A return address may lie on the next line, or past the end of an inlined function.
         let back = u64::from(position == Position::Calling);
-        let offset = frame.offset.unwrap_or(0).saturating_sub(back);
+        let Some(offset) = frame.offset.map_or(Some(0), |it| it.checked_sub(back)) else {
+            return Vec::new();
+        };
         let namesakes = || self.origin.namesakes(frame);
         let function = (file.table.functions).find(&frame.name, frame.namesake, namesakes);
         let function = function.filter(|it| it.size == 0 || offset < it.size);
@@ -184,7 +199,7 @@ impl DebugFiles {
             return None;
         }
         let id = self.origin.build_id(Some(module))?;
-        let open = |path: &PathBuf| DebugElf::open(path, &id, module).ok();
+        let open = |path: &PathBuf| DebugElf::open(path, &id, module).ok()?.with_dwarf().ok();
         let by_id = places::by_build_id(&self.root, &id);
         by_id.as_ref().and_then(open).or_else(|| {
             let mut named = self.module_places().of(module).iter();
@@ -215,7 +230,8 @@ impl DebugFiles {
 
 fn broken(path: &Path, cause: &str) -> String {
     format!(
-        "cannot use {}: {cause}\n  frames that it should describe get no lines or inlined functions",
+        "cannot read lines and inlined functions from {}: {cause}\n  \
+         the frames concerned stay as they are; --inlines never does not try",
         path.display()
     )
 }

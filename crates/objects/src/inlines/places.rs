@@ -27,6 +27,20 @@ pub fn vmlinux_places(root: &Path, release: &str, build_id: Option<&[u8]>) -> Ve
     by_release.chain(by_id).collect()
 }
 
+/// Whether the vmlinux of any kernel at all may be installed beneath `root`.
+pub fn has_any_vmlinux(root: &Path) -> bool {
+    let entries = |folder| {
+        fs::read_dir(root.join(folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+    };
+    let releases = entries("lib/modules").chain(entries("usr/lib/debug/lib/modules"));
+    let mut places =
+        releases.flat_map(|it| vmlinux_places(root, &it.file_name().to_string_lossy(), None));
+    entries("usr/lib/debug/boot").next().is_some() || places.any(|it| it.is_file())
+}
+
 pub(super) fn by_build_id(root: &Path, build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
     let name = format!("usr/lib/debug/.build-id/{first:02x}/{}.debug", hex(rest));

@@ -7,8 +7,9 @@ use kflame_profile::text::counted;
 use rustc_hash::FxHashMap;
 
 use super::Converter;
-use crate::records::{Attribute, Damage, Events, Features, Header};
-use crate::{Error, Opened};
+use crate::records::{Attribute, Damage, Events, Features, Header, feature};
+use crate::sideband::Machine;
+use crate::{Error, Opened, RecordedKernel};
 
 const LONGEST_TITLE: usize = 120;
 
@@ -39,7 +40,11 @@ impl Converter {
         books.left_out = self.losses.filtered;
         books.lost = self.losses.lost().saturating_add(self.unreadable_samples);
         books.hits = books.counted.saturating_add(books.lost);
-        Ok(Opened { profile, warnings })
+        Ok(Opened {
+            profile,
+            warnings,
+            kernel: recorded_kernel(&self.machine, &header.features),
+        })
     }
 
     /// Two events of one name stay apart, as `cycles` and `cycles#2`.
@@ -110,6 +115,20 @@ impl Converter {
         warnings.extend(notes.iter().filter(|it| it.0).map(|it| it.1.to_owned()));
         warnings
     }
+}
+
+fn recorded_kernel(machine: &Machine, features: &Features) -> RecordedKernel {
+    let mut kernel = RecordedKernel {
+        release: features.text(feature::OS_RELEASE).unwrap_or_default(),
+        build_id: machine.kernel_build_id().map(|it| it.as_bytes().into()),
+        ..RecordedKernel::default()
+    };
+    for (name, id) in machine.module_build_ids() {
+        let id = id.map(|it| it.as_bytes().to_vec());
+        let known = kernel.module_build_ids.entry(name).or_insert(id.clone());
+        known.take_if(|known| Some(&*known) != id.as_ref());
+    }
+    kernel
 }
 
 /// The command that made the recording.

@@ -102,6 +102,10 @@ impl BuildId {
         self.0.is_empty()
     }
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn matches(&self, other: Option<&[u8]>) -> bool {
         other.is_some_and(|other| *self == Self::new(other))
     }

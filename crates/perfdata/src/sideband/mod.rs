@@ -102,6 +102,13 @@ impl Machine {
         }
     }
 
+    /// Each module that was ever mapped, by name.
+    pub fn module_build_ids(&self) -> impl Iterator<Item = (String, Option<&BuildId>)> {
+        let ids = (0..self.images.len()).map(ImageId);
+        let modules = ids.filter(|&id| self.image(id).kind == ImageKind::Module);
+        modules.map(|id| (self.image(id).name(), self.build_id(id)))
+    }
+
     pub fn task_name(&self, tid: u32) -> Option<&str> {
         let name = self.task_names.get(&tid).map(|it| &**it);
         name.or((tid == 0).then_some("swapper"))
