@@ -1,5 +1,6 @@
 //! What one ELF file says of its functions.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -7,6 +8,7 @@ use std::ops::Range;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, FileKind, elf};
 
+use crate::Alias;
 use crate::file::Rationed;
 
 /// Longer names are cut.
@@ -24,6 +26,7 @@ struct Function {
     /// An offset into `names`.
     name: u32,
     is_local: bool,
+    is_weak: bool,
 }
 
 #[derive(Default)]
@@ -64,18 +67,28 @@ impl Tables {
         })
     }
 
-    /// Its name and start. Of several names, the one that a programmer would have called.
-    pub fn function_at(&self, address: u64) -> Option<(&[u8], u64)> {
+    /// Its name and start.
+    pub fn function_at(&self, address: u64, alias: Alias) -> Option<(&[u8], u64)> {
         let before = &self.functions[..self.functions.partition_point(|it| it.start <= address)];
         let start = before.last()?.start;
-        let aliases = before.iter().rev().take_while(|it| it.start == start);
+        let aliases = before[before.partition_point(|it| it.start < start)..].iter();
         let named = aliases
             .filter(|it| address - start < it.bytes)
-            .filter_map(|it| Some((self.name(it)?, it.is_local)));
-        let (name, _) = named.min_by_key(|&(name, is_local)| {
-            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-            (underscores, is_local, name.len(), name)
-        })?;
+            .filter_map(|it| Some((self.name(it)?, it)));
+        let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
+        let (name, _) = match alias {
+            Alias::Plainest => {
+                named.min_by_key(|&(name, it)| (underscores(name), it.is_local, name.len(), name))
+            }
+            Alias::AsPerf => named.min_by_key(|&(name, it)| {
+                (
+                    it.is_weak,
+                    it.is_local,
+                    underscores(name),
+                    Reverse(name.len()),
+                )
+            }),
+        }?;
         Some((name, start))
     }
 
@@ -125,9 +138,10 @@ impl Tables {
             bytes: symbol.st_size(endian).into(),
             name: symbol.st_name(endian),
             is_local: symbol.is_local(),
+            is_weak: symbol.is_weak(),
         });
         tables.functions = functions.filter(|it| it.bytes > 0).collect();
-        tables.functions.sort_unstable_by_key(|it| it.start);
+        tables.functions.sort_by_key(|it| it.start);
         Ok(tables)
     }
 }

@@ -78,7 +78,7 @@ impl KernelImage {
         // The order in which the kernel lists aliases.
         found.sort_by_key(|&(address, is_weak, name): &(u64, _, _)| {
             let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
-            (address, is_weak, underscores)
+            (address, is_weak, underscores, name)
         });
         let start = if is_module { Self::MODULE_START } else { 0 };
         let mut text = String::new();

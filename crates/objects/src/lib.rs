@@ -32,10 +32,20 @@ pub struct Symbol {
     pub offset: u64,
 }
 
+/// Which of a function's several names to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alias {
+    /// The one that a programmer would have called.
+    Plainest,
+    /// The one that `perf script` prints.
+    AsPerf,
+}
+
 /// The functions of one program or shared library.
 pub struct Object {
     own: Tables,
     debug: Option<Tables>,
+    alias: Alias,
 }
 
 impl Object {
@@ -44,7 +54,12 @@ impl Object {
         let own = Tables::read(file)?;
         let debug = own.build_id.as_deref();
         let debug = debug.and_then(|id| debug_tables(id, debug_folder));
-        Ok(Self { own, debug })
+        let alias = Alias::Plainest;
+        Ok(Self { own, debug, alias })
+    }
+
+    pub fn preferring(self, alias: Alias) -> Self {
+        Self { alias, ..self }
     }
 
     pub fn build_id(&self) -> Option<&[u8]> {
@@ -76,7 +91,7 @@ impl Object {
     /// As [`Self::symbol_at`], for an address as it was linked.
     pub fn symbol_at_address(&self, address: u64) -> Option<Symbol> {
         let mut tables = self.debug.iter().chain([&self.own]);
-        let (name, start) = tables.find_map(|it| it.function_at(address))?;
+        let (name, start) = tables.find_map(|it| it.function_at(address, self.alias))?;
         Some(Symbol {
             name: demangle::readable(&String::from_utf8_lossy(name)),
             start,

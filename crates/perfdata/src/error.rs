@@ -14,7 +14,7 @@ pub enum Error {
     BadHeader(&'static str),
     #[error(
         "it is only the index of a recording made with `perf record --threads`\n  \
-         join the parts with `perf inject -i FOLDER -o FILE`"
+         join the parts with `perf inject -i FOLDER -o - > FILE`"
     )]
     InParts,
     #[error(

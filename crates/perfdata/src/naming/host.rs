@@ -1,7 +1,9 @@
 //! The machine that reads a recording, which need not be the one that made it.
 
+use std::env;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use kflame_objects::DEBUG_FOLDER;
 
@@ -42,6 +44,19 @@ fn notes_have(path: &Path, id: &BuildId) -> bool {
         Some(is_id && id.matches(contents.get(..bytes as usize)))
     };
     std::iter::from_fn(&mut next).any(|found| found)
+}
+
+/// A copy of this process's vDSO, which is in no file.
+pub(super) fn vdso() -> Option<File> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let line = maps.lines().find(|line| line.ends_with(" [vdso]"))?;
+    let mut bounds = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16));
+    let (start, end) = (bounds.next()?.ok()?, bounds.next()?.ok()?);
+    let mut bytes = vec![0; (end - start) as usize];
+    let memory = File::open("/proc/self/mem").ok()?;
+    memory.read_exact_at(&mut bytes, start).ok()?;
+    let copy = tempfile::tempfile().ok()?;
+    copy.write_all_at(&bytes, 0).ok().map(|()| copy)
 }
 
 /// As in `ab/cdef`.

@@ -14,10 +14,15 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// With the offset into it.
+    /// With the offset into it. Of several names, perf takes the last.
     pub fn symbol_at(&self, address: u64) -> Option<(KernelSymbol<'_>, u64)> {
         let address = address.wrapping_add(self.shift);
-        let symbol = self.symbols.containing(address)?;
+        let first = self.symbols.containing(address)?;
+        let aliases = self.symbols.aliases(first.address);
+        let symbol = aliases
+            .filter(|it| !marks_a_section(it.name))
+            .last()
+            .unwrap_or(first);
         Some((symbol, address - symbol.address))
     }
 
@@ -39,4 +44,9 @@ impl Table {
         let symbols = symbols.clone();
         (!symbols.hidden()).then_some(Self { symbols, shift })
     }
+}
+
+fn marks_a_section(name: &str) -> bool {
+    matches!(name, "_text" | "_stext" | "_sinittext")
+        || name.starts_with("__") && (name.ends_with("text_start") || name.ends_with("text_end"))
 }

@@ -1,15 +1,15 @@
 //! Finds the very files that were mapped, or none.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use kflame_objects::{DEBUG_FOLDER, Object, Symbol, open_regular};
+use kflame_objects::{Alias, DEBUG_FOLDER, Object, Symbol, open_regular};
 use rustc_hash::FxHashMap;
 
 use super::host;
-use crate::records::Features;
+use crate::records::{Features, feature};
 use crate::sideband::{Image, ImageId, ImageKind, Machine, Mapping};
 
 #[derive(Default)]
@@ -42,8 +42,21 @@ impl UserFiles {
         mapping: &Mapping,
         address: u64,
     ) -> Option<Symbol> {
+        let is_vdso = machine.image(mapping.image).kind == ImageKind::Vdso;
+        // A 32-bit process has a vDSO of its own, under the same name.
+        let is_64_bit = || {
+            features
+                .text(feature::ARCH)
+                .is_none_or(|it| it.contains("64"))
+        };
+        if is_vdso && mapping.start >> 32 == 0 && is_64_bit() {
+            return None;
+        }
         if !self.by_image.contains_key(&mapping.image) {
-            let found = self.find(machine, features, mapping.image);
+            let mut found = self.find(machine, features, mapping.image);
+            if is_vdso && found.whole.is_none() {
+                found.whole = self.own_vdso(machine, features, mapping.image);
+            }
             self.by_image.insert(mapping.image, found);
         }
         let Found { whole, debug } = &self.by_image[&mapping.image];
@@ -92,6 +105,20 @@ impl UserFiles {
         Found { whole, debug }
     }
 
+    fn own_vdso(
+        &self,
+        machine: &Machine,
+        features: &Features,
+        image: ImageId,
+    ) -> Option<Rc<Object>> {
+        let ours = read_object(&host::vdso()?, &self.debug_folder())?;
+        let is_same = match machine.build_id(image) {
+            Some(id) => id.matches(ours.build_id()),
+            None => host::made(features)?,
+        };
+        is_same.then_some(ours)
+    }
+
     fn debug_folder(&self) -> PathBuf {
         let root = self.symfs.as_deref().unwrap_or(Path::new("/"));
         host::under(root, Path::new(DEBUG_FOLDER))
@@ -100,10 +127,15 @@ impl UserFiles {
     fn read(&mut self, path: &Path, is_wanted: impl Fn(&Metadata) -> bool) -> Option<Rc<Object>> {
         let file = open_regular(path, is_wanted).ok()?;
         let (metadata, debug_folder) = (file.metadata().ok()?, self.debug_folder());
-        let read = || Object::read(&file, &debug_folder).ok().map(Rc::new);
+        let read = || read_object(&file, &debug_folder);
         let entry = self.objects.entry((metadata.dev(), metadata.ino()));
         entry.or_insert_with(read).clone()
     }
+}
+
+fn read_object(file: &File, debug_folder: &Path) -> Option<Rc<Object>> {
+    let object = Object::read(file, debug_folder).ok()?;
+    Some(Rc::new(object.preferring(Alias::AsPerf)))
 }
 
 /// For recordings without build ids: those in pipe mode, and those that were cut off.

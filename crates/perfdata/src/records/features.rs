@@ -13,6 +13,7 @@ pub mod feature {
     pub const BUILD_ID: u8 = 2;
     pub const HOSTNAME: u8 = 3;
     pub const OS_RELEASE: u8 = 4;
+    pub const ARCH: u8 = 6;
     pub const COMMAND_LINE: u8 = 11;
     pub const EVENT_DESC: u8 = 12;
     pub const DIR_FORMAT: u8 = 24;

@@ -70,22 +70,26 @@ fn record(flags: &str) -> Option<Recording> {
     Some(Recording { folder, opened })
 }
 
-/// Libraries have several names for one function, and perf picks another.
+/// Only perf names stubs and start-up code, so most other frames are compared by their files.
 fn user_frame(name: &str, file: &str) -> String {
-    match name.starts_with("work_") || name == "main" {
+    let name = name.split("@GLIBC").next().unwrap().trim_end_matches('@');
+    let is_called = ["main", "read", "open64", "close", "clock_gettime"]
+        .iter()
+        .any(|it| name.ends_with(it));
+    match name.starts_with("work_") || is_called {
         true => format!("{name} [{file}]"),
         false => format!("[{file}]"),
     }
 }
 
-/// The kernel has aliases too. It calls an address by the first that it lists, and perf by the last.
+/// perf names a return address just past a function by the padding there, and kflame by the function.
 fn kernel_names() -> BTreeMap<u64, String> {
     let mut names = BTreeMap::new();
     for line in fs::read_to_string("/proc/kallsyms").unwrap().lines() {
         let words = Vec::from_iter(line.split_whitespace());
         if "tTwW".contains(words[1]) && !is_padding(words[2]) {
             let address = u64::from_str_radix(words[0], 16).unwrap();
-            names.entry(address).or_insert(words[2].to_owned());
+            names.insert(address, words[2].to_owned());
         }
     }
     names
@@ -116,7 +120,7 @@ fn perf_script(folder: &Path) -> BTreeMap<String, Stacks> {
             Some((name, _)) if is_padding(name) => {
                 kernel.range(..hex(address)).last().unwrap().1.clone()
             }
-            Some((_, offset)) => kernel[&(hex(address) - hex(offset))].clone(),
+            Some((name, _)) => name.into(),
             None => "[unknown]".into(),
         }
     };

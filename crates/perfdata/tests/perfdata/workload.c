@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static void work_spin(void)
@@ -23,11 +24,15 @@ static void work_read(void)
 
 static void work_descend(int depth)
 {
+	struct timespec now;
+
 	if (depth > 0) {
 		work_descend(depth - 1);
 		return;
 	}
 	work_spin();
+	for (int i = 0; i < 100; i++)
+		clock_gettime(CLOCK_MONOTONIC, &now);
 	work_read();
 }
 
