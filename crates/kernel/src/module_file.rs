@@ -33,7 +33,7 @@ impl ModuleFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let refusal = |kind, cause: &str| {
             let summary = format!("cannot read the module {}: {cause}", path.display());
-            Error::new(kind, summary).hint("give the path of a .ko, .ko.xz or .ko.zst file")
+            Error::new(kind, summary).hint("give the path of a .ko, .ko.gz, .ko.xz or .ko.zst file")
         };
         // Reading a pipe would block.
         if path.exists() && !path.is_file() {
@@ -53,6 +53,10 @@ fn unpacked(bytes: Vec<u8>) -> Option<Vec<u8>> {
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             let mut decoder = ruzstd::decoding::StreamingDecoder::new(&bytes[..]).ok()?;
+            decoder.read_to_end(&mut plain).ok()?;
+        }
+        [0x1f, 0x8b, ..] => {
+            let mut decoder = flate2::read::GzDecoder::new(&bytes[..]);
             decoder.read_to_end(&mut plain).ok()?;
         }
         _ => return Some(bytes),

@@ -21,7 +21,7 @@ void my_probe(void) {}
 fn with_module() -> Fake {
     let fake = Fake::new().with(&format!("{FOLDER}/my.c"), SOURCE);
     let script = "gcc -c -fno-pie -pg -mfentry -mrecord-mcount my.c -o my-drv.ko && \
-                  xz -k --check=crc32 my-drv.ko && zstd -q my-drv.ko";
+                  xz -k --check=crc32 my-drv.ko && zstd -q my-drv.ko && gzip -k my-drv.ko";
     let mut shell = Command::new("sh");
     let status = shell
         .args(["-c", script])
@@ -29,7 +29,7 @@ fn with_module() -> Fake {
         .status();
     assert!(
         status.unwrap().success(),
-        "this test needs gcc, xz and zstd"
+        "this test needs gcc, gzip, xz and zstd"
     );
     fake
 }
@@ -37,7 +37,7 @@ fn with_module() -> Fake {
 #[test]
 fn an_installed_module_is_read_however_it_is_compressed() {
     let mut fake = with_module();
-    for ending in ["ko", "ko.xz", "ko.zst"] {
+    for ending in ["ko", "ko.gz", "ko.xz", "ko.zst"] {
         fake = fake.with(
             &format!("{FOLDER}/modules.dep"),
             format!("my-drv.{ending}:\n"),
@@ -80,8 +80,8 @@ fn a_damaged_file_is_read_or_refused_by_name() {
     let fake = with_module();
     let (kernel, damaged) = (fake.kernel(), fake.path("damaged.ko"));
     let read = |ending| fs::read(fake.path(&format!("{FOLDER}/my-drv.{ending}"))).unwrap();
-    let files = ["ko", "ko.xz", "ko.zst"].map(read);
-    proptest!(seeded(256), |(which in 0..3usize, at: usize, byte: u8, cut: bool)| {
+    let files = ["ko", "ko.gz", "ko.xz", "ko.zst"].map(read);
+    proptest!(seeded(256), |(which in 0..4usize, at: usize, byte: u8, cut: bool)| {
         let mut bytes = files[which].clone();
         let at = at % bytes.len();
         bytes[at] = byte;
