@@ -1,6 +1,7 @@
 //! `cost --compare`: the same functions, timed exactly and sampled in one run.
 
 mod chance;
+mod conclusion;
 mod print;
 mod shares;
 mod tally;
@@ -14,7 +15,7 @@ use kflame_kernel::{Function, Kernel, Site, Symbols};
 use kflame_profile::text::counted;
 use kflame_profile::{Metric, Profile};
 
-use self::shares::{Run, Share, Verdict};
+use self::shares::Run;
 use self::tally::{Owners, Tally};
 use super::Timed;
 use crate::console;
@@ -115,36 +116,6 @@ impl<'a> Comparison<'a> {
         };
         functions.iter().enumerate().map(tally).collect()
     }
-
-    fn conclusion(&self, rows: &[Share]) -> Option<String> {
-        let has = |verdict| rows.iter().any(|it| it.verdict == verdict);
-        let marked = rows.iter().position(|it| it.verdict == Verdict::Disagree);
-        let only_the_sum = marked.is_some_and(|index| rows[index].function.is_none());
-        let line = match (marked.is_some(), self.options.jitter) {
-            (true, true) if only_the_sum => {
-                "* no function is marked against the others, but their sum is\n  \
-                 a timer misses code with interrupts off, tail calls, and time that a hypervisor takes"
-            }
-            (true, false) => {
-                "* sampling and exact timing disagree beyond chance\n  \
-                 the work may run in step with the timer: try again without --no-jitter"
-            }
-            (true, true) => {
-                "* sampling and exact timing disagree beyond chance\n  \
-                 a timer misses code with interrupts off, tail calls, and time that a hypervisor takes"
-            }
-            _ if has(Verdict::Agree) => "sampling and exact timing agree within chance",
-            _ if has(Verdict::TooFewSamples) => {
-                "there are too few samples to compare\n  run for longer, or raise -F"
-            }
-            _ if has(Verdict::CallsTooShort) => {
-                "the calls are too short to compare, next to the cost of hooking them\n  \
-                 name their callers instead"
-            }
-            _ => return None,
-        };
-        Some(line.into())
-    }
 }
 
 impl Source for Comparison<'_> {
@@ -202,7 +173,9 @@ impl Source for Comparison<'_> {
                 counted(books.lost, "sample")
             ));
         }
-        findings.lines.extend(self.conclusion(&rows));
+        findings
+            .lines
+            .extend(conclusion::of(&rows, self.options.jitter));
         findings
     }
 }

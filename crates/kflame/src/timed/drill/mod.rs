@@ -2,6 +2,7 @@
 
 mod code;
 mod kcore;
+mod rounds;
 mod scout;
 mod split;
 
@@ -14,18 +15,15 @@ use kflame_profile::text::{counted, percent, printable};
 use kflame_profile::{Accounting, Profile};
 use serde_json::json;
 
+use self::code::Callees;
+use self::rounds::{Outcome, Rounds};
+use self::scout::Sighting;
 use self::split::{Name, Split};
 use crate::console;
 use crate::run::Clock;
 
 /// Well within the depth to which hooked calls can nest.
 const MAX_STEPS: usize = 24;
-
-/// How often one step is measured again because its sleeps showed a callee that was not hooked.
-const MAX_RETRIES: usize = 2;
-
-/// How long calls through pointers are looked for before a function is blamed for its own cost.
-const MOST_SCOUTING_SLICES: usize = 10;
 
 pub struct Drill<'a> {
     pub kernel: &'a Kernel,
@@ -37,44 +35,75 @@ pub struct Drill<'a> {
 }
 
 pub struct Step {
-    name: Name,
+    name: String,
     /// Of the step before it.
     share: f64,
     /// The share that none of its callees accounts for, once they have been measured.
     own_share: Option<f64>,
 }
 
+/// The measurement of a path's last function.
+struct Probe<'a> {
+    drill: &'a Drill<'a>,
+    path: &'a [Function],
+    /// The steps that a sampled stack shows.
+    on_stack: Vec<Function>,
+    hooked: Vec<Function>,
+    clock: &'a mut Clock,
+}
+
+impl Rounds for Probe<'_> {
+    fn time(&mut self) -> anyhow::Result<Option<Split>> {
+        self.drill.time(self.path, &self.hooked, self.clock)
+    }
+
+    fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
+        self.drill.scout(&self.on_stack, most_slices, self.clock)
+    }
+
+    fn hook(&mut self, callees: &[Name]) -> bool {
+        let before = self.hooked.len();
+        for function in callees.iter().flat_map(|name| self.drill.hookable(name)) {
+            if self.hooked.iter().all(|it| it.address != function.address) {
+                self.hooked.push(Function {
+                    by_glob: true,
+                    ..function
+                });
+            }
+        }
+        self.hooked.len() > before
+    }
+}
+
 impl Drill<'_> {
     /// Adds to `steps`, and tells why it stopped. It is an error if the run ends first.
     pub fn descend(&mut self, root: Function, clock: &mut Clock) -> anyhow::Result<String> {
-        let mut next = ((root.name.clone(), root.module.clone()), 1.0);
+        let mut next = (root.to_string(), 1.0);
         let mut path = vec![root];
         loop {
-            let (name, share) = next;
-            let shown = label(&name);
+            let (shown, share) = next;
             let measured = self.measure(&path, clock);
-            let own_share = measured.as_ref().ok().and_then(Option::as_ref);
+            let own_share = measured.as_ref().ok();
             let own_share = own_share.map(|split| split.own as f64 / split.total as f64);
             if own_share.is_some() || !self.steps.is_empty() {
                 self.steps.push(Step {
-                    name,
+                    name: shown.clone(),
                     share,
                     own_share,
                 });
             }
-            let Some(split) = measured? else {
-                return Err(anyhow!(
-                    "the run ended before any cost of `{shown}` was measured\n  \
-                     keep the work going for longer, or shorten the rounds with --interval"
-                ));
-            };
-            let Some((name, cost)) = split.costliest().cloned() else {
+            let split = measured?;
+            let Some((name, cost)) = split.costliest() else {
                 return Ok(format!(
                     "`{shown}` costs more by itself than any callee that can be hooked"
                 ));
             };
-            next = (name, cost as f64 / split.total as f64);
-            let reason = match self.hookable(&next.0).into_iter().next() {
+            let callee = self.hookable(name).into_iter().next();
+            let label = callee
+                .as_ref()
+                .map_or(name.to_string(), Function::to_string);
+            next = (label, *cost as f64 / split.total as f64);
+            let reason = match callee {
                 Some(function) if self.is_wait(&function) && !self.is_wait(&path[0]) => {
                     format!("`{shown}` waits in `{function}`; beneath that is only the scheduler")
                 }
@@ -83,10 +112,7 @@ impl Drill<'_> {
                     continue;
                 }
                 Some(_) => format!("stopped after {MAX_STEPS} steps"),
-                None => format!(
-                    "`{}` cannot be hooked, so the path ends there",
-                    label(&next.0)
-                ),
+                None => format!("`{}` cannot be hooked, so the path ends there", next.0),
             };
             self.steps.push(Step {
                 name: next.0,
@@ -97,53 +123,61 @@ impl Drill<'_> {
         }
     }
 
-    /// Splits the cost of the path's last function, unless the run ends first.
-    fn measure(&self, path: &[Function], clock: &mut Clock) -> anyhow::Result<Option<Split>> {
+    /// Splits the cost of the path's last function.
+    fn measure(&self, path: &[Function], clock: &mut Clock) -> anyhow::Result<Split> {
         let last = path.last().context("the path is empty")?;
-        let found = code::callees(self.kernel.symbols()?, last.address).map_err(|error| {
+        let found = self.callees(last)?;
+        let mut on_stack = Vec::new();
+        for (step, next) in path.iter().zip(&path[1..]) {
+            if !self.callees(step)?.may_jump_to(next.address) {
+                on_stack.push(step.clone());
+            }
+        }
+        on_stack.push(last.clone());
+        let mut probe = Probe {
+            drill: self,
+            path,
+            on_stack,
+            hooked: path.to_vec(),
+            clock,
+        };
+        let direct = found.direct.iter().map(|it| Name {
+            name: it.name.into(),
+            module: it.module.map(Into::into),
+            address: it.address,
+        });
+        probe.hook(&direct.collect::<Vec<_>>());
+
+        match rounds::settle(&mut probe, found.indirect)? {
+            Outcome::Measured { split, thorough } => {
+                if !thorough && split.costliest().is_none() {
+                    console::warn(&format!(
+                        "`{last}` calls through pointers, and too few samples showed where to: \
+                         its `self` may hold such callees\n  make the work busier, or raise --interval"
+                    ));
+                }
+                Ok(split)
+            }
+            Outcome::RunEnded => Err(anyhow!(
+                "the run ended before the cost of `{last}` and its callees was measured\n  \
+                 keep the work going for longer, or shorten the rounds with --interval"
+            )),
+            Outcome::Unsettled => Err(anyhow!(
+                "cannot tell what `{last}` costs by itself: every round showed new callees\n  \
+                 raise --interval, or name its callees to `kflame cost`"
+            )),
+        }
+    }
+
+    fn callees(&self, function: &Function) -> anyhow::Result<Callees<'_>> {
+        code::callees(self.kernel.symbols()?, function.address).map_err(|error| {
             anyhow!(
                 "cannot read the code of `{}` from /proc/kcore: {}\n  \
                  name its callees to `kflame cost`, or try `kflame driver`",
-                last.name,
+                function.name,
                 console::cause(&error)
             )
-        })?;
-        let direct = found.direct.iter();
-        let mut names: Vec<Name> = direct
-            .map(|it| (it.name.into(), it.module.map(Into::into)))
-            .collect();
-        let mut thorough = true;
-        if found.indirect {
-            let seen = self.scout(path, 1, clock)?;
-            names.extend(seen.callees);
-            thorough = seen.thorough;
-        }
-
-        let mut hooked = path.to_vec();
-        self.add_hookable(&mut hooked, names.iter());
-        let mut latest = None;
-        for _ in 0..=MAX_RETRIES {
-            let Some(split) = self.time(path, &hooked, clock)? else {
-                break;
-            };
-            let mut more = self.add_hookable(&mut hooked, split.callees.iter().map(|it| &it.0));
-            if !thorough && split.costliest().is_none() {
-                let seen = self.scout(path, MOST_SCOUTING_SLICES, clock)?;
-                more |= self.add_hookable(&mut hooked, seen.callees.iter());
-                thorough = seen.thorough;
-            }
-            latest = Some(split);
-            if !more {
-                break;
-            }
-        }
-        if !thorough && latest.as_ref().is_some_and(|it| it.costliest().is_none()) {
-            console::warn(&format!(
-                "`{last}` calls through pointers, and too few samples showed where to: \
-                 its `self` may hold such callees\n  make the work busier, or raise --interval"
-            ));
-        }
-        Ok(latest)
+        })
     }
 
     /// Measures for as many slices as it takes for the path to cost something.
@@ -192,34 +226,16 @@ impl Drill<'_> {
         bounds.is_some_and(|(start, end)| (start..end).contains(&function.address))
     }
 
-    /// Tells whether any was new.
-    fn add_hookable<'n>(
-        &self,
-        hooked: &mut Vec<Function>,
-        names: impl Iterator<Item = &'n Name>,
-    ) -> bool {
-        let before = hooked.len();
-        for function in names.flat_map(|name| self.hookable(name)) {
-            if hooked.iter().all(|it| it.address != function.address) {
-                hooked.push(Function {
-                    by_glob: true,
-                    ..function
-                });
-            }
-        }
-        hooked.len() > before
-    }
-
     /// Resolving refuses whatever is unsafe to hook.
-    fn hookable(&self, (name, module): &Name) -> Vec<Function> {
+    fn hookable(&self, wanted: &Name) -> Vec<Function> {
         let target = Target::Function(FunctionTarget {
-            module: Some(module.clone().unwrap_or_else(|| "vmlinux".into())),
-            name: name.clone(),
+            module: Some(wanted.module.clone().unwrap_or_else(|| "vmlinux".into())),
+            name: wanted.name.clone(),
             namesake: None,
         });
         let sites = self.kernel.resolve(&[target]).unwrap_or_default().sites;
         let functions = sites.into_iter().filter_map(|site| match site {
-            Site::Function(function) if function.name == *name => Some(function),
+            Site::Function(function) if wanted.is(&function) => Some(function),
             _ => None,
         });
         functions
@@ -237,7 +253,7 @@ impl Drill<'_> {
         let mut whole = 1.0;
         for (depth, step) in self.steps.iter().enumerate() {
             whole *= step.share;
-            let function = label(&step.name);
+            let function = &step.name;
             text += &if as_json {
                 json!({
                     "function": function,
@@ -254,7 +270,7 @@ impl Drill<'_> {
                     (percent(step.share), percent(whole), "  ".repeat(depth));
                 format!(
                     "{share:>9}  {whole:>8}  {own:>6}  {indent}{}",
-                    printable(&function)
+                    printable(function)
                 )
             };
             text.push('\n');
@@ -286,12 +302,5 @@ fn explain_shortfalls(books: &Accounting) {
             "the hooks missed {missed}: a kprobe has few return slots, and no probe runs inside another\n  \
              any that were on the path count as their caller's `self`; --backend fentry needs no slots"
         ));
-    }
-}
-
-fn label((name, module): &Name) -> String {
-    match module {
-        Some(module) => format!("{name} [{module}]"),
-        None => name.clone(),
     }
 }

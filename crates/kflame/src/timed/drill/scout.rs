@@ -10,6 +10,9 @@ use crate::run::Clock;
 
 const HERTZ: u32 = 999;
 
+/// The path's first step may lie far out from the sampled instruction.
+const DEPTH: usize = 127;
+
 /// A callee with a fifth of the time is then overlooked once in a thousand runs.
 const ENOUGH_SAMPLES: u64 = 30;
 
@@ -19,12 +22,13 @@ const MOST_GUESSES: usize = 4;
 #[derive(Default)]
 pub struct Sighting {
     pub callees: Vec<Name>,
-    /// There were enough samples to show any callee that matters.
+    /// There were enough samples along the path to show any callee that matters.
     pub thorough: bool,
 }
 
 impl Drill<'_> {
     /// Samples for one slice, and for up to `most_slices` while there are too few samples.
+    /// `path` must lack the steps that leave the stack by a tail call.
     pub(super) fn scout(
         &self,
         path: &[Function],
@@ -35,7 +39,7 @@ impl Drill<'_> {
             pace: Pace::Timer { hertz: HERTZ },
             jitter: true,
             scope: self.options.hooks.scope.clone(),
-            depth: self.options.depth,
+            depth: DEPTH,
             offsets: false,
             user: false,
             beneath: Vec::new(),
@@ -58,8 +62,8 @@ impl Drill<'_> {
     }
 }
 
-/// A step that ended in a tail call is on no stack, so the last function alone is looked for too.
-/// Timing shows which of those callees are on the path.
+/// The last function's callees under other callers are worth a try, but prove nothing of the path.
+/// Timing shows which of them are on it.
 fn sighting(profile: &Profile, path: &[Function]) -> Sighting {
     let along = split::of(profile, 0, path);
     let anywhere = split::of(profile, 0, &path[path.len().saturating_sub(1)..]);
@@ -67,32 +71,21 @@ fn sighting(profile: &Profile, path: &[Function]) -> Sighting {
     let callees = along.callees.into_iter().chain(guesses);
     Sighting {
         callees: callees.map(|(name, _)| name).collect(),
-        thorough: anywhere.total >= ENOUGH_SAMPLES,
+        thorough: along.total >= ENOUGH_SAMPLES,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use kflame_profile::Frame;
-
+    use super::split::tests::{path, profile};
     use super::*;
 
     #[test]
-    fn a_tail_call_on_the_path_hides_no_callee() {
-        let mut profile = Profile::new(vec![Metric::count("samples")]);
-        let frames = ["root", "last", "callee"].map(|it| profile.intern(Frame::kernel(it)));
-        let node = profile.stack(&frames, false);
-        profile.add(node, 0, 3);
-        let path = ["root", "jumps", "last"].map(|name| Function {
-            name: name.into(),
-            module: None,
-            address: 0,
-            namesake: None,
-            unique_name: true,
-            by_glob: false,
-        });
-        let seen = sighting(&profile, &path);
-        assert_eq!(seen.callees, [("callee".into(), None)]);
+    fn samples_from_other_callers_give_guesses_and_no_certainty() {
+        let profile = profile(&[("root last", 3), ("other last callee", 100)]);
+        let seen = sighting(&profile, &path("root last"));
+        assert!(matches!(&seen.callees[..], [only] if only.name == "callee"));
         assert!(!seen.thorough);
+        assert!(sighting(&profile, &path("other last")).thorough);
     }
 }

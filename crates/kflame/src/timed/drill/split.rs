@@ -2,12 +2,44 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use kflame_kernel::Function;
 use kflame_profile::{Frame, FrameKind, Profile};
 
-/// A function's name and module.
-pub type Name = (String, Option<String>);
+/// Tells one function from all others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
+    pub name: String,
+    pub module: Option<String>,
+    /// May be 0 if it has no namesake.
+    pub address: u64,
+}
+
+impl Name {
+    fn of(frame: &Frame) -> Self {
+        Self {
+            name: frame.name.clone(),
+            module: frame.module.clone(),
+            address: frame.namesake,
+        }
+    }
+
+    pub fn is(&self, function: &Function) -> bool {
+        self.name == function.name
+            && self.module == function.module
+            && [0, function.address].contains(&self.address)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.module {
+            Some(module) => write!(f, "{} [{module}]", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Split {
@@ -27,7 +59,7 @@ impl Split {
 
 /// Counts only stacks that run through all of `path`, since callees have other callers too.
 pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
-    let is = |frame: &Frame, it: &Function| frame.name == it.name && frame.module == it.module;
+    let is = |frame: &Frame, it: &Function| frame.name == it.name && Name::of(frame).is(it);
     let (mut split, mut callees) = (Split::default(), BTreeMap::<Name, u64>::new());
     let mut ids = Vec::new();
     for (node, value) in profile.stacks(metric_index) {
@@ -41,11 +73,7 @@ pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
             frame.kind == FrameKind::Kernel && !path.iter().any(|step| is(frame, step))
         };
         match frames.find(is_callee) {
-            Some(it) => {
-                *callees
-                    .entry((it.name.clone(), it.module.clone()))
-                    .or_default() += value
-            }
+            Some(it) => *callees.entry(Name::of(it)).or_default() += value,
             None => split.own += value,
         }
     }
@@ -55,33 +83,69 @@ pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use kflame_profile::Metric;
 
     use super::*;
 
-    #[test]
-    fn calls_from_elsewhere_do_not_count() {
-        let mut profile = Profile::new(vec![Metric::count("faults")]);
-        for (stack, value) in [("x a b", 1), ("a b c d", 2), ("a b b e", 4), ("x b c", 8)] {
-            let names = stack.split(' ');
-            let frames: Vec<_> = names.map(|it| profile.intern(Frame::kernel(it))).collect();
+    /// `name@5` is the namesake at address 5.
+    fn parse(text: &str) -> (&str, u64) {
+        let (name, address) = text.split_once('@').unwrap_or((text, "0"));
+        (name, address.parse().unwrap())
+    }
+
+    pub fn profile(stacks: &[(&str, u64)]) -> Profile {
+        let mut profile = Profile::new(vec![Metric::count("samples")]);
+        for &(stack, value) in stacks {
+            let frame = |(name, namesake)| Frame {
+                namesake,
+                ..Frame::kernel(name)
+            };
+            let frames = stack.split(' ').map(parse).map(frame);
+            let frames: Vec<_> = frames.map(|it| profile.intern(it)).collect();
             let node = profile.stack(&frames, false);
             profile.add(node, 0, value);
         }
-        let path = ["a", "b"].map(|name| Function {
+        profile
+    }
+
+    pub fn path(steps: &str) -> Vec<Function> {
+        let function = |(name, address): (&str, u64)| Function {
             name: name.into(),
             module: None,
-            address: 0,
+            address,
             namesake: None,
-            unique_name: true,
+            unique_name: address == 0,
             by_glob: false,
-        });
-        let split = of(&profile, 0, &path);
+        };
+        steps.split(' ').map(parse).map(function).collect()
+    }
+
+    fn callees(split: &Split) -> Vec<(&str, u64, u64)> {
+        let callees = split.callees.iter();
+        callees
+            .map(|(it, cost)| (&*it.name, it.address, *cost))
+            .collect()
+    }
+
+    #[test]
+    fn calls_from_elsewhere_do_not_count() {
+        let profile = profile(&[("x a b", 1), ("a b c d", 2), ("a b b e", 4), ("x b c", 8)]);
+        let split = of(&profile, 0, &path("a b"));
         assert_eq!((split.total, split.own), (7, 1));
-        assert_eq!(
-            split.callees,
-            [(("e".into(), None), 4), (("c".into(), None), 2)]
-        );
+        assert_eq!(callees(&split), [("e", 0, 4), ("c", 0, 2)]);
+    }
+
+    #[test]
+    fn namesakes_are_different_functions() {
+        let profile = profile(&[("a f@1", 1), ("a f@2 f@1", 2), ("a f@2", 4)]);
+        let split = of(&profile, 0, &path("a"));
+        assert_eq!(callees(&split), [("f", 2, 6), ("f", 1, 1)]);
+        let namesakes = path("f@1 f@2").into_iter();
+        let chosen: Vec<_> = namesakes.filter(|it| split.callees[0].0.is(it)).collect();
+        assert_eq!(chosen, path("f@2"));
+
+        let split = of(&profile, 0, &path("a f@2"));
+        assert_eq!((split.total, callees(&split)), (6, vec![("f", 1, 2)]));
     }
 }

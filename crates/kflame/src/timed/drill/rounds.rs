@@ -1,0 +1,129 @@
+//! Measures one step again and again, until no callee that could change its verdict is unhooked.
+
+use super::scout::Sighting;
+use super::split::{Name, Split};
+
+/// How often one step is measured again because it showed a callee that was not hooked.
+const MAX_RETRIES: usize = 4;
+
+/// How long calls through pointers are looked for before a function is blamed for its own cost.
+const MOST_SCOUTING_SLICES: usize = 10;
+
+/// What can be done to the last function of a path.
+pub trait Rounds {
+    /// `None` if the run ends first.
+    fn time(&mut self) -> anyhow::Result<Option<Split>>;
+    fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting>;
+    /// Tells whether any was new.
+    fn hook(&mut self, callees: &[Name]) -> bool;
+}
+
+pub enum Outcome {
+    /// Unless `thorough`, the split's own cost may hold callees that no sample showed.
+    Measured {
+        split: Split,
+        thorough: bool,
+    },
+    RunEnded,
+    /// Every round showed new callees.
+    Unsettled,
+}
+
+pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow::Result<Outcome> {
+    let mut thorough = true;
+    if calls_through_pointers {
+        let seen = rounds.scout(1)?;
+        rounds.hook(&seen.callees);
+        thorough = seen.thorough;
+    }
+    let (mut latest, mut failure) = (None, Outcome::Unsettled);
+    for _ in 0..=MAX_RETRIES {
+        let Some(split) = rounds.time()? else {
+            failure = Outcome::RunEnded;
+            break;
+        };
+        let callees: Vec<_> = split.callees.iter().map(|it| it.0.clone()).collect();
+        let mut more = rounds.hook(&callees);
+        if !thorough && split.costliest().is_none() {
+            let seen = rounds.scout(MOST_SCOUTING_SLICES)?;
+            more |= rounds.hook(&seen.callees);
+            thorough = seen.thorough;
+        }
+        if !more {
+            return Ok(Outcome::Measured { split, thorough });
+        }
+        latest = Some(split);
+    }
+    // The callees that were never timed lie in its own cost, so it cannot be blamed for that.
+    let leads_on = latest.filter(|split| split.costliest().is_some());
+    Ok(leads_on.map_or(failure, |split| Outcome::Measured { split, thorough }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A function whose whole cost lies in `hidden`, which only long scouting finds.
+    struct Script {
+        rounds_left: usize,
+        /// Scouting finds another callee each time, and never the costly one.
+        endless: bool,
+        hooked: Vec<Name>,
+    }
+
+    fn named(name: &str) -> Name {
+        Name {
+            name: name.into(),
+            module: None,
+            address: 0,
+        }
+    }
+
+    impl Rounds for Script {
+        fn time(&mut self) -> anyhow::Result<Option<Split>> {
+            let Some(left) = self.rounds_left.checked_sub(1) else {
+                return Ok(None);
+            };
+            self.rounds_left = left;
+            let found = self.hooked.contains(&named("hidden"));
+            Ok(Some(Split {
+                total: 9,
+                own: if found { 0 } else { 9 },
+                callees: Vec::from_iter(found.then(|| (named("hidden"), 9))),
+            }))
+        }
+
+        fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
+            let callee = match self.endless {
+                true => named(&self.hooked.len().to_string()),
+                false => named("hidden"),
+            };
+            Ok(Sighting {
+                callees: Vec::from_iter((most_slices > 1).then_some(callee)),
+                thorough: most_slices > 1 && !self.endless,
+            })
+        }
+
+        fn hook(&mut self, callees: &[Name]) -> bool {
+            let is_new = callees.iter().any(|it| !self.hooked.contains(it));
+            self.hooked.extend_from_slice(callees);
+            is_new
+        }
+    }
+
+    fn outcome(rounds_left: usize, endless: bool) -> Outcome {
+        let mut script = Script {
+            rounds_left,
+            endless,
+            hooked: Vec::new(),
+        };
+        settle(&mut script, true).unwrap()
+    }
+
+    #[test]
+    fn no_function_is_blamed_while_a_callee_is_still_untimed() {
+        assert!(matches!(outcome(1, false), Outcome::RunEnded));
+        assert!(matches!(outcome(99, true), Outcome::Unsettled));
+        assert!(matches!(outcome(2, false), Outcome::Measured { split, .. } if split.own == 0));
+    }
+}
