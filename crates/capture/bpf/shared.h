@@ -30,6 +30,8 @@ enum limit {
 	TASK_NAME_BYTES = 16,
 	/* In place of a hook's number, marks the stack that queued some work. */
 	QUEUER_HOOK = 0x7fffffff,
+	/* The origin of work whose queuer there was no room to record. */
+	LOST_QUEUER = 1 << 28,
 	PID_LIMIT = 1 << 22,
 	/* One for each program that can be under way on a CPU: interrupted, or preempted. */
 	WALKS_PER_CPU = 4,
@@ -123,6 +125,8 @@ struct books {
 	u64 unwound;
 	u64 audited;
 	u64 audit_mismatches;
+	/* Queueings of work whose stack was not recorded */
+	u64 lost_queuers;
 };
 
 /* One stack on one CPU. */
@@ -176,7 +180,7 @@ struct stack_header {
 	u32 hook;
 	u16 frames;
 	u16 cut;
-	/* What lies outside it: a user stack's number, a queuer's counter plus 1, or 0 */
+	/* What lies outside it: a user stack's number, a queuer's origin, or 0 */
 	u32 origin;
 	u32 unused;
 };

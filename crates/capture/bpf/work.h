@@ -7,7 +7,7 @@
 
 #define FOLLOWS_WORK
 
-/* Both hold origins: the counter of the queuer's stack and name, plus 1. */
+/* Both hold origins: the counter of the queuer's stack and name, plus 1, or LOST_QUEUER. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1);
@@ -32,18 +32,15 @@ static __always_inline u32 work_origin(void *ctx, enum hook_kind kind)
 	return origin ? *origin : 0;
 }
 
-static __always_inline u32 publish_queuer(void *ctx)
+static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 {
-	struct cpu_area *cpu = this_cpu();
 	struct walk_context context = {};
 	u32 counter = NO_COUNTER;
 	struct walk *walk;
 
-	if (!cpu)
-		return 0;
 	context.walk = walk = walk_at(kflame_claim(stack_mark(ctx, HOOK_RAW_TRACEPOINT)));
 	if (!walk)
-		return 0;
+		return LOST_QUEUER;
 	walk->key.hook = QUEUER_HOOK;
 	walk->split = (struct split_key){};
 	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
@@ -53,7 +50,7 @@ static __always_inline u32 publish_queuer(void *ctx)
 	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = kflame_split(walk, kflame_stack(walk));
 	release_walk(walk);
-	return counter < settings.counters ? counter + 1 : 0;
+	return counter < settings.counters ? counter + 1 : LOST_QUEUER;
 }
 
 /* The arguments are a CPU, a queue and the work. */
@@ -61,14 +58,18 @@ SEC("raw_tp/workqueue_queue_work")
 int kflame_queue(u64 *args)
 {
 	u64 work = args[2];
-	u32 origin = 0;
+	struct cpu_area *cpu;
+	u32 origin;
 
-	if (READ_ONCE(control.counting) && in_scope())
-		origin = publish_queuer(args);
-	if (origin)
-		bpf_map_update_elem(&queued_work, &work, &origin, BPF_ANY);
-	else
+	cpu = READ_ONCE(control.counting) && in_scope() ? this_cpu() : NULL;
+	if (!cpu) {
 		bpf_map_delete_elem(&queued_work, &work);
+		return 0;
+	}
+	/* Even with its queuer lost, the work stays in scope. */
+	origin = publish_queuer(args, cpu);
+	if (bpf_map_update_elem(&queued_work, &work, &origin, BPF_ANY) || origin == LOST_QUEUER)
+		bump(cpu->books.lost_queuers);
 	return 0;
 }
 

@@ -41,3 +41,23 @@ fn a_tpm_command_is_shown_under_the_write_that_asked_for_it() {
         assert!(worker.contains(";tpm_dev_async_work;"), "{report}");
     }
 }
+
+#[test]
+fn work_whose_queuer_found_no_room_stays_in_scope_and_is_reported() {
+    guest_only!();
+    let driver = Driver::load();
+    let pid = std::process::id();
+    let mut watcher = Watcher::start(&format!(
+        "kft_leaf --through-work --pid {pid} --ring-size 4K"
+    ));
+    watcher.process.pause();
+    // These stacks fill the ring.
+    driver.run("spread 200 200");
+    driver.run("work 100");
+    watcher.process.resume();
+    let report = watcher.stop();
+    assert_eq!(report.summary.hits, 300, "{report}");
+    report
+        .run
+        .assert_says(&["no room to record who queued work"]);
+}

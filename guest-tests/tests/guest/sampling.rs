@@ -43,6 +43,18 @@ fn every_page_fault_beneath_a_function_is_sampled_at_its_instruction() {
 }
 
 #[test]
+fn a_stack_that_is_cut_short_of_the_function_is_not_left_out_in_silence() {
+    guest_only!();
+    Driver::load();
+    let run = |depth| {
+        let script = driver::script(&format!("recurse 200000 {depth}"));
+        sample("--under kft_write --only-command", &script).run
+    };
+    run(150).assert_says(&["whose stack was cut"]);
+    assert!(!run(3).says("whose stack was cut"));
+}
+
+#[test]
 fn a_period_keeps_that_share_of_a_drivers_events() {
     guest_only!();
     Driver::load();

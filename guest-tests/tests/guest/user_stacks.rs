@@ -144,6 +144,26 @@ fn a_file_is_found_in_its_namespace_and_never_mistaken() {
     ];
     let found = from_main(&report.stacks).cut(3);
     report.assert_same(&found, &expected.into_iter().collect());
+    report.run.assert_says(&["piped, swapped: deleted"]);
+}
+
+#[test]
+fn a_file_that_was_out_of_reach_is_found_through_a_later_process() {
+    guest_only!();
+    let programs = Programs::install();
+    let mut watcher = Watcher::start(&format!("{TARGET} --user"));
+    watcher.process.pause();
+    programs.run("ln moving early; ./early chain 1; rm early");
+    watcher.process.resume();
+    watcher.wait_for_total(1);
+    programs.run("./moving chain 5");
+    let report = watcher.stop();
+    let expected = [
+        (["[unknown] [early]"; 3].join(";"), 1),
+        (chain("moving"), 5),
+    ];
+    let found = from_main(&report.stacks).cut(3);
+    report.assert_same(&found, &expected.into_iter().collect());
 }
 
 #[test]

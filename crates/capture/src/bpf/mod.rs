@@ -58,6 +58,7 @@ plain!(
     stack_settings,
     control,
     name_record,
+    file_identity,
     object_record,
     user_stack_header,
     stack_header,

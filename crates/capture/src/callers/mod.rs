@@ -3,6 +3,7 @@
 mod setup;
 
 use kflame_kernel::{Kernel, Site};
+use kflame_profile::text::counted;
 use kflame_profile::{Accounting, Frame, Profile};
 
 use crate::bpf::{Reader, RingThread};
@@ -10,7 +11,7 @@ use crate::error::Error;
 use crate::layout::Learner;
 use crate::options::{CallersOptions, Progress, Transport};
 use crate::probes::{Prepared, Probes, settle, so_far};
-use crate::stacks::{Buckets, FrameNamer, Names, Tally};
+use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names, Tally};
 pub(crate) use setup::{configure, load_idle};
 
 pub(crate) const RINGS: [&str; 2] = ["records", "lessons"];
@@ -32,13 +33,27 @@ impl Consumer {
         let hooked = namer.hooked(&selection.sites);
         let layouts = selection.bounds.iter().map(|bound| bound.layout().clone());
         let splits = options.by.as_ref().map(|_| layouts.collect());
+        let (names, files) = (Names::new(namer), MappedFiles::new(&prepared.object)?);
         let consumer = Self {
-            buckets: Buckets::new(Names::new(namer), splits, settings.value_bytes as usize),
+            buckets: Buckets::new(names, files, splits, settings.value_bytes as usize),
             learner: (settings.remember != 0)
                 .then(|| Learner::new(prepared))
                 .transpose()?,
         };
         Ok((consumer, hooked))
+    }
+
+    /// What the stacks of a run that has stopped lack.
+    pub fn final_warnings(&self, probes: &Probes) -> Vec<String> {
+        let mut warnings = self.buckets.warnings();
+        if let lost @ 1.. = probes.areas.books().lost_queuers {
+            warnings.push(format!(
+                "there was no room to record who queued work, {}: it hangs under [unknown queuer]\n  \
+                 lower --depth, leave out --user, or narrow the run with --pid or --cgroup",
+                counted(lost, "time")
+            ));
+        }
+        warnings
     }
 }
 
@@ -52,6 +67,7 @@ impl Reader for Consumer {
     }
 
     fn drained(&mut self) {
+        self.buckets.tick();
         if let Some(learner) = &mut self.learner {
             learner.allow_more_lessons();
         }
@@ -65,6 +81,7 @@ pub struct Callers {
     tally: Tally,
     transport: Transport,
     final_accounting: Option<Accounting>,
+    warnings: Vec<String>,
 }
 
 impl Callers {
@@ -87,6 +104,7 @@ impl Callers {
                 _ => Transport::Rows,
             },
             final_accounting: None,
+            warnings: Vec::new(),
         })
     }
 
@@ -104,9 +122,11 @@ impl Callers {
         self.tally.add_to(profile, self.probes.every);
     }
 
-    /// What has gone wrong with the hooks since the last call.
+    /// What has gone wrong since the last call.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        self.probes.hooks.take_warnings()
+        let mut warnings = self.probes.hooks.take_warnings();
+        warnings.append(&mut self.warnings);
+        warnings
     }
 
     /// Ends counting, and waits for hits that are under way. The next `collect` is the last word.
@@ -116,6 +136,7 @@ impl Callers {
             self.consumer.drain();
             self.take_stock()
         }));
+        self.warnings = self.consumer.reader().final_warnings(&self.probes);
     }
 
     fn take_stock(&mut self) -> Accounting {

@@ -20,7 +20,7 @@ use crate::counter::Counter;
 use crate::error::{During, Error};
 use crate::options::{Progress, Scope, Transport};
 use crate::probes::{settle, so_far};
-use crate::stacks::{Buckets, FrameNamer, Names};
+use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
 pub use beneath::FunctionSet;
 use setup::Prepared;
 use tally::Tally;
@@ -81,6 +81,10 @@ impl Reader for Consumer {
     fn record(&mut self, _: usize, bytes: &[u8]) {
         self.0.record(bytes);
     }
+
+    fn drained(&mut self) {
+        self.0.tick();
+    }
 }
 
 /// A running capture. Dropping it detaches.
@@ -103,7 +107,8 @@ impl Sampler {
     ) -> Result<Self, Error> {
         let names = Names::new(FrameNamer::new(kernel.symbols_shared()?, true));
         let prepared = setup::prepare(kernel, options, progress)?;
-        let consumer = Consumer(Buckets::new(names, None, prepared.value_bytes));
+        let files = MappedFiles::new(&prepared.object)?;
+        let consumer = Consumer(Buckets::new(names, files, None, prepared.value_bytes));
         let consumer = RingThread::start(&prepared.object, &["records"], consumer)?;
         for trigger in &prepared.triggers {
             trigger.set_enabled(true).during("start sampling")?;
@@ -112,7 +117,7 @@ impl Sampler {
             control: prepared.object.mapping(".data.control")?,
             prepared,
             consumer,
-            tally: Tally::new(options),
+            tally: Tally::new(options, kernel.symbols()?),
             pace: options.pace.clone(),
             started: Instant::now(),
             final_accounting: None,
@@ -161,6 +166,14 @@ impl Sampler {
         } else if let Pace::Timer { .. } = self.pace {
             self.check_rate(elapsed.as_nanos() as u64);
         }
+        if let undecided @ 1.. = self.tally.left_out_cut {
+            self.warnings.push(format!(
+                "left out {} whose stack was cut, so the wanted function may lie further out\n  \
+                 name a function further in; the sysctl kernel.perf_event_max_stack should be at least 127",
+                counted(undecided, "sample")
+            ));
+        }
+        self.warnings.extend(self.consumer.reader().0.warnings());
         self.final_accounting = Some(books);
     }
 

@@ -1,5 +1,6 @@
 //! Decides which sampled stacks are kept, and adds them to a profile and to the ranking.
 
+use kflame_kernel::Symbols;
 use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile};
 use rustc_hash::FxHashMap;
 
@@ -12,6 +13,7 @@ const IN_USER_MODE: u32 = 1;
 struct Bucket {
     /// Innermost first, and empty if the stack is left out.
     frames: Vec<usize>,
+    /// More frames lie outside these; if it is left out, outside the kernel frames that were seen.
     cut: bool,
     node: Option<NodeId>,
     samples: u64,
@@ -28,6 +30,8 @@ pub(super) struct Tally {
     counters: Counters,
     pub kept: u64,
     pub left_out: u64,
+    /// Those of them whose stack was cut, which may have hidden the wanted function.
+    pub left_out_cut: u64,
 }
 
 const USER: usize = 0;
@@ -36,7 +40,7 @@ const CUT: usize = 2;
 const FIRST_NAMED: usize = 3;
 
 impl Tally {
-    pub fn new(options: &SampleOptions) -> Self {
+    pub fn new(options: &SampleOptions, symbols: &Symbols) -> Self {
         let user = Frame {
             kind: FrameKind::User,
             ..Frame::kernel("[user]")
@@ -46,7 +50,11 @@ impl Tally {
             ..Frame::kernel(CUT_MARK)
         };
         Self {
-            beneath: options.beneath.clone(),
+            beneath: options
+                .beneath
+                .iter()
+                .map(|it| it.widened(symbols))
+                .collect(),
             depth: options.depth.max(1),
             offsets: options.offsets,
             frames: vec![user, Frame::kernel("[no kernel stack]"), cut],
@@ -54,6 +62,7 @@ impl Tally {
             counters: Counters::default(),
             kept: 0,
             left_out: 0,
+            left_out_cut: 0,
         }
     }
 
@@ -74,6 +83,7 @@ impl Tally {
             let bucket = &mut self.buckets[bucket];
             if bucket.frames.is_empty() {
                 self.left_out += samples;
+                self.left_out_cut += if bucket.cut { samples } else { 0 };
             } else {
                 bucket.samples += samples;
                 self.kept += samples;
@@ -89,7 +99,10 @@ impl Tally {
         let marked = frames.pop_if(|it| self.frames[*it].kind == FrameKind::Label);
         let reached = |set: &FunctionSet| frames.iter().any(|&it| set.holds(&self.frames[it]));
         if !self.beneath.iter().all(reached) {
-            return (Vec::new(), false);
+            return (
+                Vec::new(),
+                marked.is_some() || (stack.cut && user.is_empty()),
+            );
         }
         if frames.is_empty() && stack.hook != IN_USER_MODE {
             frames.push(NO_STACK);

@@ -57,6 +57,7 @@ impl CpuAreas {
             unwound: sum(offset_of!(books, unwound)),
             audited: sum(offset_of!(books, audited)),
             audit_mismatches: sum(offset_of!(books, audit_mismatches)),
+            lost_queuers: sum(offset_of!(books, lost_queuers)),
         }
     }
 

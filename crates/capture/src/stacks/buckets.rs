@@ -4,12 +4,13 @@ use kflame_filter::Layout;
 use kflame_profile::{CUT_MARK, Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
-use super::Names;
 use super::user::UserStacks;
+use super::{MappedFiles, Names};
 use crate::bpf::Plain;
 use crate::bpf::types::{limit, record_kind, row, stack_header};
 
 const QUEUED: &str = "[workqueue]";
+const UNKNOWN_QUEUER: &str = "[unknown queuer]";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
@@ -48,7 +49,12 @@ pub(crate) struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(names: Names, splits: Option<Vec<Layout>>, value_bytes: usize) -> Self {
+    pub fn new(
+        names: Names,
+        files: MappedFiles,
+        splits: Option<Vec<Layout>>,
+        value_bytes: usize,
+    ) -> Self {
         Self {
             names,
             frames_taken: 0,
@@ -56,7 +62,7 @@ impl Buckets {
             value_bytes,
             buckets: FxHashMap::default(),
             origins: FxHashMap::default(),
-            user_stacks: UserStacks::default(),
+            user_stacks: UserStacks::new(files),
             stack: Stack::default(),
             news: News::default(),
         }
@@ -67,6 +73,16 @@ impl Buckets {
         self.news.frames = frames[self.frames_taken..].to_vec();
         self.frames_taken = frames.len();
         std::mem::take(&mut self.news)
+    }
+
+    /// Call it now and then, whether or not records arrive.
+    pub fn tick(&mut self) {
+        self.user_stacks.files.take_late_answers();
+    }
+
+    /// Which user frames were left without names, and why.
+    pub fn warnings(&self) -> Vec<String> {
+        self.user_stacks.files.warnings()
     }
 
     pub fn record(&mut self, bytes: &[u8]) {
@@ -133,6 +149,10 @@ impl Buckets {
 
     /// Hangs the stack of some work under the stack that queued it.
     fn add_origin(&mut self, origin: u32) {
+        if origin == limit::LOST_QUEUER.0 {
+            let frames = || vec![self.names.number(marker(UNKNOWN_QUEUER))];
+            self.origins.entry(origin).or_insert_with(frames);
+        }
         if self.origins.contains_key(&origin) {
             self.mark_cut();
             self.stack.frames.push(self.names.number(marker(QUEUED)));

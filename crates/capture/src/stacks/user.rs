@@ -1,24 +1,15 @@
 //! Names the frames of user stacks, which arrive as files and offsets into them.
 
-use std::path::Path;
-
-use kflame_objects::{DEBUG_FOLDER, Object};
 use kflame_profile::{Frame, FrameKind};
 use rustc_hash::FxHashMap;
 
 use super::names::slot;
-use super::{Names, object_files};
+use super::{MappedFiles, Names};
 use crate::bpf::Plain;
 use crate::bpf::types::{object_record, user_limit, user_object, user_stack_header};
 
 const UNKNOWN: &str = "[unknown]";
 const OBJECT_SHIFT: u32 = user_limit::OBJECT_SHIFT.0;
-
-struct MappedFile {
-    name: String,
-    /// `None` if the file is gone, or is no sound ELF file.
-    symbols: Option<Object>,
-}
 
 pub(super) struct UserStack {
     origin: u32,
@@ -27,9 +18,8 @@ pub(super) struct UserStack {
     pub cut: bool,
 }
 
-#[derive(Default)]
 pub(super) struct UserStacks {
-    files: FxHashMap<u32, MappedFile>,
+    pub files: MappedFiles,
     /// Frame numbers, by the programs' frame and whether it is a return address.
     frames: FxHashMap<(u64, bool), u32>,
     /// By the `slot` of their origins.
@@ -37,22 +27,23 @@ pub(super) struct UserStacks {
 }
 
 impl UserStacks {
+    pub fn new(files: MappedFiles) -> Self {
+        Self {
+            files,
+            frames: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+        }
+    }
+
     pub fn get(&self, origin: u32) -> Option<&UserStack> {
         let stack = self.stacks.get(&slot(origin));
         stack.filter(|it| it.origin == origin)
     }
 
     pub fn read_object(&mut self, bytes: &[u8]) {
-        let Some((record, _)) = object_record::split_from(bytes) else {
-            return;
-        };
-        let name = object_files::names(&record).next().unwrap_or_default();
-        let read = |file| Object::read(&file, Path::new(DEBUG_FOLDER)).ok();
-        let file = MappedFile {
-            name: name.to_string_lossy().into_owned(),
-            symbols: object_files::open(&record).and_then(read),
-        };
-        self.files.insert(record.object, file);
+        if let Some((record, _)) = object_record::split_from(bytes) {
+            self.files.add(&record);
+        }
     }
 
     pub fn read_stack(&mut self, bytes: &[u8], names: &mut Names) {
@@ -62,7 +53,7 @@ impl UserStacks {
         let number = |(index, &place): (usize, &[u8; 8])| {
             let (place, returns) = (u64::from_ne_bytes(place), index > 0 || header.exact == 0);
             *self.frames.entry((place, returns)).or_insert_with(|| {
-                let mut frame = frame_at(&self.files, place);
+                let mut frame = frame_at(&mut self.files, place);
                 let offset = frame.offset.filter(|_| names.keeps_offsets());
                 frame.offset = offset.map(|it| it + u64::from(returns));
                 names.number(frame)
@@ -78,13 +69,13 @@ impl UserStacks {
 }
 
 /// Where no function is known, the offset is that into the file.
-fn frame_at(files: &FxHashMap<u32, MappedFile>, place: u64) -> Frame {
+fn frame_at(files: &mut MappedFiles, place: u64) -> Frame {
     let (object, offset) = ((place >> OBJECT_SHIFT) as u32, place % (1 << OBJECT_SHIFT));
     let mut frame = Frame {
         kind: FrameKind::User,
         ..Frame::kernel(UNKNOWN)
     };
-    let Some(file) = files.get(&object) else {
+    let Some((file, symbol)) = files.look_up(object, offset) else {
         frame.module = match user_object(object) {
             user_object::OBJECT_ANONYMOUS => Some("anonymous".into()),
             user_object::OBJECT_VDSO => Some("vdso".into()),
@@ -92,9 +83,9 @@ fn frame_at(files: &FxHashMap<u32, MappedFile>, place: u64) -> Frame {
         };
         return frame;
     };
-    frame.module = Some(file.name.clone());
+    frame.module = Some(file);
     frame.offset = Some(offset);
-    if let Some(symbol) = file.symbols.as_ref().and_then(|it| it.symbol_at(offset)) {
+    if let Some(symbol) = symbol {
         frame.name = symbol.name;
         frame.namesake = symbol.start;
         frame.offset = Some(symbol.offset);

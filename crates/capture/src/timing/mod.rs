@@ -186,6 +186,8 @@ impl Timing {
             self.consumer.drain();
             self.take_stock()
         }));
+        let shortfalls = self.consumer.reader().stacks.final_warnings(&self.probes);
+        self.warnings.extend(shortfalls);
         match figures::open_calls(&self.probes.object, stopped_ns) {
             Ok(open) => open
                 .into_iter()
