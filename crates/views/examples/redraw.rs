@@ -18,8 +18,10 @@ const FUNCTIONS: usize = 10_000;
 const ROUNDS: usize = 9;
 const LIMIT: Duration = Duration::from_millis(50);
 
+type Keys = &'static [&'static str];
+
 /// What is timed, the keys before it, its keys (none for a new profile), and the keys after it.
-const CASES: [(&str, &[&str], &[&str], &[&str]); 6] = [
+const CASES: [(&str, Keys, Keys, Keys); 6] = [
     ("move", &["G"], &["l", "h"], &[]),
     ("zoom", &[], &["\r", "\x7f"], &["g"]),
     ("update", &[], &[], &[]),
