@@ -61,6 +61,8 @@ pub const PPROF: &[Need] = &[
 
 pub const PERF: &[Need] = &[Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic")];
 
+pub const TMUX: &[Need] = &[Need::program("tmux", "tmux")];
+
 pub const TPM_TOOLS: &[Need] = &[Need::program("tpm2_getrandom", "tpm2-tools")];
 
 /// The tracer that kflame is compared with, and what sets the stage for it.

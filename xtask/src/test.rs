@@ -56,6 +56,7 @@ pub fn run(args: Args) -> Result<()> {
         needs.push(packages::MODULES);
         needs.push(packages::PPROF);
         needs.push(packages::PERF);
+        needs.push(packages::TMUX);
     }
     if wanted(Part::Guest) {
         needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
