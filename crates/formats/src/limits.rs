@@ -14,14 +14,14 @@ pub struct Limit {
 
 const CHECK: &str = "no real profile comes near that; check what wrote the file";
 const SPLIT: &str = "save a shorter run, or one with fewer frames in each stack";
+const GUNZIP: &str = "plain folded text may be of any size: `zcat FILE | kflame view -`";
 
 pub const LINE: Limit = Limit::new(1 << 24, "bytes in a line", CHECK);
 pub const DEPTH: Limit = Limit::new(1 << 16, "frames in a stack", CHECK);
-pub const DECOMPRESSED: Limit = Limit::new(
-    1 << 30,
-    "bytes after decompression",
-    "plain folded text may be of any size: `zcat FILE | kflame view -`",
-);
+pub const DECOMPRESSED: Limit = Limit::new(1 << 30, "bytes after decompression", GUNZIP);
+/// Holds only past [`EXPANSION_FREE`] bytes. It ends a gzip bomb long before [`DECOMPRESSED`] would.
+pub const EXPANSION: Limit = Limit::new(400, "decompressed bytes for each of its own", GUNZIP);
+pub const EXPANSION_FREE: usize = 1 << 27;
 pub const NODES: Limit = Limit::new(1 << 24, "nodes in the call tree", SPLIT);
 pub const FRAMES: Limit = Limit::new(1 << 22, "distinct frames", SPLIT);
 pub const NAMES: Limit = Limit::new(1 << 29, "bytes in the names of its frames", SPLIT);

@@ -35,6 +35,7 @@ pub fn refuse_by_magic(head: &[u8]) -> Result<(), ReadError> {
         return refuse("a tar archive", UNPACK);
     }
     match MAGIC.iter().find(|(magic, ..)| head.starts_with(magic)) {
+        Some((magic, ..)) if magic.iter().all(u8::is_ascii_graphic) && is_folded(head) => Ok(()),
         Some(&(_, seems, next_step)) => refuse(seems, next_step),
         None => Ok(()),
     }

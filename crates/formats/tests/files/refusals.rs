@@ -1,7 +1,9 @@
 //! Files of other kinds, and files past the limits.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use kflame_formats::{ReadError, limits, read, svg};
 
 use crate::foreign::{file, location, nested, sample};
@@ -46,6 +48,7 @@ fn other_formats_are_named() {
 fn names_that_look_like_other_formats_are_still_names() {
     for text in [
         "<svg>;a 1\n",
+        "PERFILE2;a 1\n",
         "{\"a\"};b 1\n",
         "\x01\x02\0;\x1b[2J 1\n",
         "Hello\x01 1\n",
@@ -73,6 +76,15 @@ fn limit_met(input: impl Read) -> limits::Limit {
 #[test]
 fn a_line_without_end_is_refused() {
     assert_eq!(limit_met(io::repeat(b'a')), limits::LINE);
+}
+
+#[test]
+fn a_gzip_bomb_is_refused() {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::best());
+    packer.write_all(&nested(99, vec![1; 1 << 20])).unwrap();
+    let mebibyte = packer.finish().unwrap();
+    let bomb = [gzip(file("count", "f", &[])), mebibyte.repeat(2000)].concat();
+    assert_eq!(limit_met(&bomb[..]), limits::EXPANSION);
 }
 
 #[test]
