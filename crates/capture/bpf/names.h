@@ -92,7 +92,7 @@ static __always_inline bool is_program(const u8 *text)
 	return true;
 }
 
-static long find_offset(u32 index, struct row **row)
+static long kflame_find_offset(u32 index, struct row **row)
 {
 	const u8 *text;
 
@@ -104,7 +104,7 @@ static long find_offset(u32 index, struct row **row)
 
 static __always_inline bool is_entry(struct row *row)
 {
-	u64 plus = bpf_loop(ROW_TEXT_BYTES, find_offset, &row, 0) - 1;
+	u64 plus = bpf_loop(ROW_TEXT_BYTES, kflame_find_offset, &row, 0) - 1;
 
 	barrier_var(plus);
 	if (plus > ROW_TEXT_BYTES - 5)
@@ -133,19 +133,21 @@ static __always_inline bool is_glue(const u8 *text)
 	       STARTS_WITH(text, "get_callchain_en") || STARTS_WITH(text, "stack_trace_save");
 }
 
-static __always_inline enum frame_class classify(struct row *row)
+static __always_inline enum frame_class classify(struct row *row, bool exact)
 {
 	const u8 *text = row->text;
 
 	if (STARTS_WITH(text, "0x"))
 		return FRAME_UNNAMED;
+	/* Each function that is not inlined is a frame, so all their names must begin alike. */
 	if (is_program(text))
 		return STARTS_WITH(text + 25, "_kflame_") ? FRAME_OWN_PROGRAM : FRAME_PROGRAM;
 	if (STARTS_WITH(text, "bpf_trampoline_") && is_digit(text[15]))
 		return FRAME_TRAMPOLINE;
 	if (STARTS_WITH(text, "asm_"))
 		return FRAME_INTERRUPT;
-	if (is_entry(row))
+	/* An interrupt can come at a guard's first instruction. */
+	if (is_entry(row) && !(exact && is_guard(text)))
 		return FRAME_ENTRY;
 	if (is_guard(text))
 		return FRAME_GUARD;
@@ -173,7 +175,7 @@ __noinline int kflame_name(struct row *row, u64 address, u32 exact)
 		return -1;
 	if (length > ROW_TEXT_BYTES)
 		__builtin_memcpy(row->text + ROW_TEXT_BYTES - 4, "...", 4);
-	return classify(row);
+	return classify(row, exact);
 }
 
 /* The row's id, published to user space if it is new; 0 if the ring is full. */

@@ -13,7 +13,7 @@ struct sampled_registers {
 #define PRIVILEGE_LEVEL 3
 
 /* The stack starts at the interrupted instruction, so it holds no frame of this program's. */
-static long take_sampled_frame(u32 index, struct walk_context *context)
+static long kflame_take_sampled_frame(u32 index, struct walk_context *context)
 {
 	struct walk *walk = context->walk;
 	struct frame_info frame = {};
@@ -47,14 +47,14 @@ static __always_inline bool take_sample(struct sampled_registers *regs, struct w
 	walk->key.hook = in_user_mode;
 	walk->key.cut = frames > settings.depth || frames >= settings.kernel_max_frames;
 	walk->key.frames = frames > settings.depth ? settings.depth : frames;
-	bpf_loop(walk->key.frames, take_sampled_frame, &context, 0);
-	bpf_loop(settings.depth - walk->key.frames, clear_name, &context, 0);
+	bpf_loop(walk->key.frames, kflame_take_sampled_frame, &context, 0);
+	bpf_loop(settings.depth - walk->key.frames, kflame_clear_name, &context, 0);
 	return !walk->at.failed;
 }
 
 static __always_inline u32 count_with_user_stack(struct sampled_registers *regs, struct walk *walk)
 {
-	walk->split.origin = user_origin(regs, 0);
+	walk->split.origin = kflame_user_origin(regs, 0);
 	if (walk->split.origin == USER_STACK_LOST || !take_sample(regs, walk))
 		return RING_FULL;
 	return kflame_split(walk, kflame_stack(walk));

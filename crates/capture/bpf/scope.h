@@ -29,7 +29,7 @@ static __always_inline u32 current_tgid(void)
 }
 
 /* The number of a `struct pid` in kflame's PID namespace, or 0 if it has none there. */
-__noinline int number_in_namespace(u64 address)
+__noinline int kflame_number_in_namespace(u64 address)
 {
 	struct pid *pid = (void *)address;
 	u32 deepest = BPF_CORE_READ(pid, level);
@@ -50,7 +50,7 @@ __noinline int kflame_visible(bool thread)
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct task_struct *owner = thread ? task : BPF_CORE_READ(task, group_leader);
 
-	return number_in_namespace((u64)BPF_CORE_READ(owner, thread_pid));
+	return kflame_number_in_namespace((u64)BPF_CORE_READ(owner, thread_pid));
 }
 
 static __always_inline u32 visible_tgid(void)

@@ -100,7 +100,7 @@ static __always_inline void publish(struct task_struct___calls *task, struct cal
 }
 
 /* Turns socketcall(N, args) into the call that it makes, if its arguments can be read. */
-__noinline int unwrap_socketcall(struct call *call)
+__noinline int kflame_unwrap_socketcall(struct call *call)
 {
 	u64 which, count;
 	u32 args[6] = {};
@@ -175,7 +175,7 @@ int kflame_enter(u64 *context)
 	read_arguments(task, compat, call->record.args);
 	call->record.number = number;
 	call->record.slot = slot;
-	if (rule->flags & SYSCALL_MULTIPLEXES && unwrap_socketcall(call))
+	if (rule->flags & SYSCALL_MULTIPLEXES && kflame_unwrap_socketcall(call))
 		rule = rule_of(call->record.slot);
 	if (!(rule->flags & (SYSCALL_SELECTED | SYSCALL_MULTIPLEXES)))
 		return 0;
@@ -215,7 +215,7 @@ int kflame_exit(u64 *context)
 		result = (u32)result >= (u32)-MAX_ERRNO ? (s64)(s32)result : (s64)(u32)result;
 	call->record.result = result;
 	rule = rule_of(call->record.slot);
-	if (rule->flags & SYSCALL_MULTIPLEXES && unwrap_socketcall(call)) {
+	if (rule->flags & SYSCALL_MULTIPLEXES && kflame_unwrap_socketcall(call)) {
 		rule = rule_of(call->record.slot);
 		call->record.filter = rule->filter;
 		call->missing = rule->at_entry;
@@ -261,7 +261,7 @@ int kflame_new_image(u64 *context)
 		bytes = at_most(task->mm->arg_end - start, MAX_PIECE_BYTES);
 		append(call, argv->argument, PART_NEW_COUNT, (u64)facts, sizeof(facts),
 		       KERNEL_BYTES);
-		copy_bytes(call, argv->argument, PART_NEW_ARGUMENTS, start, bytes);
+		kflame_copy_bytes(call, argv->argument, PART_NEW_ARGUMENTS, start, bytes);
 	}
 	call->missing = 0;
 	return 0;

@@ -56,13 +56,13 @@ static __always_inline int append(struct call *call, u32 argument, u32 part, u64
 	return 0;
 }
 
-__noinline int copy_bytes(struct call *call, u32 argument, u32 part, u64 address, u64 bytes)
+__noinline int kflame_copy_bytes(struct call *call, u32 argument, u32 part, u64 address, u64 bytes)
 {
 	return call && append(call, argument, part, address, bytes, USER_BYTES);
 }
 
 /* One byte more than the limit shows that the string was cut, and then comes a NUL. */
-__noinline int copy_string(struct call *call, u32 argument, u32 part, u64 address, u64 limit)
+__noinline int kflame_copy_string(struct call *call, u32 argument, u32 part, u64 address, u64 limit)
 {
 	return call && append(call, argument, part, address, limit + 2, USER_STRING);
 }
@@ -76,7 +76,7 @@ static __always_inline int read_word(struct call *call, u64 address, u32 index, 
 }
 
 /* Returns 2 more if the array ends here. */
-__noinline int copy_item(struct call *call, u32 argument, u64 array, u32 index, u64 limit)
+__noinline int kflame_copy_item(struct call *call, u32 argument, u64 array, u32 index, u64 limit)
 {
 	u64 address;
 
@@ -85,25 +85,25 @@ __noinline int copy_item(struct call *call, u32 argument, u64 array, u32 index, 
 	if (read_word(call, array, index, &address))
 		return 3;
 	if (!address) {
-		copy_bytes(call, argument, PART_ITEM + index, array, 0);
+		kflame_copy_bytes(call, argument, PART_ITEM + index, array, 0);
 		return 2;
 	}
-	if (!copy_string(call, argument, PART_ITEM + index, address, limit))
+	if (!kflame_copy_string(call, argument, PART_ITEM + index, address, limit))
 		return 0;
 	append(call, argument, PART_ITEM_ADDRESS + index, (u64)&address, 8, KERNEL_BYTES);
 	return 1;
 }
 
-__noinline int copy_strings(struct call *call, u32 argument, u64 array, u64 limit)
+__noinline int kflame_copy_strings(struct call *call, u32 argument, u64 array, u64 limit)
 {
 	int status = 0;
 
 	for (u32 index = 0; index < MAX_STRINGS && status < 2; index++)
-		status |= copy_item(call, argument, array, index, limit);
+		status |= kflame_copy_item(call, argument, array, index, limit);
 	return status & 1;
 }
 
-__noinline int copy_iovec(struct call *call, u32 argument, u64 array, u32 index, u64 limit)
+__noinline int kflame_copy_iovec(struct call *call, u32 argument, u64 array, u32 index, u64 limit)
 {
 	u64 base, length;
 
@@ -111,39 +111,41 @@ __noinline int copy_iovec(struct call *call, u32 argument, u64 array, u32 index,
 	    read_word(call, array, 2 * index + 1, &length))
 		return 1;
 	return length &&
-	       copy_bytes(call, argument, PART_ITEM + index, base, at_most(length, limit));
+	       kflame_copy_bytes(call, argument, PART_ITEM + index, base, at_most(length, limit));
 }
 
-__noinline int copy_vector(struct call *call, u32 argument, u64 array, u64 count, u64 limit)
+__noinline int kflame_copy_vector(struct call *call, u32 argument, u64 array, u64 count, u64 limit)
 {
 	int missing = 0;
 
 	count = at_most(count, MAX_IOVECS);
-	if (!call || copy_bytes(call, argument, PART_WHOLE, array, count * 2 * word_bytes(call)))
+	if (!call ||
+	    kflame_copy_bytes(call, argument, PART_WHOLE, array, count * 2 * word_bytes(call)))
 		return 1;
 	for (u32 index = 0; index < MAX_IOVECS && index < count; index++)
-		missing |= copy_iovec(call, argument, array, index, limit);
+		missing |= kflame_copy_iovec(call, argument, array, index, limit);
 	return missing;
 }
 
 /* A msghdr is seven words: the name, its length, the iovecs and their number come first. */
-__noinline int copy_message(struct call *call, u32 argument, u64 header, u64 limit)
+__noinline int kflame_copy_message(struct call *call, u32 argument, u64 header, u64 limit)
 {
 	u64 name, length, array, count;
 	int missing = 0;
 
-	if (!call || copy_bytes(call, argument, PART_MESSAGE_HEADER, header, 7 * word_bytes(call)))
+	if (!call ||
+	    kflame_copy_bytes(call, argument, PART_MESSAGE_HEADER, header, 7 * word_bytes(call)))
 		return 1;
 	if (read_word(call, header, 0, &name) || read_word(call, header, 1, &length) ||
 	    read_word(call, header, 2, &array) || read_word(call, header, 3, &count))
 		return 1;
 	length = at_most((u32)length, MAX_ADDRESS_BYTES);
 	if (name)
-		missing = copy_bytes(call, argument, PART_MESSAGE_NAME, name, length);
-	return missing | copy_vector(call, argument, array, count, limit);
+		missing = kflame_copy_bytes(call, argument, PART_MESSAGE_NAME, name, length);
+	return missing | kflame_copy_vector(call, argument, array, count, limit);
 }
 
-__noinline int copy_argument(struct call *call, u32 shape, u64 argument, u64 limit)
+__noinline int kflame_copy_argument(struct call *call, u32 shape, u64 argument, u64 limit)
 {
 	u64 *args, address, size;
 	u32 length;
@@ -157,13 +159,13 @@ __noinline int copy_argument(struct call *call, u32 shape, u64 argument, u64 lim
 		return 0;
 	switch (shape) {
 	case COPY_STRING:
-		return copy_string(call, argument, PART_WHOLE, address, limit);
+		return kflame_copy_string(call, argument, PART_WHOLE, address, limit);
 	case COPY_STRINGS:
-		return copy_strings(call, argument, address, limit);
+		return kflame_copy_strings(call, argument, address, limit);
 	case COPY_VECTOR:
-		return copy_vector(call, argument, address, size, limit);
+		return kflame_copy_vector(call, argument, address, size, limit);
 	case COPY_MESSAGE:
-		return copy_message(call, argument, address, limit);
+		return kflame_copy_message(call, argument, address, limit);
 	case COPY_FIXED:
 		size = limit;
 		break;
@@ -193,7 +195,7 @@ static __always_inline u32 copy_memory(struct call *call, struct syscall_rule *r
 		struct memory_copy *copy = &rule->copies[index];
 
 		if (wanted & 1 << index &&
-		    copy_argument(call, copy->shape, copy->argument, copy->bytes))
+		    kflame_copy_argument(call, copy->shape, copy->argument, copy->bytes))
 			missing |= 1 << index;
 	}
 	return missing;

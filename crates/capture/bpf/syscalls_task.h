@@ -118,7 +118,7 @@ static __always_inline void read_arguments(struct task_struct___calls *task, boo
 
 static __always_inline u32 process_id(struct task_struct___calls *task)
 {
-	return number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
+	return kflame_number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
 static __always_inline void identify(struct task_struct___calls *task, struct call *call)
@@ -130,7 +130,7 @@ static __always_inline void identify(struct task_struct___calls *task, struct ca
 	call->known_tid = task->pid;
 	call->known_exec_id = task->self_exec_id;
 	call->record.pid = process_id(task);
-	call->record.tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
+	call->record.tid = kflame_number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
 	parent = task->real_parent;
 	if (call->record.pid == scope.own_pid)
 		call->role = ROLE_KFLAME;

@@ -193,7 +193,7 @@ static __always_inline bool is_return_trampoline(u64 address)
 	       address == settings.return_trampolines[1];
 }
 
-static long take_frame(u32 index, struct walk_context *context)
+static long kflame_take_frame(u32 index, struct walk_context *context)
 {
 	struct walk *walk = context->walk;
 	struct walk_progress *at = &walk->at;
@@ -244,7 +244,7 @@ static long take_frame(u32 index, struct walk_context *context)
 	return 0;
 }
 
-static long clear_name(u32 index, struct walk_context *context)
+static long kflame_clear_name(u32 index, struct walk_context *context)
 {
 	struct stack_key *key = &context->walk->key;
 
@@ -290,7 +290,8 @@ static __always_inline bool is_function(enum hook_kind kind)
 	return kind == HOOK_FENTRY || kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE;
 }
 
-static __noinline void take_frames(struct walk_context *context, enum hook_kind kind, u32 frames)
+static __noinline void kflame_take_frames(struct walk_context *context, enum hook_kind kind,
+					  u32 frames)
 {
 	struct walk *walk = context->walk;
 
@@ -305,9 +306,14 @@ static __noinline void take_frames(struct walk_context *context, enum hook_kind 
 	};
 	walk->key.frames = 0;
 	walk->key.cut = false;
-	bpf_loop(frames, take_frame, context, 0);
+	bpf_loop(frames, kflame_take_frame, context, 0);
+	/* The unwinder gave up before the interrupted probe, whose helpers these last frames are. */
+	if (walk->at.expects_probe && walk->at.kept_at_interrupt) {
+		walk->key.frames = walk->at.kept_at_interrupt;
+		walk->key.cut = true;
+	}
 	if (!settings.rows)
-		bpf_loop(settings.depth - walk->key.frames, clear_name, context, 0);
+		bpf_loop(settings.depth - walk->key.frames, kflame_clear_name, context, 0);
 }
 
 /* Leaves the stack in walk->key, or in the rows. Unwinds no further than it must. */
@@ -320,7 +326,7 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 
 	if (is_function(kind) && settings.depth == 1) {
 		/* The hook says all that is wanted. */
-		take_frames(context, kind, 0);
+		kflame_take_frames(context, kind, 0);
 		walk->key.cut = true;
 		return true;
 	}
@@ -332,7 +338,7 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 
 		if (frames < 0)
 			return false;
-		take_frames(context, kind, frames);
+		kflame_take_frames(context, kind, frames);
 		if (walk->at.failed || walk->at.own_call)
 			return false;
 		if (frames >= settings.kernel_max_frames ||

@@ -19,7 +19,7 @@ struct tree_search {
 };
 
 /* Slot N ends at pivot N. The last slot in use may have no pivot, or a zero. */
-static long descend(u32 level, struct tree_search **context)
+static long kflame_descend(u32 level, struct tree_search **context)
 {
 	struct tree_search *search = *context;
 	void *node = (void *)(search->entry & ~(NODE_BYTES - 1ULL));
@@ -54,7 +54,7 @@ static __always_inline struct vm_area_struct *find_code(struct mm_struct *mm, u6
 
 	search->address = address;
 	search->entry = (u64)BPF_CORE_READ(mm, mm_mt.ma_root);
-	bpf_loop(MAX_TREE_LEVELS, descend, &search, 0);
+	bpf_loop(MAX_TREE_LEVELS, kflame_descend, &search, 0);
 	vma = (void *)search->entry;
 	if (!vma || BPF_CORE_READ(vma, vm_mm) != mm || address < BPF_CORE_READ(vma, vm_start) ||
 	    address >= BPF_CORE_READ(vma, vm_end) || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))

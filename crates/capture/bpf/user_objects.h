@@ -59,7 +59,7 @@ static __always_inline struct path *visible_path(struct file *file)
 }
 
 /* One step towards the root of the mount namespace. */
-static long climb(u32 step, struct path_walk **context)
+static long kflame_climb(u32 step, struct path_walk **context)
 {
 	struct path_walk *path = *context;
 	struct dentry *dentry = path->dentry;
@@ -105,7 +105,7 @@ static __always_inline int number_object(struct file *file, struct path_walk *pa
 	path->mount =
 		(void *)BPF_CORE_READ(visible, mnt) - bpf_core_field_offset(struct mount, mnt);
 	path->used = 0;
-	bpf_loop(MAX_PATH_STEPS, climb, &path, 0);
+	bpf_loop(MAX_PATH_STEPS, kflame_climb, &path, 0);
 	used = path->used;
 	barrier_var(used);
 	if (used < sizeof(record->names))

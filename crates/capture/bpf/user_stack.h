@@ -85,7 +85,7 @@ struct user_context {
 };
 
 /* A chain of frame pointers that has left the code has gone astray, so the stack ends there. */
-static long place_frame(u32 number, struct user_context *context)
+static long kflame_place_frame(u32 number, struct user_context *context)
 {
 	struct user_walk *walk = context->walk;
 	u64 *frame = &walk->frame[number % FRAME_SLOTS];
@@ -158,8 +158,8 @@ __noinline u32 kflame_user_stack(u32 index, u32 frames)
 	walk->header.frames = 0;
 	walk->start = walk->end = 0;
 	walk->ended = walk->failed = false;
-	bpf_loop(frames < settings.user_depth ? frames : settings.user_depth, place_frame, &context,
-		 0);
+	bpf_loop(frames < settings.user_depth ? frames : settings.user_depth, kflame_place_frame,
+		 &context, 0);
 	walk->header.cut = !walk->ended &&
 			   (frames > settings.user_depth || frames >= settings.kernel_max_frames);
 	if (walk->failed)
@@ -171,7 +171,7 @@ __noinline u32 kflame_user_stack(u32 index, u32 frames)
  * 0 if the task has no user stack. `mark` is as for kflame_claim, or 0 if the caller holds a walk,
  * and so is guarded already.
  */
-static __noinline u32 user_origin(void *ctx, u64 mark)
+static __noinline u32 kflame_user_origin(void *ctx, u64 mark)
 {
 	/* One frame past the depth tells a cut stack from a whole one. */
 	u64 limit = settings.user_depth < MAX_FRAMES ? settings.user_depth + 1 : MAX_FRAMES;

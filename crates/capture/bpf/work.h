@@ -45,7 +45,7 @@ static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 	walk->split = (struct split_key){};
 	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
 	if (settings.user_depth)
-		walk->split.origin = user_origin(ctx, 0);
+		walk->split.origin = kflame_user_origin(ctx, 0);
 	if (walk->split.origin != USER_STACK_LOST &&
 	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = kflame_split(walk, kflame_stack(walk));

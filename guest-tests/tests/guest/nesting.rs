@@ -8,7 +8,13 @@ use kflame_guest_tests::{guest_only, kernel, kflame};
 const USED_BY_PROGRAMS: &str = "copy_from_kernel_nofault sprint_backtrace kallsyms_lookup_buildid";
 
 fn is_unwinder(frame: &str) -> bool {
-    let prefixes = ["unwind_next_frame", "__unwind_start", "bpf_get_stack"];
+    let prefixes = [
+        "unwind_next_frame",
+        "__unwind_start",
+        "bpf_get_stack",
+        "bpf_prog_",
+        "__bpf_prog_e",
+    ];
     prefixes.iter().any(|prefix| frame.starts_with(prefix))
 }
 
