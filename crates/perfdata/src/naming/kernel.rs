@@ -187,10 +187,14 @@ impl KernelFiles {
 
     fn module_file(&mut self, machine: &Machine, mapping: &Mapping) -> Option<Table> {
         if !self.module_files.contains_key(&mapping.image) {
-            let path = machine.image(mapping.image).path();
+            // A compressed module is found only if it has been unpacked.
+            let mut path = machine.image(mapping.image).path().to_owned();
+            if path.extension().is_some_and(|ending| ending != "ko") {
+                path.set_extension("");
+            }
             let symbols = match (machine.build_id(mapping.image), &self.symfs) {
-                (Some(id), _) => self.image_with(id, &[path.to_owned()]),
-                (None, Some(root)) => read_image(&host::under(root, path), None),
+                (Some(id), _) => self.image_with(id, &[path]),
+                (None, Some(root)) => read_image(&host::under(root, &path), None),
                 (None, None) => None,
             };
             self.module_files.insert(mapping.image, symbols);

@@ -36,7 +36,7 @@ impl Missing {
         let modules = self.list(machine, true).map(|list| {
             format!(
                 "no symbols for these modules:{list}\n  give --kallsyms from the recorded boot, \
-                 or --symfs with a folder that holds their files"
+                 or --symfs with a folder that holds their files, uncompressed"
             )
         });
         let files = self.list(machine, false).map(|list| {

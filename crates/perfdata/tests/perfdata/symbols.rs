@@ -101,8 +101,8 @@ fn symfs_names_a_module() {
     let folder = tempfile::tempdir().unwrap();
     link(folder.path(), "disk.ko", &["-r"]);
     let mut writer = Writer::default();
-    writer.build_id(KERNEL, "/disk.ko", &ID).comm(1, "x");
-    writer.map(0, KERNEL, [MODULE, 0x1000, 0], "/disk.ko");
+    writer.build_id(KERNEL, "/disk.ko.xz", &ID).comm(1, "x");
+    writer.map(0, KERNEL, [MODULE, 0x1000, 0], "/disk.ko.xz");
     writer.sample(2, &[IN_KERNEL, MODULE + 0x30, MODULE + 0x2f, MODULE + 0x10]);
     let opened = read(&writer, |it| it.symfs = Some(folder.path().into())).unwrap();
     assert_stacks(
