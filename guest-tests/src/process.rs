@@ -168,6 +168,10 @@ pub struct Finished {
 }
 
 impl Finished {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.process.path(name)
+    }
+
     /// The text of a file that the child must have left in its working folder.
     #[track_caller]
     pub fn file(&self, name: &str) -> String {

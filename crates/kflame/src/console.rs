@@ -3,7 +3,9 @@
 //! A failed write is ignored, since the profile must still be saved after a hang-up.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kflame_profile::text::printable;
 use rustix::{process, termios};
@@ -13,8 +15,50 @@ const ERASE_LINE: &str = "\r\x1b[K";
 /// Only changed while standard error is locked.
 static STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
 
+/// The messages that wait for the terminal view to close.
+static HELD: Mutex<Option<Held>> = Mutex::new(None);
+
+#[derive(Default)]
+struct Held {
+    messages: Vec<String>,
+    /// How many of them the view has been given.
+    passed_on: usize,
+}
+
+fn held() -> MutexGuard<'static, Option<Held>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps messages off the screen until [`release`].
+pub fn hold() {
+    *held() = Some(Held::default());
+}
+
+/// The messages that have been held since the last call.
+pub fn newly_held() -> Vec<String> {
+    held().as_mut().map_or_else(Vec::new, |held| {
+        let first = std::mem::replace(&mut held.passed_on, held.messages.len());
+        held.messages[first..].to_vec()
+    })
+}
+
+pub fn release() {
+    let taken = held().take().unwrap_or_default();
+    taken.messages.iter().for_each(|it| say(it));
+}
+
+/// Whether the stream is a terminal that is ours, and that moves its cursor.
+pub fn can_draw(stream: impl AsFd) -> bool {
+    let in_background = termios::tcgetpgrp(&stream).is_ok_and(|group| group != process::getpgrp());
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    stream.as_fd().is_terminal() && !in_background && !is_dumb
+}
+
 /// Prints whole lines, with control characters spelt out.
 pub fn say(text: &str) {
+    if let Some(held) = held().as_mut() {
+        return held.messages.push(text.into());
+    }
     let mut stderr = io::stderr().lock();
     clear_status();
     let lines: String = text.lines().map(|line| printable(line) + "\n").collect();
@@ -35,10 +79,9 @@ pub fn error(error: &anyhow::Error) {
 
 /// Shows as many of `parts` as fit on one line, if standard error is a terminal that is ours.
 pub fn status(parts: &[String]) {
+    let is_held = held().is_some();
     let mut stderr = io::stderr().lock();
-    let in_background = termios::tcgetpgrp(&stderr).is_ok_and(|group| group != process::getpgrp());
-    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    if !stderr.is_terminal() || in_background || is_dumb {
+    if is_held || !can_draw(&stderr) {
         return;
     }
     // A serial console has no size.

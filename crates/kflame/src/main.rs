@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use kflame::commands::{callers, cost, doctor, driver, events, list, sample, syscalls};
+use kflame::commands::{callers, cost, diff, doctor, driver, events, list, sample, syscalls, view};
 use kflame::{console, exit};
 
 /// A Linux profiler for kernel and driver developers
@@ -26,6 +26,10 @@ enum Command {
     Events(Box<events::Args>),
     /// Print system calls as strace does, without stopping the process
     Syscalls(Box<syscalls::Args>),
+    /// Open, merge or convert saved profiles: pprof, folded text and perf.data
+    View(Box<view::Args>),
+    /// Show what grew and what shrank between two saved profiles
+    Diff(Box<diff::Args>),
     /// List the functions and tracepoints that can be traced here
     List(list::Args),
     /// Check what this kernel allows, and say how to fix what it does not
@@ -51,6 +55,8 @@ fn main() -> ExitCode {
         Command::Cost(args) => (cost::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
+        Command::View(args) => (view::run(args), false),
+        Command::Diff(args) => (diff::run(args), false),
         Command::List(args) => (list::run(args), false),
         Command::Doctor(args) => (doctor::run(args), false),
     };

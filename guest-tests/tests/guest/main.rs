@@ -16,6 +16,7 @@ mod queued_work;
 mod reloads;
 mod remembered;
 mod sampling;
+mod saving;
 mod scope;
 mod stacks;
 mod syscalls;

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::Path;
 
 use kflame_kernel::{DriverOptions, Target};
 
@@ -6,10 +6,6 @@ use kflame_kernel::{DriverOptions, Target};
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "A driver's functions")]
 pub struct DriverArgs {
-    /// Find a built-in driver by this file's DWARF [default: the installed debug file, if any]
-    #[arg(long, value_name = "FILE")]
-    pub vmlinux: Option<PathBuf>,
-
     /// Add the functions that fit this name or glob; may be repeated
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     pub include: Vec<Target>,
@@ -20,9 +16,9 @@ pub struct DriverArgs {
 }
 
 impl DriverArgs {
-    pub fn options(&self) -> DriverOptions {
+    pub fn options(&self, vmlinux: Option<&Path>) -> DriverOptions {
         DriverOptions {
-            vmlinux: self.vmlinux.clone(),
+            vmlinux: vmlinux.map(Into::into),
             include: self.include.clone(),
             exclude: self.exclude.clone(),
         }
@@ -30,6 +26,6 @@ impl DriverArgs {
 
     /// Whether any of these flags was given.
     pub fn any(&self) -> bool {
-        self.vmlinux.is_some() || !self.include.is_empty() || !self.exclude.is_empty()
+        !self.include.is_empty() || !self.exclude.is_empty()
     }
 }

@@ -1,5 +1,6 @@
 //! Groups of flags that mean the same in every command that takes them.
 
+mod address;
 mod driver;
 mod hook;
 mod output;

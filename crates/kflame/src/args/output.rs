@@ -1,21 +1,28 @@
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kflame_profile::Orientation;
+use kflame_profile::{Orientation, Profile};
 
-use super::units;
+use super::{address, units};
 
 /// Where a profile goes, and in what form.
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Write a .folded or .svg file, or `-` for standard output; repeatable [default: -]
+    /// Write a .svg, .html, .pb.gz (pprof) or .folded file, or `-` for folded text on standard
+    /// output; repeatable [default: the terminal view, or else -]
     #[arg(short, long, value_name = "FILE")]
     pub output: Vec<PathBuf>,
 
     /// Write this format, whatever the ending
     #[arg(long, value_enum)]
     pub format: Option<Format>,
+
+    /// Show the profile in a browser, at this port or address [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "localhost")]
+    #[arg(value_parser = address::parse)]
+    pub serve: Option<SocketAddr>,
 
     /// Grow pictures from the innermost function to its callers, or from the outermost to its callees
     #[arg(long, value_enum)]
@@ -25,31 +32,50 @@ pub struct OutputArgs {
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
 
-    /// How often output files are redrawn
+    /// How often views and output files are redrawn
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = units::interval)]
     pub interval: Duration,
 
     /// Write the run's accounting, as one JSON object
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
+
+    /// The kernel's debug file, for inlined functions, source lines and built-in drivers
+    /// [default: the installed one, if any]
+    #[arg(long, value_name = "FILE")]
+    pub vmlinux: Option<PathBuf>,
+}
+
+impl OutputArgs {
+    /// A saved profile keeps its own orientation unless one is given.
+    pub fn orient(&self, profile: &mut Profile) {
+        profile.orientation = self.orient.map_or(profile.orientation, Into::into);
+    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Folded,
     Svg,
+    Html,
+    Pprof,
 }
 
 impl Format {
+    const ENDINGS: [(&str, Self); 4] = [
+        (".svg", Self::Svg),
+        (".html", Self::Html),
+        (".pb.gz", Self::Pprof),
+        (".folded", Self::Folded),
+    ];
+
     pub fn by_ending(path: &Path) -> Option<Self> {
         if path == Path::new("-") {
             return Some(Self::Folded);
         }
-        match path.extension()?.to_ascii_lowercase().to_str()? {
-            "folded" => Some(Self::Folded),
-            "svg" => Some(Self::Svg),
-            _ => None,
-        }
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        let mut endings = Self::ENDINGS.into_iter();
+        endings.find_map(|(ending, format)| name.ends_with(ending).then_some(format))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::units;
 
 /// When a run ends.
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Default)]
 #[command(next_help_heading = "Length of the run")]
 pub struct RunArgs {
     /// Stop after this long (10, 10s, 500ms, 2m)

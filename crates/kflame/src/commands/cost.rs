@@ -15,7 +15,7 @@ use crate::{console, exit, output};
 
 #[derive(clap::Args)]
 #[command(mut_arg("output", |arg| arg.help(
-    "Also write a .folded or .svg file, or `-` for standard output; repeatable"
+    "Also write a .svg, .html, .pb.gz (pprof) or .folded file, or `-` for folded text; repeatable"
 )))]
 pub struct Args {
     /// A function, a glob (`tpm2_*`), or `module:function`
@@ -33,14 +33,14 @@ pub struct Args {
     /// Descend from FUNCTION into the costliest callee by --metric, one --interval at a time
     #[arg(long, conflicts_with_all = [
         "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
-        "summary", "only_command", "depth", "offsets", "user", "follow_reload",
+        "serve", "summary", "only_command", "depth", "offsets", "user", "follow_reload",
     ])]
     drill: bool,
 
     /// Also sample, and mark functions whose sampled share of CPU time is not their exact one
     #[arg(long, conflicts_with_all = [
         "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
-        "offsets", "user",
+        "offsets", "user", "serve",
     ])]
     compare: bool,
 
@@ -82,11 +82,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return compare(args, options);
     }
     options.histograms = true;
-    if args.output.output.is_empty() {
-        // The table shows no stacks, and unwinding is most of what a measured call costs.
-        options.depth = 1;
-        options.user = false;
-    }
     let table = args.table(&options)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Cost of", &args.functions, &options.hooks);
@@ -98,9 +93,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         args.scope.pid,
         Extras {
             table: true,
+            only_text: args.json,
             timeline: args.timing.timeline.as_deref(),
         },
     )?;
+    if !recording.shows_stacks() {
+        // Unwinding is most of what a measured call costs.
+        options.depth = 1;
+        options.user = false;
+    }
 
     let (kernel, sites) = super::find_sites(&args.functions, &options.hooks)?;
     recording.record(
@@ -157,6 +158,7 @@ fn compare(args: &Args, mut options: TimingOptions) -> anyhow::Result<ExitCode> 
         args.scope.pid,
         Extras {
             table: true,
+            only_text: true,
             ..Extras::default()
         },
     )?;

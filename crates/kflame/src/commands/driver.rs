@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use kflame_kernel::{Driver, Kernel, Site, printable};
+use kflame_kernel::{Driver, DriverOptions, Kernel, Site, printable};
 use kflame_profile::Profile;
 use kflame_profile::text::{counted, grouped};
 
@@ -42,15 +42,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = args.timing.options(hooks, &args.stack)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Time in", &args.names, &options.hooks);
-    let recording = Recording::prepare_with(
+    let mut recording = Recording::prepare_with(
         profile,
         &args.output,
         Orient::Callees,
         &args.run,
         args.scope.pid,
         Extras {
-            table: false,
             timeline: args.timing.timeline.as_deref(),
+            ..Extras::default()
         },
     )?;
 
@@ -58,6 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     kernel.preflight()?;
     let drivers = args.drivers(&kernel)?;
     let sites = args.sites(&drivers)?;
+    drivers.iter().for_each(|it| recording.mark_driver(it));
     let code = recording.record(
         |progress| Timed::start(&kernel, &sites, &options, None, progress),
         Vec::new,
@@ -65,7 +66,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if args.hooks.follow_reload
         && let Ok(kernel) = Kernel::open()
     {
-        let options = args.driver.options();
+        let options = args.driver_options();
         let warnings = drivers
             .iter()
             .filter_map(|it| kernel.rebuild_warning(it, &options));
@@ -75,12 +76,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    fn driver_options(&self) -> DriverOptions {
+        self.driver.options(self.output.vmlinux.as_deref())
+    }
+
     fn drivers(&self, kernel: &Kernel) -> anyhow::Result<Vec<Driver>> {
         let mut drivers = Vec::new();
         for name in &self.names {
             let driver = match self.hooks.follow_reload {
-                true => kernel.driver_or_await(name, &self.driver.options())?,
-                false => kernel.driver(name, &self.driver.options())?,
+                true => kernel.driver_or_await(name, &self.driver_options())?,
+                false => kernel.driver(name, &self.driver_options())?,
             };
             console::say(&format!(
                 "{}: {}, of which {} can be hooked; source: {}",

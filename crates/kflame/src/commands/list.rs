@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, BufWriter, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -28,6 +29,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Find a built-in driver by this file's DWARF [default: the installed debug file, if any]
+    #[arg(long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+
     #[command(flatten)]
     finding: DriverArgs,
 }
@@ -35,8 +40,8 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let kernel = Kernel::open()?;
     let listing = match &args.driver {
-        Some(name) => list_driver(&kernel, name, &args.finding)?,
-        None if args.finding.any() => {
+        Some(name) => list_driver(&kernel, name, args)?,
+        None if args.finding.any() || args.vmlinux.is_some() => {
             bail!(
                 "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME"
             )
@@ -58,8 +63,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Every function of the driver. The notes name those that cannot be hooked.
-fn list_driver(kernel: &Kernel, name: &str, finding: &DriverArgs) -> anyhow::Result<Resolution> {
-    let mut driver = kernel.driver(name, &finding.options())?;
+fn list_driver(kernel: &Kernel, name: &str, args: &Args) -> anyhow::Result<Resolution> {
+    let mut driver = kernel.driver(name, &args.finding.options(args.vmlinux.as_deref()))?;
     let count = driver.functions.len();
     let plural = if count == 1 { "" } else { "s" };
     let found = format!(

@@ -2,12 +2,14 @@
 
 pub mod callers;
 pub mod cost;
+pub mod diff;
 pub mod doctor;
 pub mod driver;
 pub mod events;
 pub mod list;
 pub mod sample;
 pub mod syscalls;
+pub mod view;
 
 use kflame_capture::HookOptions;
 use kflame_kernel::{Kernel, Site, Target};

@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 pub struct Extras<'a> {
     /// A table takes the place of folded text on standard output.
     pub table: bool,
+    /// The table is what was asked for, so no terminal view opens.
+    pub only_text: bool,
     pub timeline: Option<&'a Path>,
 }
 

@@ -1,16 +1,18 @@
 //! The files and streams that a run writes.
 
 mod atomic_file;
+pub mod columns;
 mod destination;
 mod findings;
+mod render;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
-use kflame_formats::{folded, svg};
 use kflame_profile::{Accounting, Metric, Profile};
+use kflame_views::web;
 
 use self::destination::Destination;
 pub use self::findings::{Extras, Findings};
@@ -36,13 +38,35 @@ struct Output {
 
 pub struct Outputs {
     outputs: Vec<Output>,
+    history: Option<web::Run>,
+}
+
+impl Output {
+    fn check(path: &Path, content: Content) -> anyhow::Result<Self> {
+        let destination = check(path)?;
+        let is_on_screen = matches!(destination, Destination::Stdout) && io::stdout().is_terminal();
+        if is_on_screen && content == Content::Profile(Format::Pprof) {
+            return Err(exit::Kind::Usage.error(
+                "pprof is binary, and standard output is a terminal\n  write it with -o FILE.pb.gz",
+            ));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            content,
+            destination,
+            written: None,
+            warned: false,
+        })
+    }
 }
 
 impl Outputs {
-    /// Makes sure that every output can be written, and changes none of them.
-    pub fn check(args: &OutputArgs, extras: Extras) -> anyhow::Result<Self> {
+    /// Makes sure that every output can be written, and changes none of them. With no `-o`, the
+    /// profile goes to standard output unless `is_shown` elsewhere.
+    pub fn check(args: &OutputArgs, extras: Extras, is_shown: bool) -> anyhow::Result<Self> {
         let mut wanted = Vec::new();
-        let stdout = (args.output.is_empty() && !extras.table).then_some(Path::new("-"));
+        let stdout =
+            (args.output.is_empty() && !extras.table && !is_shown).then_some(Path::new("-"));
         for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
             wanted.push((path, Content::Profile(format_of(path, args.format)?)));
         }
@@ -52,27 +76,53 @@ impl Outputs {
 
         let mut outputs: Vec<Output> = Vec::new();
         for (path, content) in wanted {
-            let destination = check(path)?;
+            let output = Output::check(path, content)?;
             if outputs
                 .iter()
-                .any(|other| other.destination.is_same_file(&destination))
+                .any(|other| other.destination.is_same_file(&output.destination))
             {
                 let path = path.display();
                 return Err(exit::Kind::Usage.error(format!(
                     "`{path}` is named as an output twice\n  give each output a file of its own"
                 )));
             }
-            outputs.push(Output {
-                path: path.to_owned(),
-                content,
-                destination,
-                written: None,
-                warned: false,
-            });
+            outputs.push(output);
         }
         // A pipe can block, so files are saved before any is written to.
         outputs.sort_by_key(|output| !output.destination.is_file());
-        Ok(Self { outputs })
+        Ok(Self {
+            outputs,
+            history: None,
+        })
+    }
+
+    /// If any output is a page, gives the history that its time strip will show.
+    pub fn keep_history(&mut self) -> Option<web::Run> {
+        let is_page = |output: &Output| output.content == Content::Profile(Format::Html);
+        self.history = self.outputs.iter().any(is_page).then(web::Run::default);
+        self.history.clone()
+    }
+
+    pub fn hold_profile(&self) -> bool {
+        self.outputs
+            .iter()
+            .any(|it| matches!(it.content, Content::Profile(_)))
+    }
+
+    /// For a profile that was only on the screen: adds a new file in this folder, and gives its
+    /// name. Where there can be none, it adds standard output.
+    pub fn add_keepsake(&mut self) -> Option<PathBuf> {
+        let seconds = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs();
+        let mut names = (seconds..).map(|number| PathBuf::from(format!("kflame-{number}.pb.gz")));
+        let path = names.find(|path| path.symlink_metadata().is_err())?;
+        let file = Output::check(&path, Content::Profile(Format::Pprof));
+        let saved = file.is_ok().then_some(path);
+        let text = |_| Output::check(Path::new("-"), Content::Profile(Format::Folded));
+        self.outputs.splice(..0, file.or_else(text));
+        saved
     }
 
     pub fn use_stdout(&self) -> bool {
@@ -90,8 +140,13 @@ impl Outputs {
             if output.written == state || output.content == Content::Timeline {
                 continue;
             }
-            match render(profile, &Findings::default(), output.content)
-                .and_then(|bytes| file.replace(&bytes))
+            match render(
+                profile,
+                &Findings::default(),
+                output.content,
+                self.history.as_ref(),
+            )
+            .and_then(|bytes| file.replace(&bytes))
             {
                 Ok(()) => output.written.clone_from(&state),
                 Err(_) if output.warned => {}
@@ -119,7 +174,7 @@ impl Outputs {
             }
             stdout_taken |= matches!(output.destination, Destination::Stdout)
                 && output.content != Content::Summary;
-            let bytes = render(profile, findings, output.content);
+            let bytes = render(profile, findings, output.content, self.history.as_ref());
             match bytes.and_then(|bytes| output.destination.write_last(&bytes)) {
                 Ok(()) => profile_unsaved &= !is_profile(output.content),
                 Err(error) => {
@@ -131,9 +186,7 @@ impl Outputs {
                 }
             }
         }
-        if profile_unsaved
-            && let Ok(text) = render(profile, findings, Content::Profile(Format::Folded))
-        {
+        if profile_unsaved && let Ok(text) = render::profile(profile, Format::Folded, None) {
             rescue(&text, stdout_tried);
         }
         all_written
@@ -155,10 +208,21 @@ impl SummaryFile {
     }
 
     pub fn write(self, accounting: &Accounting, duration: Duration) -> anyhow::Result<()> {
-        let written = summary(accounting, duration, &Findings::default())
+        let written = render::summary(accounting, duration, &Findings::default())
             .and_then(|it| self.destination.write_last(&it));
         written.map_err(|error| anyhow!(cannot_write(&self.path, &error)))
     }
+}
+
+/// Saves what a view shows, in the format of the file's ending.
+pub fn save(profile: &Profile, path: &Path) -> anyhow::Result<()> {
+    let format = Format::by_ending(path);
+    let format = format.ok_or_else(|| anyhow!("end the name in .pb.gz, .html, .svg or .folded"))?;
+    let written = Destination::check(path).and_then(|destination| match destination {
+        Destination::File(_) => destination.write_last(&render::profile(profile, format, None)?),
+        _ => Err(io::Error::other("it is no regular file")),
+    });
+    written.map_err(|error| anyhow!(cannot_write(path, &error)))
 }
 
 /// Writes a result to standard output. A closed pipe is no failure.
@@ -181,29 +245,18 @@ fn rescue(folded_text: &[u8], stdout_taken: bool) {
     let _ = io::stderr().write_all(folded_text);
 }
 
-fn render(profile: &Profile, findings: &Findings, content: Content) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match content {
-        Content::Profile(Format::Folded) => folded::write(profile, &mut bytes)?,
-        Content::Profile(Format::Svg) => svg::write(profile, &mut bytes)?,
-        Content::Summary => return summary(&profile.accounting, profile.duration, findings),
-        Content::Table => bytes.extend(findings.table.as_bytes()),
-        Content::Timeline => bytes.extend(&findings.timeline),
-    }
-    Ok(bytes)
-}
-
-fn summary(
-    accounting: &Accounting,
-    duration: Duration,
+fn render(
+    profile: &Profile,
     findings: &Findings,
+    content: Content,
+    history: Option<&web::Run>,
 ) -> io::Result<Vec<u8>> {
-    let mut summary = serde_json::to_value(accounting)?;
-    summary["duration_ns"] = (duration.as_nanos() as u64).into();
-    for (key, value) in &findings.summary {
-        summary[key] = value.clone();
+    match content {
+        Content::Profile(format) => render::profile(profile, format, history),
+        Content::Summary => render::summary(&profile.accounting, profile.duration, findings),
+        Content::Table => Ok(findings.table.clone().into()),
+        Content::Timeline => Ok(findings.timeline.clone()),
     }
-    Ok(format!("{summary}\n").into_bytes())
 }
 
 fn check(path: &Path) -> anyhow::Result<Destination> {
@@ -217,7 +270,7 @@ fn format_of(path: &Path, forced: Option<Format>) -> anyhow::Result<Format> {
     forced.or_else(|| Format::by_ending(path)).ok_or_else(|| {
         exit::Kind::Usage.error(format!(
             "cannot tell the format of `{}` from its ending\n  \
-             end the name in .svg or .folded, or give --format",
+             end the name in .svg, .html, .pb.gz or .folded, or give --format",
             path.display()
         ))
     })

@@ -121,7 +121,10 @@ impl Running {
         let limit = self.lifetime.duration.unwrap_or(Duration::MAX);
         self.ending = Some(loop {
             match self.next_event(self.started, limit) {
-                None | Some(Event::ProcessExited | Event::OutputClosed | Event::JobDone) => {
+                None
+                | Some(
+                    Event::ProcessExited | Event::OutputClosed | Event::JobDone | Event::ViewClosed,
+                ) => {
                     break Ending::AsAsked;
                 }
                 Some(Event::Signal {

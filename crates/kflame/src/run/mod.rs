@@ -1,5 +1,6 @@
 //! A run from attaching to detaching. [`Lifetime`] decides when it ends and looks after COMMAND;
 //! [`Recording`] adds a profile and its outputs, and [`Streaming`] lines on standard output.
+//! [`Showing`] has the outputs and views of a profile that was read from files.
 
 mod child;
 mod descendants;
@@ -8,14 +9,17 @@ mod lifetime;
 mod progress;
 mod recording;
 mod report;
+mod showing;
 mod signals;
 mod streaming;
+mod views;
 
 pub use crate::output::{Extras, Findings};
 pub use job::{Clock, run_job};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
 pub use report::Causes;
+pub use showing::Showing;
 pub use streaming::{Lines, Stream, Streaming};
 
 /// What wakes the main thread.
@@ -30,4 +34,6 @@ enum Event {
     OutputClosed,
     /// A job has nothing more to do.
     JobDone,
+    /// The terminal view has ended.
+    ViewClosed,
 }

@@ -7,8 +7,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kflame_capture::Progress;
+use kflame_kernel::Driver;
 use kflame_profile::Profile;
 
+use super::views::{Views, opens_terminal};
 use super::{Causes, Extras, Findings, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
 use crate::output::{Outputs, metric_index};
@@ -37,11 +39,13 @@ pub trait Source: Send {
 pub struct Recording {
     lifetime: Lifetime,
     composer: Composer,
+    has_table: bool,
 }
 
 struct Composer {
     profile: Profile,
     outputs: Outputs,
+    views: Views,
     interval: Duration,
 }
 
@@ -68,15 +72,31 @@ impl Recording {
     ) -> anyhow::Result<Self> {
         profile.shown_metric = metric_index(profile.metrics(), output.metric.as_deref())?;
         profile.orientation = output.orient.unwrap_or(default_orient).into();
-        let outputs = Outputs::check(output, extras)?;
+        let wants_terminal = !extras.only_text && opens_terminal(output, run.has_command());
+        let mut outputs = Outputs::check(output, extras, wants_terminal)?;
+        let lifetime = Lifetime::prepare(run, pid)?;
         Ok(Self {
-            lifetime: Lifetime::prepare(run, pid)?,
             composer: Composer {
                 profile,
+                views: Views::prepare(wants_terminal, output.serve, outputs.keep_history())?,
                 outputs,
                 interval: output.interval,
             },
+            lifetime,
+            has_table: extras.table,
         })
+    }
+
+    /// False if all that comes out is a table.
+    pub fn shows_stacks(&self) -> bool {
+        self.composer.outputs.hold_profile() || self.composer.views.draw_stacks()
+    }
+
+    /// Gives the driver's code its own colour.
+    pub fn mark_driver(&mut self, driver: &Driver) {
+        let functions = driver.functions.iter();
+        let names = functions.map(|it| it.module.clone().unwrap_or_else(|| it.name.clone()));
+        self.composer.profile.driver.extend(names);
     }
 
     /// Attaches, counts until the run ends, writes the profile and detaches. `similar` names what
@@ -89,9 +109,13 @@ impl Recording {
         let Self {
             lifetime,
             mut composer,
+            has_table,
         } = self;
         let source = lifetime.attach(attach)?;
         console::say(&format!("attached to {}", source.attached()));
+        composer
+            .views
+            .open(&composer.profile, true, lifetime.sender.clone())?;
         let mut running = lifetime.start(composer.outputs.use_stdout())?;
         let (started, has_command) = (running.started(), running.has_command());
 
@@ -112,12 +136,16 @@ impl Recording {
 
         let Composer {
             mut profile,
-            outputs,
+            mut outputs,
+            mut views,
             ..
         } = composer;
+        let is_unsaved = views.close_terminal() && !has_table;
         lock(&source).collect(&mut profile);
         profile.duration = duration;
         let findings = lock(&source).findings(&profile);
+        views.end(&profile);
+        let keepsake = (is_unsaved && profile.stack_count() > 0).then(|| outputs.add_keepsake());
         let all_written = outputs.finish(&profile, &findings);
         let code = running.finish();
         report::closing(
@@ -128,6 +156,12 @@ impl Recording {
             &S::CAUSES,
         );
         findings.lines.iter().for_each(|line| console::say(line));
+        if let Some(path) = keepsake.flatten().filter(|path| path.exists()) {
+            console::say(&format!(
+                "saved; `kflame view {}` opens it again",
+                path.display()
+            ));
+        }
 
         report::detach(source);
         Ok(if all_written {
@@ -152,6 +186,7 @@ impl Composer {
         while stopped.recv_timeout(self.interval) == Err(RecvTimeoutError::Timeout) {
             lock(source).collect(&mut self.profile);
             self.profile.duration = started.elapsed();
+            self.views.publish(&self.profile);
             self.outputs.redraw(&self.profile);
             if show_status {
                 console::status(&status.next(&self.profile));

@@ -74,6 +74,7 @@ impl Signals {
         if let Some(command) = self.command.get() {
             command.signal(&[Signal::KILL]);
         }
+        kflame_views::terminal::restore();
         // SAFETY: `_exit` runs no clean-up that could race with other threads. The kernel detaches
         // the hooks as it closes their descriptors.
         unsafe { libc::_exit(128 + signal) }

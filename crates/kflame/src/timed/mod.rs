@@ -26,6 +26,24 @@ pub enum Table {
     },
 }
 
+impl Table {
+    pub fn new(json: bool, histogram: Option<String>) -> Self {
+        match json {
+            true => Self::Json,
+            false => Self::Text { histogram },
+        }
+    }
+
+    pub fn add_to(&self, profile: &Profile, findings: &mut Findings) {
+        let rows = rows::of(profile);
+        findings.lines.extend(rows::caveats(&rows));
+        findings.table = match self {
+            Self::Json => rows.iter().map(|row| format!("{}\n", row.json())).collect(),
+            Self::Text { histogram } => table::text(&rows, histogram.as_deref()),
+        };
+    }
+}
+
 pub struct Timed {
     timing: Timing,
     slow_calls: Option<SlowCalls>,
@@ -62,6 +80,9 @@ impl Source for Timed {
 
     fn collect(&mut self, profile: &mut Profile) {
         self.timing.collect(profile);
+        if self.table.is_some() {
+            profile.call_costs = self.timing.report().call_costs(profile.accounting.every);
+        }
         for warning in self.timing.take_warnings() {
             console::warn(&warning);
         }
@@ -89,12 +110,7 @@ impl Source for Timed {
         findings.lines.extend(multiplexing(&report));
 
         if let Some(table) = &self.table {
-            let rows = rows::of(&report, profile.accounting.every);
-            findings.lines.extend(rows::caveats(&rows));
-            findings.table = match table {
-                Table::Json => rows.iter().map(|row| format!("{}\n", row.json())).collect(),
-                Table::Text { histogram } => table::text(&rows, histogram.as_deref()),
-            };
+            table.add_to(profile, &mut findings);
         }
         if let Some(slow_calls) = &self.slow_calls {
             findings.add_to_summary("slow_calls", slow_calls.seen());

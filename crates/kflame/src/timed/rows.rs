@@ -1,10 +1,10 @@
 //! The figures of `cost`: one row for each function, `--by` value and measure.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
-use kflame_capture::TimingReport;
 use kflame_profile::text::counted;
-use kflame_profile::{Histogram, Metric, Unit};
+use kflame_profile::{CallCost, Histogram, Metric, Profile, Unit};
 use serde_json::{Value, json};
 
 /// The normal distribution's two-sided 95% point.
@@ -48,42 +48,19 @@ pub struct Interval {
 }
 
 /// The function with the most wall time comes first.
-pub fn of(report: &TimingReport, every: u64) -> Vec<Row<'_>> {
-    let every = every.max(1);
-    let mut functions: Vec<_> = report.functions.iter().collect();
-    functions.sort_by_key(|it| {
-        let wall = it.costs.first().map(|cost| cost.total);
-        (Reverse(wall), &it.name, &it.label)
-    });
-    let mut rows = Vec::new();
-    for function in functions {
-        for (index, (metric, cost)) in report.measures.iter().zip(&function.costs).enumerate() {
-            let histogram = &cost.histogram;
-            let counter = index.checked_sub(1);
-            rows.push(Row {
-                function: &function.name,
-                by: function.label.as_deref(),
-                metric,
-                calls: function.calls.saturating_mul(every),
-                measured: function.calls,
-                total: cost.total.saturating_mul(every),
-                own: cost.own.saturating_mul(every),
-                per_call: (histogram.count() > 0).then(|| PerCall {
-                    mean: cost.sum as f64 / histogram.count() as f64,
-                    p50: histogram.quantile(0.5).min(cost.max),
-                    p99: histogram.quantile(0.99).min(cost.max),
-                    max: cost.max,
-                }),
-                interval: (every > 1)
-                    .then(|| Interval::new(cost.total, histogram, every, cost.pair_products)),
-                histogram,
-                running: counter
-                    .and_then(|counter| report.running_shares.get(counter).copied())
-                    .unwrap_or(1.0),
-            });
-        }
+pub fn of(profile: &Profile) -> Vec<Row<'_>> {
+    fn subject(cost: &CallCost) -> (&str, Option<&str>, u64) {
+        (&cost.function, cost.by.as_deref(), cost.every)
     }
-    rows
+    let walls = profile.call_costs.iter().filter(|it| it.metric == "wall");
+    let walls: HashMap<_, _> = walls.map(|it| (subject(it), it.total)).collect();
+    let mut costs: Vec<_> = profile.call_costs.iter().collect();
+    costs.sort_by_key(|it| (Reverse(walls.get(&subject(it))), subject(it)));
+    let rows = costs.into_iter().filter_map(|cost| {
+        let metric = profile.metrics().iter().find(|it| it.name == cost.metric)?;
+        Some(Row::new(cost, metric))
+    });
+    rows.collect()
 }
 
 /// Lines for standard error about figures that mean less than they seem to.
@@ -120,7 +97,30 @@ impl Interval {
     }
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    fn new(cost: &'a CallCost, metric: &'a Metric) -> Self {
+        let (every, histogram) = (cost.every.max(1), &cost.histogram);
+        Self {
+            function: &cost.function,
+            by: cost.by.as_deref(),
+            metric,
+            calls: cost.calls.saturating_mul(every),
+            measured: cost.calls,
+            total: cost.total.saturating_mul(every),
+            own: cost.own.saturating_mul(every),
+            per_call: (histogram.count() > 0).then(|| PerCall {
+                mean: cost.sum as f64 / histogram.count() as f64,
+                p50: histogram.quantile(0.5).min(cost.max),
+                p99: histogram.quantile(0.99).min(cost.max),
+                max: cost.max,
+            }),
+            interval: (every > 1)
+                .then(|| Interval::new(cost.total, histogram, every, cost.pair_products)),
+            histogram,
+            running: cost.running_share.unwrap_or(1.0),
+        }
+    }
+
     pub fn json(&self) -> Value {
         let buckets = self.histogram.buckets().filter(|&(_, count)| count > 0);
         let histogram: Vec<_> = buckets

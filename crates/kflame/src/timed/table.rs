@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use kflame_profile::text::{amount, grouped, percent, printable};
 
 use super::rows::Row;
+use crate::output::columns;
 
 const BAR_WIDTH: u64 = 40;
 
 /// The table, and then the histogram of each row whose measure is `histogram`.
 pub fn text(rows: &[Row], histogram: Option<&str>) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    let mut text = table(rows);
+    let mut text = columns::align(
+        rows.iter().map(cells),
+        &["function", "by", "metric", "note"],
+    );
     for row in rows {
         if histogram == Some(&row.metric.name) && row.per_call.is_some() {
             text += &bars(row);
@@ -22,39 +23,7 @@ pub fn text(rows: &[Row], histogram: Option<&str>) -> String {
     text
 }
 
-fn table(rows: &[Row]) -> String {
-    let mut columns: Vec<Vec<String>> = Vec::new();
-    for row in rows {
-        let cells = cells(row);
-        columns.resize(cells.len(), Vec::new());
-        for (column, (heading, cell)) in columns.iter_mut().zip(cells) {
-            if column.is_empty() {
-                column.push(heading.into());
-            }
-            column.push(cell);
-        }
-    }
-    let mut lines = vec![String::new(); rows.len() + 1];
-    for column in &columns {
-        if column[1..].iter().all(String::is_empty) {
-            continue;
-        }
-        let width = column.iter().map(|cell| cell.chars().count()).max();
-        let width = width.unwrap_or(0);
-        let is_words = matches!(&*column[0], "function" | "by" | "metric" | "note");
-        for (line, cell) in lines.iter_mut().zip(column) {
-            *line += &match is_words {
-                true => format!("{cell:<width$}  "),
-                false => format!("{cell:>width$}  "),
-            };
-        }
-    }
-    let lines = lines.iter().map(|line| format!("{}\n", line.trim_end()));
-    lines.collect()
-}
-
-/// Each cell with its heading. A column that is empty in every row is left out.
-fn cells(row: &Row) -> Vec<(&'static str, String)> {
+fn cells(row: &Row) -> Vec<columns::Cell> {
     let shown = |value: u64| amount(value as f64, row.metric.unit);
     let [mean, p50, p99, max] = match row.per_call {
         Some(it) => [
@@ -78,7 +47,7 @@ fn cells(row: &Row) -> Vec<(&'static str, String)> {
     vec![
         ("function", printable(row.function).into()),
         ("by", printable(row.by.unwrap_or("")).into()),
-        ("metric", row.metric.name.clone()),
+        ("metric", printable(&row.metric.name).into()),
         ("calls", grouped(row.calls)),
         ("total", shown(row.total)),
         ("95% interval", interval.unwrap_or_default()),
@@ -96,7 +65,8 @@ fn bars(row: &Row) -> String {
     let mut by_bits = BTreeMap::<u32, u64>::new();
     for (range, count) in row.histogram.buckets().filter(|&(_, count)| count > 0) {
         let bits = u64::BITS - range.start().leading_zeros();
-        *by_bits.entry(bits).or_default() += count;
+        let held = by_bits.entry(bits).or_default();
+        *held = held.saturating_add(count);
     }
     let (Some(&first), Some(&last), Some(&most)) = (
         by_bits.keys().next(),

@@ -1,5 +1,6 @@
 //! A profiling command whose source needs no kernel: each `collect` finds one more hit.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
@@ -24,9 +25,16 @@ struct Args {
     slow_attach: bool,
     #[arg(long)]
     slow_detach: bool,
+    #[arg(long, default_value = "inner")]
+    inner: String,
+    /// Panic once this file exists.
+    #[arg(long)]
+    panic_on: Option<PathBuf>,
 }
 
 struct Fake {
+    inner: String,
+    panic_on: Option<PathBuf>,
     max_hits: u64,
     slow_detach: bool,
 }
@@ -37,8 +45,9 @@ impl Source for Fake {
     }
 
     fn collect(&mut self, profile: &mut Profile) {
+        assert!(!self.panic_on.as_ref().is_some_and(|file| file.exists()));
         if profile.accounting.hits < self.max_hits {
-            let frames = ["outer", "inner"].map(|name| profile.intern(Frame::kernel(name)));
+            let frames = ["outer", &self.inner].map(|name| profile.intern(Frame::kernel(name)));
             let node = profile.stack(&frames, false);
             profile.add(node, 0, 1);
             profile.accounting.hits += 1;
@@ -77,6 +86,8 @@ fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 sleep(Duration::from_millis(5));
             }
             Ok(Fake {
+                inner: args.inner.clone(),
+                panic_on: args.panic_on.clone(),
                 max_hits: args.max_hits,
                 slow_detach: args.slow_detach,
             })

@@ -4,6 +4,8 @@ mod endings;
 mod fake;
 mod harness;
 mod outputs;
+mod terminal;
+mod tmux;
 
 use std::process::ExitCode;
 
@@ -48,5 +50,21 @@ fn main() -> ExitCode {
             .into_iter()
             .map(|trial| trial.with_ignored_flag(skip)),
     );
+    let skip = !tmux::is_installed() && std::env::var_os("CI").is_none();
+    let in_tmux = trials![
+        terminal::every_ending_restores_the_terminal,
+        terminal::a_panic_restores_the_terminal,
+        terminal::a_hang_up_ends_the_run_even_without_its_signal,
+        terminal::ctrl_z_lends_the_terminal_to_the_shell,
+        terminal::keys_and_clicks_work_while_hits_arrive,
+        terminal::the_picture_follows_the_size_and_takes_none_for_80_by_24,
+        terminal::no_color_and_an_ascii_locale_are_heeded,
+        terminal::hostile_names_stay_text,
+        terminal::saving_writes_what_is_shown,
+    ];
+    let in_tmux = in_tmux
+        .into_iter()
+        .map(|trial| trial.with_kind("needs tmux"));
+    trials.extend(in_tmux.map(|trial| trial.with_ignored_flag(skip)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

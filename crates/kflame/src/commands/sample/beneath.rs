@@ -2,10 +2,11 @@
 
 use anyhow::bail;
 use kflame_capture::FunctionSet;
-use kflame_kernel::{FunctionTarget, Kernel, Symbol, Symbols, Target, closest, glob_matches};
+use kflame_kernel::{
+    Driver, FunctionTarget, Kernel, Symbol, Symbols, Target, closest, glob_matches,
+};
 use kflame_profile::text::counted;
 
-use crate::args::DriverArgs;
 use crate::{console, exit};
 
 pub fn functions(kernel: &Kernel, targets: &[Target]) -> anyhow::Result<FunctionSet> {
@@ -38,8 +39,8 @@ pub fn functions(kernel: &Kernel, targets: &[Target]) -> anyhow::Result<Function
     Ok(set)
 }
 
-pub fn driver(kernel: &Kernel, name: &str, args: &DriverArgs) -> anyhow::Result<FunctionSet> {
-    let (driver, symbols) = (kernel.driver(name, &args.options())?, kernel.symbols()?);
+pub fn driver(kernel: &Kernel, driver: &Driver) -> anyhow::Result<FunctionSet> {
+    let symbols = kernel.symbols()?;
     let count = counted(driver.functions.len() as u64, "function");
     console::note(&format!(
         "driver {} has {count}, by {}",

@@ -69,9 +69,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if args.discovery.any() && args.driver.is_none() {
-        return Err(exit::Kind::Usage.error(
-            "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME",
-        ));
+        return Err(exit::Kind::Usage
+            .error("--include and --exclude choose a driver's functions\n  add --driver NAME"));
     }
     let pace = args.pace()?;
     let mut profile = Profile::new(vec![Metric::count("samples")]);
@@ -81,10 +80,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let extras = Extras {
         table: args.ips,
+        only_text: args.ips,
         ..Extras::default()
     };
     let (output, pid) = (&args.output, args.scope.pid);
-    let recording =
+    let mut recording =
         Recording::prepare_with(profile, output, Orient::Callees, &args.run, pid, extras)?;
 
     let kernel = Kernel::open()?;
@@ -108,9 +108,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             .push(beneath::functions(&kernel, &args.under)?);
     }
     if let Some(name) = &args.driver {
-        options
-            .beneath
-            .push(beneath::driver(&kernel, name, &args.discovery)?);
+        let driver = kernel.driver(name, &args.discovery.options(output.vmlinux.as_deref()))?;
+        recording.mark_driver(&driver);
+        options.beneath.push(beneath::driver(&kernel, &driver)?);
     }
     recording.record(
         |progress| {

@@ -1,0 +1,195 @@
+//! `kflame diff`: what grew and what shrank between two profiles.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{anyhow, ensure};
+use kflame_profile::text::{amount, printable};
+use kflame_profile::{CannotCompare, Change, FunctionChange, Normalise, Profile, Unit};
+use serde_json::json;
+
+use crate::args::OutputArgs;
+use crate::console;
+use crate::input::{Choice, Input, InputArgs};
+use crate::output::columns;
+use crate::run::{Extras, Findings, Showing};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier profile: pprof, folded text or perf.data, or `-` for standard input
+    #[arg(value_name = "A")]
+    before: PathBuf,
+
+    /// The later profile. Red is what grew in it, and blue what shrank
+    #[arg(value_name = "B")]
+    after: PathBuf,
+
+    /// Scale A to B's total, duration or number of calls, or not at all
+    #[arg(long, alias = "normalize", value_enum, default_value_t = Basis::Total)]
+    normalise: Basis,
+
+    /// How many of the largest changes the table lists [default: 20, or all with --json]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+
+    /// Print the table as one JSON object for each function
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Basis {
+    Total,
+    Time,
+    Calls,
+    None,
+}
+
+const ROWS: usize = 20;
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let extras = Extras {
+        table: true,
+        only_text: args.json,
+        ..Extras::default()
+    };
+    let showing = Showing::prepare(&args.output, extras)?;
+    let [before, after] = args.read()?;
+    let mut both = args.compare(&before, &after)?;
+    args.output.orient(&mut both);
+
+    let pair = both
+        .pair(both.shown_metric)
+        .expect("a comparison's metrics come in pairs");
+    let mut changes = both.changes(pair);
+    changes.retain(|it| it.own.to_string() != "same" || it.total.to_string() != "same");
+    changes.truncate(
+        args.top
+            .unwrap_or(if args.json { usize::MAX } else { ROWS }),
+    );
+    let metric = &both.metrics()[pair.after];
+    if pair.scale != 1.0 {
+        console::note(&format!(
+            "the {metric} of {} are scaled by {:.4}",
+            before.name, pair.scale
+        ));
+    }
+    if changes.is_empty() {
+        console::say("no function has changed");
+    }
+    let mut findings = Findings::default();
+    findings.table = match args.json {
+        true => changes
+            .iter()
+            .map(|it| json_line(it, &metric.name, metric.unit))
+            .collect(),
+        false => columns::align(
+            changes.iter().map(|it| cells(it, metric.unit)),
+            &["function"],
+        ),
+    };
+    showing.show(&both, &findings)
+}
+
+impl Args {
+    fn read(&self) -> anyhow::Result<[Input; 2]> {
+        let mut reader = self.input.reader(self.output.vmlinux.as_deref());
+        let mut inputs = [reader.read(&self.before)?, reader.read(&self.after)?];
+        let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
+        // Folded text comes last, and takes the other file's metric.
+        for is_named in [true, false] {
+            for input in inputs
+                .iter_mut()
+                .filter(|it| it.names_its_metrics == is_named)
+            {
+                ensure!(
+                    input.profile.comparison.is_none(),
+                    "{} is a comparison already\n  `kflame view` shows it",
+                    input.name
+                );
+                choice.apply(input)?;
+                let losses = input.profile.losses();
+                if !losses.is_empty() {
+                    console::warn(&format!(
+                        "{} is not exact: {}",
+                        input.name,
+                        losses.join(", ")
+                    ));
+                }
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn compare(&self, before: &Input, after: &Input) -> anyhow::Result<Profile> {
+        let (normalise, basis) = match self.normalise {
+            Basis::Total => (Normalise::Total, "total"),
+            Basis::Time => (Normalise::Time, "duration"),
+            Basis::Calls => (Normalise::Calls, "count of calls"),
+            Basis::None => (Normalise::None, ""),
+        };
+        let explain = |error| match error {
+            CannotCompare::NoCommonMetric => anyhow!(
+                "{} and {} have no metric in common\n  compare two profiles of one command",
+                before.name,
+                after.name
+            ),
+            CannotCompare::NoBasis { before: is_before } => anyhow!(
+                "{} has no {basis} to normalise by\n  \
+                 save profiles as .pb.gz, which keeps it; or use --normalise total",
+                if is_before { &before.name } else { &after.name }
+            ),
+        };
+        let mut both =
+            Profile::compare(&before.profile, &after.profile, normalise).map_err(explain)?;
+        let [from, to] = [before, after].map(|it| it.name.trim_matches('`'));
+        both.title = format!("From {from} to {to}");
+        Ok(both)
+    }
+}
+
+fn cells(change: &FunctionChange, unit: Unit) -> Vec<columns::Cell> {
+    let difference = |change: Change| match change.to_string() {
+        same if same == "same" => String::new(),
+        relative => {
+            let sign = if change.difference() < 0.0 { '-' } else { '+' };
+            format!(
+                "{sign}{} ({relative})",
+                amount(change.difference().abs(), unit)
+            )
+        }
+    };
+    vec![
+        ("function", printable(&change.label).into()),
+        ("self before", amount(change.own.before, unit)),
+        ("self after", amount(change.own.after, unit)),
+        ("self change", difference(change.own)),
+        ("total before", amount(change.total.before, unit)),
+        ("total after", amount(change.total.after, unit)),
+        ("total change", difference(change.total)),
+    ]
+}
+
+fn json_line(change: &FunctionChange, metric: &str, unit: Unit) -> String {
+    let whole = if unit == Unit::Millionths {
+        Unit::MILLION as f64
+    } else {
+        1.0
+    };
+    let row = json!({
+        "function": change.label,
+        "metric": metric,
+        "self_before": change.own.before / whole,
+        "self_after": change.own.after / whole,
+        "self_change": change.own.difference() / whole,
+        "total_before": change.total.before / whole,
+        "total_after": change.total.after / whole,
+        "total_change": change.total.difference() / whole,
+    });
+    format!("{row}\n")
+}

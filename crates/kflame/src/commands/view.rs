@@ -1,0 +1,123 @@
+//! `kflame view`: opens, merges and converts saved profiles.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use kflame_profile::Profile;
+use kflame_profile::text::counted;
+
+use crate::args::OutputArgs;
+use crate::input::{Choice, Input, InputArgs};
+use crate::run::{Extras, Findings, Showing};
+use crate::timed::Table;
+use crate::{console, exit};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// pprof, folded text or perf.data, told apart by content; `-` is standard input
+    #[arg(value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+
+    /// Print the table of a profile that `kflame cost` saved
+    #[arg(long)]
+    costs: bool,
+
+    /// Print that table, and each row's histogram of --metric
+    #[arg(long)]
+    histogram: bool,
+
+    /// Print that table as one JSON object for each row, with its histogram
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let table = args.costs || args.histogram || args.json;
+    let extras = Extras {
+        table,
+        only_text: table,
+        ..Extras::default()
+    };
+    let showing = Showing::prepare(&args.output, extras)?;
+    let mut profile = args.merged()?;
+    args.output.orient(&mut profile);
+
+    let losses = profile.losses();
+    if !losses.is_empty() {
+        console::warn(&format!("the profile is not exact: {}", losses.join(", ")));
+    }
+    let mut findings = Findings::default();
+    if table {
+        ensure!(
+            !profile.call_costs.is_empty(),
+            "this profile holds no costs of calls\n  `kflame cost FUNCTION -o FILE.pb.gz` saves them"
+        );
+        let metric = &profile.metrics()[profile.shown_metric].name;
+        Table::new(args.json, args.histogram.then(|| metric.clone()))
+            .add_to(&profile, &mut findings);
+    }
+    let code = showing.show(&profile, &findings);
+    findings.lines.iter().for_each(|line| console::say(line));
+    code
+}
+
+impl Args {
+    /// Files are added as they are read, so memory follows the result and not their number.
+    fn merged(&self) -> anyhow::Result<Profile> {
+        let mut reader = self.input.reader(self.output.vmlinux.as_deref());
+        let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
+        // Folded text waits for the other files to say what its counts are.
+        let (mut named, mut unnamed): (Option<Profile>, Option<Profile>) = (None, None);
+        for path in &self.files {
+            let mut input = reader.read(path)?;
+            if input.profile.comparison.is_some() && self.files.len() > 1 {
+                return Err(exit::Kind::Failure.error(format!(
+                    "{} is a comparison, which cannot be merged\n  \
+                     merge each side first, and then `kflame diff` the two",
+                    input.name
+                )));
+            }
+            if input.names_its_metrics || self.files.len() == 1 {
+                choice.apply(&mut input)?;
+            }
+            let Input {
+                profile,
+                names_its_metrics,
+                ..
+            } = input;
+            add(
+                if names_its_metrics {
+                    &mut named
+                } else {
+                    &mut unnamed
+                },
+                profile,
+            );
+        }
+        if let Some(mut profile) = unnamed {
+            choice.name_counts(&mut profile);
+            add(&mut named, profile);
+        }
+        let mut merged = named.expect("clap gives at least one file");
+        if self.files.len() > 1 {
+            merged.title += &format!(
+                ", merged with {}",
+                counted(self.files.len() as u64 - 1, "other profile")
+            );
+        }
+        Ok(merged)
+    }
+}
+
+fn add(sum: &mut Option<Profile>, profile: Profile) {
+    match sum {
+        Some(sum) => sum.merge(&profile),
+        None => *sum = Some(profile),
+    }
+}

@@ -1,0 +1,129 @@
+//! Which metric of each file is shown, so that the files can be added up or compared.
+
+use kflame_profile::{Metric, Profile, Unit};
+
+use super::Input;
+use crate::{console, exit};
+
+/// `--metric` and `--event`, and the metric that they have stood for so far.
+pub struct Choice<'a> {
+    metric: Option<&'a str>,
+    event: Option<&'a str>,
+    /// With the name of the first file that had it.
+    settled: Option<(Metric, String)>,
+}
+
+impl<'a> Choice<'a> {
+    pub fn new(metric: Option<&'a str>, event: Option<&'a str>) -> Self {
+        Self {
+            metric,
+            event,
+            settled: None,
+        }
+    }
+
+    /// Sets the file's shown metric, and makes it like that of the files before it.
+    pub fn apply(&mut self, input: &mut Input) -> anyhow::Result<()> {
+        let Input { name, profile, .. } = input;
+        if !input.names_its_metrics {
+            self.name_counts(profile);
+            return Ok(());
+        }
+        let index = self.find(profile, name)?;
+        profile.shown_metric = index;
+        let found = profile.metrics()[index].clone();
+        let (settled, first) = self
+            .settled
+            .get_or_insert_with(|| (found.clone(), name.clone()));
+        if found.is_like(settled) {
+            return Ok(());
+        }
+        // Machines sample by whichever clock they have, and their counts of samples add up.
+        if self.event.is_none() && found.name == "samples" && settled.name == "samples" {
+            console::note(&format!(
+                "{name} has {found}, which are taken as the {settled} of {first}"
+            ));
+            profile.metric_mut(index).event.clone_from(&settled.event);
+            return Ok(());
+        }
+        Err(exit::Kind::Failure.error(format!(
+            "{first} shows {settled} and {name} {found}, which do not add up\n  \
+             choose what both have with --metric or --event"
+        )))
+    }
+
+    /// The counts of folded text are taken for what the other files show.
+    pub fn name_counts(&self, profile: &mut Profile) {
+        let Some((settled, _)) = self
+            .settled
+            .as_ref()
+            .filter(|_| profile.comparison.is_none())
+        else {
+            return;
+        };
+        let metric = profile.metric_mut(0);
+        let unit = match (metric.unit, settled.unit) {
+            (Unit::Millionths, _) | (_, Unit::Millionths) => metric.unit,
+            (_, unit) => unit,
+        };
+        *metric = Metric {
+            unit,
+            ..settled.clone()
+        };
+    }
+
+    fn find(&self, profile: &Profile, name: &str) -> anyhow::Result<usize> {
+        let metrics = profile.metrics();
+        let usual = &metrics[profile.shown_metric];
+        let settled = self.settled.as_ref().map(|(metric, _)| metric);
+        if let Some(index) = metrics
+            .iter()
+            .position(|it| settled.is_some_and(|settled| it.is_like(settled)))
+        {
+            return Ok(index);
+        }
+        let events = distinct(metrics.iter().filter_map(|it| it.event.as_deref()));
+        let event = match self.event {
+            None => usual.event.as_deref(),
+            Some(wanted) => Some(find_event(&events, wanted, name)?),
+        };
+        if let (Some(event), None, 2..) = (event, self.event, events.len()) {
+            console::note(&format!(
+                "{name} has the events {}; this is {event}, and --event picks another",
+                events.join(", ")
+            ));
+        }
+        let wanted = self.metric.unwrap_or(&usual.name);
+        let found = metrics
+            .iter()
+            .position(|it| it.name == wanted && it.event.as_deref() == event);
+        found.ok_or_else(|| {
+            let names = distinct(metrics.iter().map(|it| &*it.name)).join(", ");
+            exit::Kind::Usage.error(format!(
+                "{name} has no metric `{wanted}`\n  it has: {names}"
+            ))
+        })
+    }
+}
+
+/// `cycles` also finds `cycles:ppp` and `cpu/cycles/u`, if there is only one such.
+fn find_event<'a>(events: &[&'a str], wanted: &str, name: &str) -> anyhow::Result<&'a str> {
+    let is_near = |event: &&&str| event.split([':', '/']).any(|part| part == wanted);
+    let near: Vec<_> = events.iter().filter(is_near).collect();
+    let exact = events.iter().find(|&&event| event == wanted);
+    let found = exact.or(near.first().copied().filter(|_| near.len() == 1));
+    found.copied().ok_or_else(|| {
+        exit::Kind::Usage.error(match events {
+            [] => format!("{name} holds no perf events\n  --metric picks what to show"),
+            _ => format!(
+                "{name} has no one event `{wanted}`\n  it has: {}",
+                events.join(", ")
+            ),
+        })
+    })
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|&name| seen.insert(name)).collect()
+}

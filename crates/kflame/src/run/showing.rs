@@ -1,0 +1,45 @@
+//! Writes and shows a profile that is already complete.
+
+use std::process::ExitCode;
+
+use kflame_profile::Profile;
+
+use super::views::{Views, opens_terminal};
+use super::{Extras, Findings, Lifetime};
+use crate::args::{OutputArgs, RunArgs};
+use crate::exit;
+use crate::output::Outputs;
+
+/// Outputs that have been checked, before any file is read.
+pub struct Showing<'a> {
+    args: &'a OutputArgs,
+    outputs: Outputs,
+    wants_terminal: bool,
+}
+
+impl<'a> Showing<'a> {
+    pub fn prepare(args: &'a OutputArgs, extras: Extras) -> anyhow::Result<Self> {
+        let wants_terminal = !extras.only_text && opens_terminal(args, false);
+        let has_view = wants_terminal || args.serve.is_some();
+        Ok(Self {
+            args,
+            outputs: Outputs::check(args, extras, has_view)?,
+            wants_terminal,
+        })
+    }
+
+    /// With a view, this returns when the user closes it. No other thread may be running.
+    pub fn show(self, profile: &Profile, findings: &Findings) -> anyhow::Result<ExitCode> {
+        let all_written = self.outputs.finish(profile, findings);
+        if self.wants_terminal || self.args.serve.is_some() {
+            let lifetime = Lifetime::prepare(&RunArgs::default(), None)?;
+            let mut views = Views::prepare(self.wants_terminal, self.args.serve, None)?;
+            views.open(profile, false, lifetime.sender.clone())?;
+            lifetime.start(false)?.wait();
+        }
+        Ok(match all_written {
+            true => ExitCode::SUCCESS,
+            false => exit::Kind::Failure.code(false),
+        })
+    }
+}

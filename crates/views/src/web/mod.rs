@@ -1,0 +1,11 @@
+//! The flame graph in a browser: served while a run goes on, or saved as one file.
+
+mod history;
+mod message;
+mod page;
+mod run;
+mod server;
+mod slice;
+
+pub use self::run::{Run, write_page};
+pub use self::server::Server;

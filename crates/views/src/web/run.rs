@@ -1,0 +1,113 @@
+//! The state that a run shares with its pages.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kflame_profile::Profile;
+
+use super::history::History;
+use super::message::{self, Known};
+use super::page;
+use super::slice::Slice;
+
+/// A shared handle to the latest profile and its history over time.
+#[derive(Clone, Default)]
+pub struct Run(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// Readers hold this only to make a copy, so none of them can hold up the capture.
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct State {
+    pub profile: Option<Arc<Profile>>,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Progress {
+    pub history: History,
+    /// How many profiles have been published.
+    pub update: u64,
+    /// The update that began this history. What a page knows from before is of no use.
+    pub began: u64,
+    /// The last update that changed whose code the frames are.
+    pub recoloured: u64,
+    pub ended: bool,
+}
+
+impl Run {
+    /// Takes a later state of the same profile. Its `duration` is the time.
+    pub fn publish(&self, profile: Arc<Profile>) {
+        self.advance(profile, false);
+    }
+
+    /// Takes the last state. If it is the only one, pages have no time strip.
+    pub fn end(&self, last: Arc<Profile>) {
+        self.advance(last, true);
+    }
+
+    /// Writes the run so far as one file that needs no other, and no network.
+    pub fn write_page(&self, out: impl Write) -> io::Result<()> {
+        let State { profile, progress } = self.lock().clone();
+        let profile = profile.unwrap_or_else(|| Arc::new(Profile::new(Vec::new())));
+        page::write_saved(&message::encode(&profile, &progress, Known::default()), out)
+    }
+
+    /// The state, as soon as it is later than `update`, or as it is when patience runs out.
+    pub(super) fn wait(&self, update: u64, patience: Duration) -> State {
+        let is_old = |it: &mut State| it.progress.update <= update && !it.progress.ended;
+        let waited = (self.0.changed).wait_timeout_while(self.lock(), patience, is_old);
+        waited.unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    fn advance(&self, profile: Arc<Profile>, ended: bool) {
+        let mut guard = self.lock();
+        let state = &mut *guard;
+        let earlier = (state.profile.as_deref()).filter(|earlier| grew_into(earlier, &profile));
+        state.progress.advance(earlier, &profile, ended);
+        state.profile = Some(profile);
+        self.0.changed.notify_all();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Progress {
+    fn advance(&mut self, earlier: Option<&Profile>, later: &Profile, ended: bool) {
+        self.update += 1;
+        self.ended = ended;
+        match earlier {
+            None => (self.history, self.began) = (History::default(), self.update),
+            Some(earlier) if earlier.driver != later.driver => self.recoloured = self.update,
+            Some(_) => {}
+        }
+        let slice = Slice::between(earlier, later, self.update);
+        self.history.push(slice);
+    }
+}
+
+/// Writes a profile as one file that needs no other, and no network.
+pub fn write_page(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let mut progress = Progress::default();
+    progress.advance(None, profile, true);
+    page::write_saved(&message::encode(profile, &progress, Known::default()), out)
+}
+
+/// A profile that was made anew, as when frames gain inlined functions, has other ids.
+fn grew_into(earlier: &Profile, later: &Profile) -> bool {
+    earlier.metrics().len() == later.metrics().len()
+        && earlier.nodes().len() <= later.nodes().len()
+        && later.frames().starts_with(earlier.frames())
+        && earlier.nodes().all(|node| {
+            let mut values = earlier.values(node).iter().zip(later.values(node));
+            earlier.parent_and_frame(node) == later.parent_and_frame(node)
+                && values.all(|(before, after)| before <= after)
+        })
+}
