@@ -5,6 +5,7 @@ pub mod args;
 pub mod commands;
 pub mod console;
 pub mod exit;
+mod inlines;
 mod input;
 mod output;
 pub mod run;

@@ -12,7 +12,7 @@ pub mod units;
 
 pub use driver::DriverArgs;
 pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
-pub use output::{Format, Orient, OutputArgs};
+pub use output::{Format, Orient, OutputArgs, When};
 pub use rate::allowed_rate;
 pub use run::RunArgs;
 pub use stack::StackArgs;

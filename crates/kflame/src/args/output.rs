@@ -44,6 +44,11 @@ pub struct OutputArgs {
     /// [default: the installed one, if any]
     #[arg(long, value_name = "FILE")]
     pub vmlinux: Option<PathBuf>,
+
+    /// Add inlined functions and source lines from debug files. Without --vmlinux, `auto` leaves
+    /// folded text as it is
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t = When::Auto)]
+    pub inlines: When,
 }
 
 impl OutputArgs {
@@ -77,6 +82,13 @@ impl Format {
         let mut endings = Self::ENDINGS.into_iter();
         endings.find_map(|(ending, format)| name.ends_with(ending).then_some(format))
     }
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Auto,
+    Always,
+    Never,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]

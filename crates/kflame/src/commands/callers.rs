@@ -8,6 +8,7 @@ use kflame_profile::{Metric, Profile};
 
 use crate::args::{self, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
 use crate::console;
+use crate::inlines::Innermost;
 use crate::run::{Recording, Source};
 
 #[derive(clap::Args)]
@@ -77,10 +78,10 @@ enum Unwind {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let options = args.options()?;
+    let mut options = args.options()?;
     let mut profile = Profile::new(vec![Metric::count("hits")]);
     profile.title = super::title("Callers of", &args.targets, &options.hooks);
-    let recording = Recording::prepare(
+    let mut recording = Recording::prepare(
         profile,
         &args.output,
         Orient::Callers,
@@ -89,6 +90,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     )?;
 
     let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
+    recording.add_inlines(&kernel, Innermost::Calling, &mut options.offsets)?;
     recording.record(
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
         || kernel.similar_sites(&sites),

@@ -9,6 +9,7 @@ use kflame_profile::Profile;
 use crate::args::{
     HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs, allowed_rate,
 };
+use crate::inlines::Innermost;
 use crate::run::{Extras, Lifetime, Recording, run_job};
 use crate::timed::{CompareOptions, Comparison, Drill, Table, Timed};
 use crate::{console, exit, output};
@@ -33,14 +34,14 @@ pub struct Args {
     /// Descend from FUNCTION into the costliest callee by --metric, one --interval at a time
     #[arg(long, conflicts_with_all = [
         "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
-        "serve", "summary", "only_command", "depth", "offsets", "user", "follow_reload",
+        "serve", "summary", "only_command", "depth", "offsets", "user", "follow_reload", "inlines",
     ])]
     drill: bool,
 
     /// Also sample, and mark functions whose sampled share of CPU time is not their exact one
     #[arg(long, conflicts_with_all = [
         "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
-        "offsets", "user", "serve",
+        "offsets", "user", "serve", "inlines",
     ])]
     compare: bool,
 
@@ -85,7 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let table = args.table(&options)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Cost of", &args.functions, &options.hooks);
-    let recording = Recording::prepare_with(
+    let mut recording = Recording::prepare_with(
         profile,
         &args.output,
         Orient::Callees,
@@ -104,6 +105,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
 
     let (kernel, sites) = super::find_sites(&args.functions, &options.hooks)?;
+    recording.add_inlines(&kernel, Innermost::Calling, &mut options.offsets)?;
     recording.record(
         |progress| Timed::start(&kernel, &sites, &options, Some(table), progress),
         || kernel.similar_sites(&sites),

@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ..Extras::default()
     };
     let showing = Showing::prepare(&args.output, extras)?;
-    let [before, after] = args.read()?;
+    let [before, after] = args.read(args.json || showing.writes_folded_text())?;
     let mut both = args.compare(&before, &after)?;
     args.output.orient(&mut both);
 
@@ -97,8 +97,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    fn read(&self) -> anyhow::Result<[Input; 2]> {
-        let mut reader = self.input.reader(self.output.vmlinux.as_deref());
+    fn read(&self, scripts_read: bool) -> anyhow::Result<[Input; 2]> {
+        let mut reader = self.input.reader(&self.output, scripts_read);
         let mut inputs = [reader.read(&self.before)?, reader.read(&self.after)?];
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
         // Folded text comes last, and takes the other file's metric.

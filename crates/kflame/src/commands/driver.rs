@@ -12,6 +12,7 @@ use crate::args::{
     DriverArgs, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs,
 };
 use crate::console;
+use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
 use crate::timed::Timed;
 
@@ -39,7 +40,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let hooks = args.hooks.options(&args.scope)?;
-    let options = args.timing.options(hooks, &args.stack)?;
+    let mut options = args.timing.options(hooks, &args.stack)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Time in", &args.names, &options.hooks);
     let mut recording = Recording::prepare_with(
@@ -59,6 +60,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let drivers = args.drivers(&kernel)?;
     let sites = args.sites(&drivers)?;
     drivers.iter().for_each(|it| recording.mark_driver(it));
+    recording.add_inlines(&kernel, Innermost::Calling, &mut options.offsets)?;
     let code = recording.record(
         |progress| Timed::start(&kernel, &sites, &options, None, progress),
         Vec::new,

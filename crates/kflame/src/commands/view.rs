@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ..Extras::default()
     };
     let showing = Showing::prepare(&args.output, extras)?;
-    let mut profile = args.merged()?;
+    let mut profile = args.merged(showing.writes_folded_text())?;
     args.output.orient(&mut profile);
 
     let losses = profile.losses();
@@ -69,8 +69,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     /// Files are added as they are read, so memory follows the result and not their number.
-    fn merged(&self) -> anyhow::Result<Profile> {
-        let mut reader = self.input.reader(self.output.vmlinux.as_deref());
+    fn merged(&self, scripts_read: bool) -> anyhow::Result<Profile> {
+        let mut reader = self.input.reader(&self.output, scripts_read);
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
         // Folded text waits for the other files to say what its counts are.
         let (mut named, mut unnamed): (Option<Profile>, Option<Profile>) = (None, None);

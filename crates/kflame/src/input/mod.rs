@@ -11,6 +11,8 @@ use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
 
 pub use self::choice::Choice;
+use crate::args::OutputArgs;
+use crate::inlines::Wish;
 use crate::{console, exit};
 
 /// What to take from the files, and how to name the frames of a perf.data.
@@ -44,14 +46,19 @@ pub struct Input {
 }
 
 impl InputArgs {
-    pub fn reader(&self, vmlinux: Option<&Path>) -> Reader {
+    /// `scripts_read` says that some output is text for scripts.
+    pub fn reader(&self, output: &OutputArgs, scripts_read: bool) -> Reader {
+        let inlines = Some(Wish::new(output, scripts_read));
+        let inlines = inlines.filter(|it| it.may_apply(self.symfs.as_deref()));
         Reader {
             options: perfdata::Options {
                 kallsyms: self.kallsyms.clone(),
-                vmlinux: vmlinux.map(Into::into),
+                vmlinux: output.vmlinux.clone(),
                 symfs: self.symfs.clone(),
-                offsets: self.offsets,
+                offsets: self.offsets || inlines.is_some(),
             },
+            inlines,
+            keep_offsets: self.offsets,
             stdin_is_used: false,
         }
     }
@@ -59,6 +66,8 @@ impl InputArgs {
 
 pub struct Reader {
     options: perfdata::Options,
+    inlines: Option<Wish>,
+    keep_offsets: bool,
     stdin_is_used: bool,
 }
 
@@ -111,7 +120,14 @@ impl Reader {
         let context = || format!("cannot read {name}");
         let (profile, warnings, names_its_metrics) = if perfdata::is_perf_data(&start) {
             let read = perfdata::read_profile(file, &start, &self.options).with_context(context)?;
-            (read.profile, read.warnings, true)
+            let symfs = self.options.symfs.as_deref();
+            let profile = match &self.inlines {
+                Some(it) => {
+                    it.expand_recorded(&read.profile, read.kernel, symfs, self.keep_offsets)?
+                }
+                None => read.profile,
+            };
+            (profile, read.warnings, true)
         } else {
             let bytes = BufReader::new(Cursor::new(start).chain(file));
             let read = kflame_formats::read(bytes).with_context(context)?;

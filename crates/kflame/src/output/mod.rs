@@ -109,6 +109,11 @@ impl Outputs {
             .any(|it| matches!(it.content, Content::Profile(_)))
     }
 
+    pub fn hold_folded_text(&self) -> bool {
+        let is_folded = |it: &Output| it.content == Content::Profile(Format::Folded);
+        self.outputs.iter().any(is_folded)
+    }
+
     /// For a profile that was only on the screen: adds a new file in this folder, and gives its
     /// name. Where there can be none, it adds standard output.
     pub fn add_keepsake(&mut self) -> Option<PathBuf> {

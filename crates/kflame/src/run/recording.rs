@@ -7,12 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kflame_capture::Progress;
-use kflame_kernel::Driver;
+use kflame_kernel::{Driver, Kernel};
+use kflame_objects::inlines::{Expander, Innermost};
 use kflame_profile::Profile;
 
 use super::views::{Views, opens_terminal};
 use super::{Causes, Extras, Findings, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
+use crate::inlines::{self, Wish};
 use crate::output::{Outputs, metric_index};
 use crate::{console, exit};
 
@@ -40,10 +42,13 @@ pub struct Recording {
     lifetime: Lifetime,
     composer: Composer,
     has_table: bool,
+    inlines: Wish,
 }
 
 struct Composer {
     profile: Profile,
+    /// With debug files, the source fills this other profile, and the one above is derived from it.
+    raw: Option<(Profile, Expander)>,
     outputs: Outputs,
     views: Views,
     interval: Duration,
@@ -76,8 +81,10 @@ impl Recording {
         let mut outputs = Outputs::check(output, extras, wants_terminal)?;
         let lifetime = Lifetime::prepare(run, pid)?;
         Ok(Self {
+            inlines: Wish::new(output, outputs.hold_folded_text()),
             composer: Composer {
                 profile,
+                raw: None,
                 views: Views::prepare(wants_terminal, output.serve, outputs.keep_history())?,
                 outputs,
                 interval: output.interval,
@@ -99,6 +106,24 @@ impl Recording {
         self.composer.profile.driver.extend(names);
     }
 
+    /// Gives frames their inlined functions and lines, if there are debug files to use. It then
+    /// turns on the source's `offsets`, which are shown only if they were on already. Drivers must
+    /// have been marked.
+    pub fn add_inlines(
+        &mut self,
+        kernel: &Kernel,
+        innermost: Innermost,
+        offsets: &mut bool,
+    ) -> anyhow::Result<()> {
+        if self.shows_stacks()
+            && let Some(expander) = self.inlines.for_running(kernel, innermost, *offsets)?
+        {
+            self.composer.raw = Some((self.composer.profile.clone(), expander));
+            *offsets = true;
+        }
+        Ok(())
+    }
+
     /// Attaches, counts until the run ends, writes the profile and detaches. `similar` names what
     /// else to try if there was no hit.
     pub fn record<S: Source>(
@@ -110,6 +135,7 @@ impl Recording {
             lifetime,
             mut composer,
             has_table,
+            ..
         } = self;
         let source = lifetime.attach(attach)?;
         console::say(&format!("attached to {}", source.attached()));
@@ -134,14 +160,14 @@ impl Recording {
         });
         console::clear_status();
 
+        let is_unsaved = composer.views.close_terminal() && !has_table;
+        composer.collect(&source);
         let Composer {
             mut profile,
             mut outputs,
-            mut views,
+            views,
             ..
         } = composer;
-        let is_unsaved = views.close_terminal() && !has_table;
-        lock(&source).collect(&mut profile);
         profile.duration = duration;
         let findings = lock(&source).findings(&profile);
         views.end(&profile);
@@ -173,6 +199,14 @@ impl Recording {
 }
 
 impl Composer {
+    fn collect(&mut self, source: &Mutex<impl Source>) {
+        let Some((raw, expander)) = &mut self.raw else {
+            return lock(source).collect(&mut self.profile);
+        };
+        lock(source).collect(raw);
+        inlines::update(expander, raw, &mut self.profile);
+    }
+
     /// Redraws every interval until the sender of `stopped` is dropped. The source is not locked
     /// while files are written, so a slow disk cannot keep it from being stopped.
     fn run(
@@ -184,7 +218,7 @@ impl Composer {
     ) {
         let mut status = report::Status::default();
         while stopped.recv_timeout(self.interval) == Err(RecvTimeoutError::Timeout) {
-            lock(source).collect(&mut self.profile);
+            self.collect(source);
             self.profile.duration = started.elapsed();
             self.views.publish(&self.profile);
             self.outputs.redraw(&self.profile);

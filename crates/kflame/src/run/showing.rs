@@ -28,6 +28,10 @@ impl<'a> Showing<'a> {
         })
     }
 
+    pub fn writes_folded_text(&self) -> bool {
+        self.outputs.hold_folded_text()
+    }
+
     /// With a view, this returns when the user closes it. No other thread may be running.
     pub fn show(self, profile: &Profile, findings: &Findings) -> anyhow::Result<ExitCode> {
         let all_written = self.outputs.finish(profile, findings);

@@ -11,6 +11,7 @@ use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Metric, Profile};
 
 use crate::args::{DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate};
+use crate::inlines::Innermost;
 use crate::run::{Causes, Extras, Findings, Recording, Source};
 use crate::{console, exit};
 
@@ -112,6 +113,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         recording.mark_driver(&driver);
         options.beneath.push(beneath::driver(&kernel, &driver)?);
     }
+    recording.add_inlines(&kernel, Innermost::Sampled, &mut options.offsets)?;
     recording.record(
         |progress| {
             Ok(Sampling {
