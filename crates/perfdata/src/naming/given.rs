@@ -26,19 +26,20 @@ fn refusal(flag: &'static str, path: &Path, cause: String) -> Error {
     }
 }
 
-/// The text is ASCII, so dropping these bytes undoes CRLF, a BOM and UTF-16 of either order.
+/// Takes any line ends, and the blanks that a copy from a terminal leaves around lines.
 pub(super) fn read_kallsyms(file: File) -> io::Result<Kallsyms> {
     let mut bytes = Vec::with_capacity(16 << 20);
     if file.take(MOST_KALLSYMS_BYTES).read_to_end(&mut bytes)? as u64 == MOST_KALLSYMS_BYTES {
         return Err(io::Error::other("it is larger than 512 MiB"));
     }
-    if !bytes.is_ascii() || bytes.contains(&b'\r') || bytes.contains(&0) {
-        bytes.retain(|&byte| byte.is_ascii() && byte != b'\r' && byte != 0);
+    // The text is ASCII, so this undoes a BOM and UTF-16 of either order.
+    bytes.retain(|&byte| byte.is_ascii() && byte != 0);
+    let raw = String::from_utf8(bytes).map_err(io::Error::other)?;
+    let mut text = String::with_capacity(raw.len() + 1);
+    for line in raw.split_terminator('\n').flat_map(|it| it.split('\r')) {
+        text.extend([line.trim_ascii(), "\n"]);
     }
-    bytes.push(b'\n');
-    Ok(Kallsyms::parse(
-        String::from_utf8(bytes).map_err(io::Error::other)?,
-    ))
+    Ok(Kallsyms::parse(text))
 }
 
 pub(super) fn kallsyms(path: &Path) -> Result<Kallsyms, Error> {
