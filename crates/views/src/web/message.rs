@@ -5,7 +5,7 @@
 //! is, and its frame.
 
 use kflame_profile::text::printable;
-use kflame_profile::{Frame, Orientation, Owner, Profile, Rgb};
+use kflame_profile::{CUT_MARK, Frame, NO_STACK, Orientation, Owner, Profile, Rgb};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -96,6 +96,7 @@ fn describe_run(profile: &Profile, progress: &Progress) -> Value {
         "shownMetric": profile.shown_metric,
         "callers": profile.orientation == Orientation::Callers,
         "owners": owners,
+        "marks": ["all", CUT_MARK, NO_STACK],
     })
 }
 

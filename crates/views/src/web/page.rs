@@ -10,7 +10,22 @@ const HTML: &str = include_str!("../../page/index.html");
 const STYLE: &str = include_str!("../../page/style.css");
 
 /// Each comes after those that it imports.
-const MODULES: &[&str] = &[include_str!("../../page/main.js")];
+const MODULES: &[&str] = &[
+    include_str!("../../page/message.js"),
+    include_str!("../../page/text.js"),
+    include_str!("../../page/tally.js"),
+    include_str!("../../page/flame.js"),
+    include_str!("../../page/search.js"),
+    include_str!("../../page/view.js"),
+    include_str!("../../page/graph.js"),
+    include_str!("../../page/moves.js"),
+    include_str!("../../page/table.js"),
+    include_str!("../../page/strip.js"),
+    include_str!("../../page/details.js"),
+    include_str!("../../page/save.js"),
+    include_str!("../../page/controls.js"),
+    include_str!("../../page/main.js"),
+];
 
 pub fn write_saved(message: &[u8], mut out: impl Write) -> io::Result<()> {
     let page = assemble("");

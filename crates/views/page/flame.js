@@ -1,0 +1,174 @@
+// The tree that the picture draws: the stacks from either end. A box keeps its number as they grow.
+
+import { CUT_ROOT, NOBODY, ROOTS, withRoom } from "./message.js";
+import { sized } from "./tally.js";
+/** @import { Stacks } from "./message.js" */
+
+/** The box that holds everything. It is nobody's child, so it also ends a list. */
+export const ROOT = 0;
+/** A box's text is one of the run's marks, or else `MARKS` more than a frame's number. */
+const [CUT, EMPTY, MARKS] = [1, 2, 3];
+
+export class Flame {
+  count = 1;
+  /** @type {Int32Array} */ parents = new Int32Array(1);
+  /** @type {Int32Array} */ texts = new Int32Array(1);
+  /** @type {Int32Array} */ firstChildren = new Int32Array(1);
+  /** @type {Int32Array} */ siblings = new Int32Array(1);
+  /** Boxes by parent and text. A `Map` of a million takes several times as long. */
+  slots = new Int32Array(1024);
+  /** For each node, the box where its stack ends. @type {Int32Array} */
+  ends = new Int32Array(0);
+  /** For callees: each node's box, inverted while a cut mark is still due. @type {Int32Array} */
+  places = Int32Array.of(ROOT, ~ROOT);
+  placed = ROOTS;
+  totals = new Float64Array(1);
+  /** In a comparison, the other side. */
+  others = new Float64Array(1);
+  zoom = ROOT;
+  selected = ROOT;
+  /** The zooms to go back to. @type {number[]} */
+  earlierZooms = [];
+
+  /** @param {Stacks} stacks @param {boolean} callers @param {string[]} marks */
+  constructor(stacks, callers, marks) {
+    this.stacks = stacks;
+    this.callers = callers;
+    this.marks = marks;
+  }
+
+  /** @param {Float64Array} own @param {Float64Array} [other] */
+  update(own, other) {
+    if (!this.callers) this.placeNewNodes();
+    const ends = (this.ends = withRoom(this.ends, own.length));
+    for (const values of other ? [own, other] : [own]) {
+      for (let node = 0; node < values.length; node++) {
+        if (values[node] > 0 && ends[node] === ROOT) ends[node] = this.endOf(node);
+      }
+    }
+    this.totals = this.sum(own, this.totals);
+    if (other) this.others = this.sum(other, this.others);
+  }
+
+  /** @param {Float64Array} own @param {Float64Array<ArrayBuffer>} spare */
+  sum(own, spare) {
+    const { ends, parents, count } = this;
+    const totals = sized(spare, count).fill(0);
+    for (let node = 0; node < own.length; node++) totals[ends[node]] += own[node];
+    for (let box = count - 1; box > ROOT; box--) totals[parents[box]] += totals[box];
+    return totals;
+  }
+
+  /** @param {number} box */
+  frame(box) {
+    return this.texts[box] < MARKS ? undefined : this.stacks.frames[this.texts[box] - MARKS];
+  }
+
+  /** @param {number} box */
+  label(box) {
+    return this.frame(box)?.label ?? this.marks[this.texts[box]];
+  }
+
+  /** Every label, in the order of `texts`. */
+  labels() {
+    return this.marks.concat(this.stacks.frames.map((frame) => frame.label));
+  }
+
+  /** @param {number} box */
+  isCut(box) {
+    return this.texts[box] === CUT;
+  }
+
+  /** Those with a total. @param {number} box */
+  children(box) {
+    const found = [];
+    for (let child = this.firstChildren[box]; child !== ROOT; child = this.siblings[child]) {
+      if (this.totals[child] > 0) found.push(child);
+    }
+    return found;
+  }
+
+  /** From the root to the box. @param {number} box */
+  pathTo(box) {
+    const path = [box];
+    while (box !== ROOT) path.push((box = this.parents[box]));
+    return path.reverse();
+  }
+
+  /** Goes as near as it can to the place that the user had in another tree. @param {Flame} old */
+  takePlaceOf(old) {
+    const find = (/** @type {number} */ box) => {
+      let at = ROOT;
+      for (const step of old.pathTo(box).slice(1)) {
+        const next = this.children(at).find((it) => this.label(it) === old.label(step));
+        if (next === undefined) break;
+        at = next;
+      }
+      return at;
+    };
+    [this.zoom, this.selected] = [find(old.zoom), find(old.selected)];
+  }
+
+  placeNewNodes() {
+    const { count, parents, frameOf, frames } = this.stacks;
+    const places = (this.places = withRoom(this.places, count));
+    for (let node = this.placed; node < count; node++) {
+      const [above, frame] = [places[parents[node]], frames[frameOf[node]]];
+      const text = MARKS + frame.look;
+      if (above >= 0) places[node] = this.child(above, text);
+      else if (frame.owner === NOBODY) places[node] = ~this.child(~above, text);
+      else places[node] = this.child(this.child(~above, CUT), text);
+    }
+    this.placed = count;
+  }
+
+  /** @param {number} node */
+  endOf(node) {
+    let [end, cutIsDue] = [ROOT, node === CUT_ROOT];
+    if (this.callers) {
+      const { frames, labels, cut } = this.stacks.path(node);
+      // The values that split a profile stay at the root, whichever way the stacks grow.
+      for (let at = 0; at < frames.length; at++) {
+        end = this.child(end, MARKS + frames[at < labels ? at : frames.length - 1 - at + labels].look);
+      }
+      cutIsDue = cut;
+    } else if (node >= ROOTS) {
+      cutIsDue = this.places[node] < 0;
+      end = cutIsDue ? ~this.places[node] : this.places[node];
+    }
+    if (cutIsDue) return this.child(end, CUT);
+    return end === ROOT ? this.child(end, EMPTY) : end;
+  }
+
+  /** Finds or makes a box. @param {number} parent @param {number} text */
+  child(parent, text) {
+    const slot = this.slotOf(parent, text);
+    if (this.slots[slot] !== ROOT) return this.slots[slot];
+    const box = (this.slots[slot] = this.count++);
+    if (box === this.parents.length) {
+      this.parents = withRoom(this.parents, this.count);
+      this.texts = withRoom(this.texts, this.count);
+      this.firstChildren = withRoom(this.firstChildren, this.count);
+      this.siblings = withRoom(this.siblings, this.count);
+    }
+    this.parents[box] = parent;
+    this.texts[box] = text;
+    this.siblings[box] = this.firstChildren[parent];
+    this.firstChildren[parent] = box;
+    if (2 * this.count > this.slots.length) {
+      this.slots = new Int32Array(4 * this.slots.length);
+      for (let it = 1; it <= box; it++) this.slots[this.slotOf(this.parents[it], this.texts[it])] = it;
+    }
+    return box;
+  }
+
+  /** @param {number} parent @param {number} text */
+  slotOf(parent, text) {
+    const mask = this.slots.length - 1;
+    const hash = Math.imul(parent, 0x9e3779b1) + Math.imul(text, 0x85ebca6b);
+    for (let slot = (hash ^ (hash >>> 15)) & mask; ; slot = (slot + 1) & mask) {
+      const box = this.slots[slot];
+      if (box === ROOT || (this.parents[box] === parent && this.texts[box] === text)) return slot;
+    }
+  }
+}

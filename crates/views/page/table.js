@@ -1,0 +1,118 @@
+// The top functions or, in a comparison, the largest changes.
+
+import { ROOT } from "./flame.js";
+import { ROOTS, withRoom } from "./message.js";
+import { sized } from "./tally.js";
+import { amount, byId, changeText, element, setText, share } from "./text.js";
+/** @import { Stacks } from "./message.js" */
+/** @import { View } from "./view.js" */
+
+const PAGE = 50;
+
+/** Sums by function. A stack counts once in a total, however often it recurses. */
+class FunctionSums {
+  known = ROOTS;
+  /** Each node's function, inverted if one of its callers has the same. @type {Int32Array} */
+  functions = new Int32Array(0);
+  subtrees = new Float64Array(0);
+
+  /** @param {Stacks} stacks */
+  constructor(stacks) {
+    this.stacks = stacks;
+  }
+
+  /** @param {Float64Array} values */
+  sum(values) {
+    const { parents, frameOf, frames } = this.stacks;
+    const functions = (this.functions = withRoom(this.functions, values.length));
+    for (; this.known < values.length; this.known++) {
+      const func = frames[frameOf[this.known]].func;
+      let above = parents[this.known];
+      while (above >= ROOTS && functions[above] !== func) above = parents[above];
+      functions[this.known] = above >= ROOTS ? ~func : func;
+    }
+    const [own, total] = [new Float64Array(frames.length), new Float64Array(frames.length)];
+    const subtrees = (this.subtrees = sized(this.subtrees, values.length));
+    subtrees.set(values);
+    for (let node = values.length - 1; node >= ROOTS; node--) {
+      const func = functions[node];
+      subtrees[parents[node]] += subtrees[node];
+      own[func < 0 ? ~func : func] += values[node];
+      if (func >= 0) total[func] += subtrees[node];
+    }
+    return [own, total];
+  }
+}
+
+export class Table {
+  panel = byId("functions");
+  body = /** @type {HTMLTableSectionElement} */ (byId("rows"));
+  /** 0 for self, and 1 for total. */
+  order = 0;
+  length = PAGE;
+  drawn = "";
+
+  /** @param {View} view @param {(label: string) => void} onPick */
+  constructor(view, onPick) {
+    this.view = view;
+    this.sums = new FunctionSums(view.shown.stacks);
+    const onClick = (/** @type {string} */ id, /** @type {() => void} */ action) =>
+      byId(id).addEventListener("click", () => {
+        action();
+        this.draw();
+      });
+    onClick("by-self", () => (this.order = 0));
+    onClick("by-total", () => (this.order = 1));
+    onClick("more", () => (this.length *= 4));
+    this.body.addEventListener("click", ({ target }) => {
+      const label = /** @type {Element} */ (target).closest("tr")?.lastChild?.textContent;
+      if (label) onPick(label);
+    });
+  }
+
+  draw() {
+    const { view, body, order } = this;
+    const wanted = [view.version, order, this.length].join();
+    if (this.panel.hidden || this.drawn === wanted) return;
+    this.drawn = wanted;
+    const { stacks } = view.shown;
+    if (this.sums.stacks !== stacks) this.sums = new FunctionSums(stacks);
+    const shown = this.sums.sum(view.own);
+    const other = view.other && this.sums.sum(view.other);
+    const changeOf = (/** @type {number} */ column, /** @type {number} */ func) =>
+      other && view.change(shown[column][func], other[column][func]);
+    const [first, second] = [order, 1 - order].map((column) =>
+      shown[column].map((value, func) => {
+        const change = changeOf(column, func);
+        return change ? Math.abs(change.after - change.before) : value;
+      }),
+    );
+    const functions = [...stacks.frames.keys()].filter((it) => shown[1][it] > 0 || other?.[1][it]);
+    functions.sort((a, b) => first[b] - first[a] || second[b] - second[a]);
+    const top = functions.slice(0, this.length);
+    while (body.rows.length > top.length) body.deleteRow(-1);
+    top.forEach((func, place) => {
+      // Rows are kept, since a click is lost if its row goes while the button is down.
+      const row = body.rows[place] ?? body.insertRow();
+      while (row.cells.length < 5) row.append(element("td"));
+      for (const column of [0, 1]) {
+        const [figure, note] = [row.cells[2 * column], row.cells[2 * column + 1]];
+        const [value, change] = [shown[column][func], changeOf(column, func)];
+        const growth = change && changeText(change) !== "same" ? change.after - change.before : 0;
+        const sign = growth > 0 ? "+" : growth < 0 ? "-" : "";
+        setText(figure, sign + amount(change ? Math.abs(growth) : value, view.metric.unit));
+        setText(note, change ? changeText(change) : share(value, view.flame.totals[ROOT]));
+        figure.className = note.className = growth > 0 ? "grew" : growth < 0 ? "shrank" : "";
+      }
+      const { functionLabel, colour } = stacks.frames[func];
+      setText(row.cells[4], (row.cells[4].title = functionLabel));
+      row.cells[4].style.setProperty("--owner", colour);
+    });
+    ["by-self", "by-total"].forEach((id, column) => {
+      byId(id).ariaPressed = String(column === order);
+      setText(byId(id), ["Self", "Total"][column] + (other ? " change" : ""));
+    });
+    byId("more").hidden = top.length === functions.length;
+    setText(byId("more"), `Show more of ${amount(functions.length)}`);
+  }
+}
