@@ -18,6 +18,10 @@ static STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
 /// The messages that wait for the terminal view to close.
 static HELD: Mutex<Option<Held>> = Mutex::new(None);
 
+/// The latest warnings, which a terminal view would cover when it opens.
+static WARNED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const MOST_WARNED: usize = 100;
+
 #[derive(Default)]
 struct Held {
     messages: Vec<String>,
@@ -29,9 +33,14 @@ fn held() -> MutexGuard<'static, Option<Held>> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps messages off the screen until [`release`].
-pub fn hold() {
+fn warned() -> MutexGuard<'static, Vec<String>> {
+    WARNED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps messages off the screen until [`release`]. Returns the warnings that were printed before.
+pub fn hold() -> Vec<String> {
     *held() = Some(Held::default());
+    std::mem::take(&mut warned())
 }
 
 /// The messages that have been held since the last call.
@@ -70,7 +79,13 @@ pub fn note(text: &str) {
 }
 
 pub fn warn(text: &str) {
-    say(&format!("warning: {text}"));
+    let message = format!("warning: {text}");
+    say(&message);
+    let mut warned = warned();
+    if warned.len() == MOST_WARNED {
+        warned.remove(0);
+    }
+    warned.push(message);
 }
 
 pub fn error(error: &anyhow::Error) {

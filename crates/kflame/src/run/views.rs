@@ -87,7 +87,7 @@ impl Views {
                     console::cause(&error)
                 )
             })?;
-            console::hold();
+            console::hold().iter().for_each(|it| terminal.tell(it));
             self.terminal = Some(terminal);
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! A profiling command whose source needs no kernel: each `collect` finds one more hit.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread::sleep;
@@ -30,9 +31,17 @@ struct Args {
     /// Panic once this file exists.
     #[arg(long)]
     panic_on: Option<PathBuf>,
+    /// Two ways into a module, a second metric, and some loss.
+    #[arg(long)]
+    branches: bool,
+    /// This file holds `--max-hits`. Its namesake with `.seen` has the hits so far.
+    #[arg(long)]
+    hits_from: Option<PathBuf>,
 }
 
 struct Fake {
+    branches: bool,
+    hits_from: Option<PathBuf>,
     inner: String,
     panic_on: Option<PathBuf>,
     max_hits: u64,
@@ -46,7 +55,15 @@ impl Source for Fake {
 
     fn collect(&mut self, profile: &mut Profile) {
         assert!(!self.panic_on.as_ref().is_some_and(|file| file.exists()));
-        if profile.accounting.hits < self.max_hits {
+        if let Some(file) = &self.hits_from {
+            let seen = profile.accounting.hits.to_string();
+            fs::write(file.with_extension("seen"), seen).unwrap();
+            let text = fs::read_to_string(file).unwrap_or_default();
+            self.max_hits = text.parse().unwrap_or(0);
+        }
+        if self.branches {
+            add_branches(profile);
+        } else if profile.accounting.hits < self.max_hits {
             let frames = ["outer", &self.inner].map(|name| profile.intern(Frame::kernel(name)));
             let node = profile.stack(&frames, false);
             profile.add(node, 0, 1);
@@ -58,6 +75,20 @@ impl Source for Fake {
     fn stop(&mut self) {
         console::say("fake: stopped");
     }
+}
+
+fn add_branches(profile: &mut Profile) {
+    for (caller, hits, bytes) in [("reader", 3, 10), ("writer", 1, 90)] {
+        let mut frames = ["outer", caller, "inner"].map(Frame::kernel);
+        frames[2].module = Some("tpm".into());
+        let frames = frames.map(|frame| profile.intern(frame));
+        let node = profile.stack(&frames, false);
+        profile.add(node, 0, hits);
+        profile.add(node, 1, bytes);
+    }
+    let books = &mut profile.accounting;
+    (books.counted, books.lost) = (books.counted + 4, 7);
+    books.hits = books.counted + books.lost;
 }
 
 impl Drop for Fake {
@@ -78,7 +109,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let profile = Profile::new(vec![Metric::count("hits")]);
+    let mut profile = Profile::new(vec![Metric::count("hits")]);
+    if args.branches {
+        profile.add_metric(Metric::count("bytes"));
+    }
     Recording::prepare(profile, &args.output, Orient::Callers, &args.run, args.pid)?.record(
         |progress| {
             progress.note("attaching");
@@ -86,6 +120,8 @@ fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 sleep(Duration::from_millis(5));
             }
             Ok(Fake {
+                branches: args.branches,
+                hits_from: args.hits_from.clone(),
                 inner: args.inner.clone(),
                 panic_on: args.panic_on.clone(),
                 max_hits: args.max_hits,

@@ -1,5 +1,6 @@
 //! The run loop, in processes of its own, because it takes over signals and children.
 
+mod browser;
 mod endings;
 mod fake;
 mod harness;
@@ -56,7 +57,15 @@ fn main() -> ExitCode {
         terminal::a_panic_restores_the_terminal,
         terminal::a_hang_up_ends_the_run_even_without_its_signal,
         terminal::ctrl_z_lends_the_terminal_to_the_shell,
-        terminal::keys_and_clicks_work_while_hits_arrive,
+        terminal::a_view_that_is_taken_away_leaves_its_profile,
+        terminal::an_error_restores_the_terminal,
+        terminal::zoom_selection_and_search_survive_updates,
+        terminal::the_mouse_selects_and_zooms,
+        terminal::flip_metric_table_and_help,
+        terminal::pause_and_reset_leave_the_capture_running,
+        terminal::losses_and_the_owners_of_code_stand_out,
+        terminal::a_comparison_is_red_and_blue,
+        terminal::warnings_from_before_the_view_opened_are_in_it,
         terminal::the_picture_follows_the_size_and_takes_none_for_80_by_24,
         terminal::no_color_and_an_ascii_locale_are_heeded,
         terminal::hostile_names_stay_text,
@@ -66,5 +75,14 @@ fn main() -> ExitCode {
         .into_iter()
         .map(|trial| trial.with_kind("needs tmux"));
     trials.extend(in_tmux.map(|trial| trial.with_ignored_flag(skip)));
+    let skip = !browser::is_installed() && std::env::var_os("CI").is_none();
+    let in_chromium = trials![
+        browser::a_page_follows_a_capture_to_its_last_hit,
+        browser::saved_pages_can_be_explored_and_hostile_names_stay_text,
+    ];
+    let in_chromium = in_chromium
+        .into_iter()
+        .map(|trial| trial.with_kind("needs Chromium"));
+    trials.extend(in_chromium.map(|trial| trial.with_ignored_flag(skip)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -1,4 +1,4 @@
-//! The fake command in a real terminal of 80 by 24, started from a shell with job control.
+//! A command in a real terminal of 80 by 24, started from a shell with job control.
 
 use std::process::Command;
 use std::thread::sleep;
@@ -21,9 +21,26 @@ pub fn is_installed() -> bool {
 }
 
 impl Tmux {
-    /// The command's pid, standard error and status go to files of those names.
+    /// Runs the fake command.
     pub fn start(variables: &str, args: &str) -> Self {
+        let fake = env::current_exe().unwrap();
+        let command = format!("'{}' --interval 50ms {args}", fake.display());
+        let variables = format!("{FAKE_VARIABLE}=1 {variables}");
+        Self::of(Folder::new(), &variables, &command)
+    }
+
+    /// Runs kflame itself, in 24-bit colour, beside files with these names and texts.
+    pub fn kflame(args: &str, files: &[(&str, &str)]) -> Self {
         let folder = Folder::new();
+        for (name, text) in files {
+            fs::write(folder.path(name), text).unwrap();
+        }
+        let command = format!("'{}' {args}", env!("CARGO_BIN_EXE_kflame"));
+        Self::of(folder, "COLORTERM=truecolor", &command)
+    }
+
+    /// The command's pid, standard error and status go to files of those names.
+    fn of(folder: Folder, variables: &str, command: &str) -> Self {
         let mut server = Command::new("tmux");
         server
             .args(["-D", "-f", "/dev/null", "-S"])
@@ -35,13 +52,10 @@ impl Tmux {
         let server = Run::of(server.stdin(std::process::Stdio::null()));
         wait_until(|| folder.path("socket").exists());
 
-        let fake = env::current_exe().unwrap();
         let script = format!(
             "trap : HUP\n\
-             echo | {FAKE_VARIABLE}=1 {variables} sh -c 'echo $$ >pid; exec \"$@\"' - \
-             '{}' --interval 50ms {args} 2>stderr\n\
-             echo $? >status\n",
-            fake.display()
+             echo | {variables} sh -c 'echo $$ >pid; exec \"$@\"' - {command} 2>stderr\n\
+             echo $? >status\n"
         );
         fs::write(folder.path("script"), script).unwrap();
         let modes = String::new();
@@ -107,6 +121,40 @@ impl Tmux {
     pub fn sees(&self, text: &str) -> &Self {
         self.screen_where(|screen| screen.contains(text));
         self
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, text: &str) -> &Self {
+        self.screen_where(|screen| !screen.contains(text));
+        self
+    }
+
+    /// Waits for one line that has all of `texts`.
+    #[track_caller]
+    pub fn sees_line(&self, texts: &[&str]) -> &Self {
+        let has_all = |line: &str| texts.iter().all(|text| line.contains(text));
+        self.screen_where(|screen| screen.lines().any(has_all));
+        self
+    }
+
+    /// Presses mouse buttons on the first `text`: 0 is the left one, and 2 the right.
+    #[track_caller]
+    pub fn click(&self, text: &str, buttons: &[u8]) -> &Self {
+        let screen = self.screen_where(|screen| screen.contains(text));
+        let before = screen.split_once(text).unwrap().0;
+        let row = before.split('\n').count();
+        let column = before.rsplit('\n').next().unwrap().chars().count() + 1;
+        let report = |it| format!("\x1b[<{it};{column};{row}M\x1b[<{it};{column};{row}m");
+        self.press(&["-l", &buttons.iter().map(report).collect::<String>()])
+    }
+
+    /// The 24-bit colour behind the first `text`.
+    #[track_caller]
+    pub fn colour_behind(&self, text: &str) -> [u8; 3] {
+        let screen = self.sees(text).run(&["capture-pane", "-pe"]);
+        let before = screen.split_once(text).unwrap().0;
+        let mut numbers = before.rsplit_once("48;2;").unwrap().1.split([';', 'm']);
+        [(); 3].map(|()| numbers.next().unwrap().parse().unwrap())
     }
 
     pub fn stty(&self, args: &[&str]) -> String {

@@ -48,7 +48,7 @@ impl EventLoop {
         Ok(Self {
             shared,
             woken,
-            screen: Screen::open()?,
+            screen: Screen::open(waker.try_clone()?)?,
             decoder: Decoder::default(),
             last_read: Instant::now(),
             signals: [

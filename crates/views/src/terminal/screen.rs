@@ -1,9 +1,10 @@
 //! Taking the terminal over, and giving it back as it was.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 use std::{mem, panic, ptr, thread};
@@ -31,6 +32,8 @@ static WRITING: Mutex<()> = Mutex::new(());
 
 struct Taken {
     keyboard: File,
+    /// Wakes the view's thread, so that a panic in another thread ends the view too.
+    waker: UnixStream,
     /// `None` while the shell has the terminal.
     old_modes: Option<Termios>,
 }
@@ -41,7 +44,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn open() -> io::Result<Self> {
+    pub fn open(waker: UnixStream) -> io::Result<Self> {
         if !io::stdout().is_terminal() {
             return Err(io::Error::other("standard output is not a terminal"));
         }
@@ -66,6 +69,7 @@ impl Screen {
         }
         *taken = Some(Taken {
             keyboard: keyboard.try_clone()?,
+            waker,
             old_modes: None,
         });
         Ok(Self { keyboard })
@@ -145,6 +149,7 @@ pub fn restore() {
     let mut taken = lock(&TAKEN);
     if let Some(mut taken) = taken.take() {
         taken.leave();
+        let _ = taken.waker.write(&[0]);
     }
 }
 
