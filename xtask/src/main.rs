@@ -7,6 +7,7 @@ mod demo;
 mod guest;
 mod kernel;
 mod packages;
+mod page;
 mod paths;
 mod process;
 mod test;

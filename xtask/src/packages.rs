@@ -61,6 +61,10 @@ pub const PPROF: &[Need] = &[
 
 pub const PERF: &[Need] = &[Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic")];
 
+pub const NODE: &[Need] = &[Need::program("node", "nodejs"), Need::program("npm", "npm")];
+
+pub const CHROMIUM: &[Need] = &[Need::program("chromium", "chromium")];
+
 pub const TMUX: &[Need] = &[Need::program("tmux", "tmux")];
 
 pub const TPM_TOOLS: &[Need] = &[Need::program("tpm2_getrandom", "tpm2-tools")];

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
-use crate::{cargo, packages, paths, testdriver};
+use crate::{cargo, packages, page, paths, testdriver};
 
 const GUEST_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
     let wanted = |part| args.only.is_none_or(|only| only == part);
     let mut needs = vec![packages::BUILD];
     if wanted(Part::Lint) {
-        needs.push(packages::LINT);
+        needs.extend([packages::LINT, packages::NODE]);
     }
     if wanted(Part::Unit) {
         // The filter tests make their BTF with pahole.
@@ -57,6 +57,7 @@ pub fn run(args: Args) -> Result<()> {
         needs.push(packages::PPROF);
         needs.push(packages::PERF);
         needs.push(packages::TMUX);
+        needs.extend([packages::NODE, packages::CHROMIUM]);
     }
     if wanted(Part::Guest) {
         needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
@@ -69,6 +70,7 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Part::Lint) {
         phases.run("rustfmt", rustfmt);
         phases.run("clang-format", clang_format);
+        phases.run("eslint and tsc", page::lint);
         phases.run("clippy", clippy);
     }
     if wanted(Part::Unit) {
@@ -115,6 +117,7 @@ fn clippy() -> Result<()> {
 }
 
 fn unit_tests(filter: Option<&str>) -> Result<()> {
+    page::install_tools()?;
     cargo::command()
         .args(["test", "--no-fail-fast", "--workspace"])
         .args(["--exclude", cargo::GUEST_TESTS])

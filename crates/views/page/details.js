@@ -20,7 +20,7 @@ export function drawHeader(view, link) {
   const rate = last && before && last.end > before.end ? last.hits / (last.end - before.end) : 0;
   setText(byId("rate"), link === "live" ? `${amount(rate < 10 ? rate : Math.round(rate))} hits/s` : "");
   setText(byId("losses"), view.latest.run.losses.join(", "));
-  setText(byId("caption"), view.metric.caption);
+  setText(byId("caption"), view.metric.caption.join(" · "));
   setText(byId("flip"), view.callers ? "Callers" : "Callees");
   byId("pause").hidden = link !== "live" && !view.paused;
   byId("pause").ariaPressed = String(view.paused);

@@ -105,7 +105,7 @@ export class Graph {
         const left = Math.round(block.left);
         const width = Math.max(1, Math.round(block.left + block.width) - left - 1);
         if (narrow) {
-          pen.fillStyle = search && narrow.some((it) => search.leads[it]) ? match : quiet;
+          pen.fillStyle = search && narrow.some((it) => search.leads[it]) ? match : "#8889";
           pen.fillRect(left, top + ROW / 2 - 2, width, 3);
           continue;
         }

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{before: number, after: number, scale: number}} Pair
- * @typedef {{name: string, unit: string, caption: string, pair: Pair | null}} Metric
+ * @typedef {{name: string, unit: string, caption: string[], pair: Pair | null}} Metric
  * @typedef {[index: number, look: number, func: number, label: string, functionLabel: string,
  *   owner: number, colour: number, source: string]} FrameRow
  *

@@ -34,7 +34,7 @@ export class View {
   }
 
   get metric() {
-    const none = { name: "hits", unit: "Count", caption: "", pair: null };
+    const none = { name: "hits", unit: "Count", caption: [], pair: null };
     return this.shown.run.metrics[this.metricIndex] ?? none;
   }
 
