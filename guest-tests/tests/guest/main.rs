@@ -21,6 +21,7 @@ mod scope;
 mod stacks;
 mod syscalls;
 mod targets;
+mod terminal;
 mod timing;
 mod tracepoints;
 mod truth;
