@@ -29,6 +29,6 @@ kft_command_fn kft_run_typed, kft_run_edges, kft_run_message;
 kft_command_fn kft_run_narrow, kft_run_many, kft_run_pair, kft_run_clone;
 kft_command_fn kft_run_fail, kft_run_succeed;
 kft_command_fn kft_run_toll, kft_run_wait, kft_run_release, kft_run_rare, kft_run_culprit;
-kft_command_fn kft_run_beat;
+kft_command_fn kft_run_beat, kft_run_inlined;
 
 #endif

@@ -6,6 +6,7 @@ mod command;
 mod events;
 mod filters;
 mod finding_drivers;
+mod inlines;
 mod listing;
 mod lockdown;
 mod messages;
