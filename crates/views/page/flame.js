@@ -9,6 +9,24 @@ export const ROOT = 0;
 /** A box's text is one of the run's marks, or else `MARKS` more than a frame's number. */
 const [CUT, EMPTY, MARKS] = [1, 2, 3];
 
+/**
+ * Gives up at a stack that has no box yet.
+ * @param {Float64Array} totals @param {Int32Array} ends @param {Float64Array} own
+ */
+function addToEnds(totals, ends, own) {
+  for (let node = 0; node < own.length; node++) {
+    if (own[node] <= 0) continue;
+    if (ends[node] === ROOT) return false;
+    totals[ends[node]] += own[node];
+  }
+  return true;
+}
+
+/** @param {Float64Array} totals @param {Int32Array} parents */
+function addToParents(totals, parents) {
+  for (let box = totals.length - 1; box > ROOT; box--) totals[parents[box]] += totals[box];
+}
+
 export class Flame {
   count = 1;
   /** @type {Int32Array} */ parents = new Int32Array(1);
@@ -40,22 +58,23 @@ export class Flame {
   /** @param {Float64Array} own @param {Float64Array} [other] */
   update(own, other) {
     if (!this.callers) this.placeNewNodes();
-    const ends = (this.ends = withRoom(this.ends, own.length));
-    for (const values of other ? [own, other] : [own]) {
-      for (let node = 0; node < values.length; node++) {
-        if (values[node] > 0 && ends[node] === ROOT) ends[node] = this.endOf(node);
-      }
-    }
+    this.ends = withRoom(this.ends, own.length);
+    const { count } = this;
     this.totals = this.sum(own, this.totals);
     if (other) this.others = this.sum(other, this.others);
+    // Both sides need a total for the boxes that only one of them made.
+    if (other && this.count > count) this.totals = this.sum(own, this.totals);
   }
 
   /** @param {Float64Array} own @param {Float64Array<ArrayBuffer>} spare */
   sum(own, spare) {
-    const { ends, parents, count } = this;
-    const totals = sized(spare, count).fill(0);
-    for (let node = 0; node < own.length; node++) totals[ends[node]] += own[node];
-    for (let box = count - 1; box > ROOT; box--) totals[parents[box]] += totals[box];
+    let totals = sized(spare, this.count).fill(0);
+    if (!addToEnds(totals, this.ends, own)) {
+      own.forEach((value, node) => value > 0 && (this.ends[node] ||= this.endOf(node)));
+      totals = sized(totals, this.count).fill(0);
+      addToEnds(totals, this.ends, own);
+    }
+    addToParents(totals, this.parents);
     return totals;
   }
 

@@ -38,29 +38,32 @@ export function withRoom(array, length) {
   return larger;
 }
 
-/** Reads varints two at a time. @param {Uint8Array} bytes @param {(a: number, b: number) => void} take */
-export function readPairs(bytes, take) {
-  let first = -1;
-  for (let at = 0; at < bytes.length; ) {
-    let byte = bytes[at++];
+export class Varints {
+  at = 0;
+
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+  }
+
+  next() {
+    let byte = this.bytes[this.at++];
+    if (byte < 128) return byte;
     let number = byte & 127;
     // A shift would stop at 32 bits.
     for (let weight = 128; byte > 127; weight *= 128) {
-      byte = bytes[at++];
+      byte = this.bytes[this.at++];
       number += (byte & 127) * weight;
     }
-    if (first < 0) {
-      first = number;
-    } else {
-      take(first, number);
-      first = -1;
-    }
+    return number;
   }
 }
 
 /** The profile's tree, which only ever grows. A parent comes before its children. */
 export class Stacks {
   count = ROOTS;
+  /** It goes up when frames are added or renamed. */
+  revision = 0;
   /** @type {Int32Array} */ parents = new Int32Array(ROOTS);
   /** @type {Int32Array} */ frameOf = new Int32Array(ROOTS);
   /** @type {Frame[]} */ frames = [];
@@ -69,15 +72,16 @@ export class Stacks {
   /** @param {FrameRow[]} rows @param {Uint8Array} nodes */
   extend(rows, nodes) {
     for (const row of rows) this.frames[row[0]] = new Frame(row);
+    if (rows.length > 0) this.revision++;
     if (nodes.length === 0) return;
     this.received.push(nodes);
     const most = this.count + Math.ceil(nodes.length / 2);
     this.parents = withRoom(this.parents, most);
     this.frameOf = withRoom(this.frameOf, most);
-    readPairs(nodes, (back, frame) => {
-      this.parents[this.count] = this.count - back;
-      this.frameOf[this.count++] = frame;
-    });
+    for (const varints = new Varints(nodes); varints.at < nodes.length; this.count++) {
+      this.parents[this.count] = this.count - varints.next();
+      this.frameOf[this.count] = varints.next();
+    }
   }
 
   /** A node's frames from the outermost on, and how many of them lead as labels. @param {number} node */

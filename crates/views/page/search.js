@@ -1,6 +1,7 @@
 // Finding boxes by name.
 
 import { ROOT } from "./flame.js";
+import { withRoom } from "./message.js";
 /** @import { Flame } from "./flame.js" */
 
 export class Search {
@@ -8,28 +9,50 @@ export class Search {
   wanted = new Uint8Array(0);
   /** For each box, whether there is a first match at or beyond it. */
   leads = new Uint8Array(0);
-  /** The matches that do not lie beyond another. @type {number[]} */
+  /** Those of `outermost` that have a total. @type {number[]} */
   found = [];
   /** Of the stacks that hold a match, each counted once. */
   total = 0;
   isInvalid = false;
+  /** The boxes that match and have no match above them, with or without a total. @type {number[]} */
+  outermost = [];
+  /** For each box, whether it or one above it matches. @type {Int32Array} */
+  covered = new Int32Array(0);
+  boxesRead = 1;
+  revisionRead = -1;
 
   /** @param {string} query @param {Flame} flame */
   constructor(query, flame) {
-    const wanted = (this.wanted = this.match(query, flame.labels()));
-    const { count, parents, texts, totals } = flame;
-    const covered = new Uint8Array(count);
-    const leads = (this.leads = new Uint8Array(count));
-    for (let box = 1; box < count; box++) {
-      if (covered[parents[box]]) {
-        covered[box] = 1;
-      } else if (wanted[texts[box]] && totals[box] > 0) {
-        covered[box] = 1;
-        this.found.push(box);
-        this.total += totals[box];
-        for (let it = box; it !== ROOT && !leads[it]; it = parents[it]) leads[it] = 1;
-      }
+    this.query = query;
+    this.flame = flame;
+    this.update();
+  }
+
+  /** Follows the flame as it grows. */
+  update() {
+    const { stacks, parents, totals, count } = this.flame;
+    if (this.revisionRead !== stacks.revision) {
+      const wanted = this.match(this.query, this.flame.labels());
+      if (this.wanted.some((was, text) => was !== wanted[text])) [this.boxesRead, this.outermost] = [1, []];
+      [this.wanted, this.revisionRead] = [wanted, stacks.revision];
     }
+    this.readNewBoxes();
+    this.found = this.outermost.filter((box) => totals[box] > 0);
+    this.total = this.found.reduce((sum, box) => sum + totals[box], 0);
+    const leads = (this.leads = new Uint8Array(count));
+    for (const box of this.found) {
+      for (let it = box; it !== ROOT && !leads[it]; it = parents[it]) leads[it] = 1;
+    }
+  }
+
+  readNewBoxes() {
+    const { count, parents, texts } = this.flame;
+    const covered = (this.covered = withRoom(this.covered, count));
+    for (let box = this.boxesRead; box < count; box++) {
+      covered[box] = covered[parents[box]] | this.wanted[texts[box]];
+      if (covered[box] > covered[parents[box]]) this.outermost.push(box);
+    }
+    this.boxesRead = count;
   }
 
   /** As it is, or else as a regular expression. @param {string} query @param {string[]} labels */
@@ -41,6 +64,7 @@ export class Search {
       for (let text = 1; text < labels.length; text++) wanted[text] = +expression.test(labels[text]);
       return wanted;
     };
+    this.isInvalid = false;
     const literal = test(escapePattern(query));
     try {
       return literal.includes(1) ? literal : test(query);

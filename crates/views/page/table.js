@@ -7,7 +7,21 @@ import { amount, byId, changeText, element, setText, share } from "./text.js";
 /** @import { Stacks } from "./message.js" */
 /** @import { View } from "./view.js" */
 
-const PAGE = 50;
+const PAGE = 40;
+
+/**
+ * @param {Float64Array} own @param {Float64Array} total @param {Int32Array} functions
+ * @param {Int32Array} parents @param {Float64Array} values @param {Float64Array} subtrees
+ */
+function addToFunctions(own, total, functions, parents, values, subtrees) {
+  for (let node = values.length - 1; node >= ROOTS; node--) {
+    const func = functions[node];
+    const subtree = subtrees[node];
+    subtrees[parents[node]] += subtree;
+    own[func < 0 ? ~func : func] += values[node];
+    if (func >= 0) total[func] += subtree;
+  }
+}
 
 /** Sums by function. A stack counts once in a total, however often it recurses. */
 class FunctionSums {
@@ -21,27 +35,47 @@ class FunctionSums {
     this.stacks = stacks;
   }
 
-  /** @param {Float64Array} values */
-  sum(values) {
+  /** @param {number} nodes */
+  readNewNodes(nodes) {
     const { parents, frameOf, frames } = this.stacks;
-    const functions = (this.functions = withRoom(this.functions, values.length));
-    for (; this.known < values.length; this.known++) {
+    const functions = (this.functions = withRoom(this.functions, nodes));
+    for (; this.known < nodes; this.known++) {
       const func = frames[frameOf[this.known]].func;
       let above = parents[this.known];
       while (above >= ROOTS && functions[above] !== func) above = parents[above];
       functions[this.known] = above >= ROOTS ? ~func : func;
     }
-    const [own, total] = [new Float64Array(frames.length), new Float64Array(frames.length)];
+    return functions;
+  }
+
+  /** @param {Float64Array} values */
+  sum(values) {
+    const { parents, frames } = this.stacks;
+    const functions = this.readNewNodes(values.length);
+    const own = new Float64Array(frames.length);
+    const total = new Float64Array(frames.length);
     const subtrees = (this.subtrees = sized(this.subtrees, values.length));
     subtrees.set(values);
-    for (let node = values.length - 1; node >= ROOTS; node--) {
-      const func = functions[node];
-      subtrees[parents[node]] += subtrees[node];
-      own[func < 0 ? ~func : func] += values[node];
-      if (func >= 0) total[func] += subtrees[node];
-    }
+    addToFunctions(own, total, functions, parents, values, subtrees);
     return [own, total];
   }
+}
+
+/**
+ * The start of a sorted list, without sorting it all.
+ * @param {number[]} items @param {number} count @param {(a: number, b: number) => number} compare
+ */
+function foremost(items, count, compare) {
+  /** @type {number[]} */
+  let best = [];
+  let last;
+  for (const item of items) {
+    if (last !== undefined && compare(item, last) >= 0) continue;
+    if (best.push(item) < 2 * count) continue;
+    best = best.sort(compare).slice(0, count);
+    last = best[count - 1];
+  }
+  return best.sort(compare).slice(0, count);
 }
 
 export class Table {
@@ -81,15 +115,15 @@ export class Table {
     const other = view.other && this.sums.sum(view.other);
     const changeOf = (/** @type {number} */ column, /** @type {number} */ func) =>
       other && view.change(shown[column][func], other[column][func]);
-    const [first, second] = [order, 1 - order].map((column) =>
-      shown[column].map((value, func) => {
-        const change = changeOf(column, func);
-        return change ? Math.abs(change.after - change.before) : value;
-      }),
-    );
-    const functions = [...stacks.frames.keys()].filter((it) => shown[1][it] > 0 || other?.[1][it]);
-    functions.sort((a, b) => first[b] - first[a] || second[b] - second[a]);
-    const top = functions.slice(0, this.length);
+    const sizesOfChange = (/** @type {number} */ column) =>
+      shown[column].map((_, func) => {
+        const { before = 0, after = 0 } = changeOf(column, func) ?? {};
+        return Math.abs(after - before);
+      });
+    const [first, second] = [order, 1 - order].map((column) => (other ? sizesOfChange(column) : shown[column]));
+    const functions = [];
+    for (let func = 0; func < shown[1].length; func++) if (shown[1][func] || other?.[1][func]) functions.push(func);
+    const top = foremost(functions, this.length, (a, b) => first[b] - first[a] || second[b] - second[a]);
     while (body.rows.length > top.length) body.deleteRow(-1);
     top.forEach((func, place) => {
       // Rows are kept, since a click is lost if its row goes while the button is down.

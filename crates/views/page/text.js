@@ -60,7 +60,10 @@ export function byId(id) {
 
 /** Leaves the same text alone, so that it stays selected. @param {Element} target @param {string} text */
 export function setText(target, text) {
-  if (target.textContent !== text) target.textContent = text;
+  if (target.textContent === text) return;
+  // Changing a text node costs less layout than replacing it.
+  if (target.firstChild instanceof Text && text) target.firstChild.data = text;
+  else target.textContent = text;
 }
 
 /** @param {string} tag @param {(string | Node)[]} children */

@@ -2,7 +2,7 @@
 
 import { Flame } from "./flame.js";
 import { Search } from "./search.js";
-import { Balance } from "./tally.js";
+import { Tally } from "./tally.js";
 /** @import { Slice, State } from "./message.js" */
 
 export class View {
@@ -16,7 +16,7 @@ export class View {
   /** In a comparison, the other side's. @type {Float64Array | undefined} */ other;
   /** It goes up whenever the values may have changed. */
   version = 0;
-  balances = [new Balance(), new Balance()];
+  tallies = [new Tally(), new Tally()];
   /** One for each orientation, so that each keeps its zoom. @type {Flame[]} */
   flames = [];
 
@@ -46,7 +46,7 @@ export class View {
     this.shown = state;
     if (isAnew) {
       [this.flames, this.window, this.dropped] = [[], undefined, []];
-      this.balances = [new Balance(), new Balance()];
+      this.tallies = [new Tally(), new Tally()];
       if (this.metricIndex >= state.run.metrics.length) this.metricIndex = state.run.shownMetric;
     }
     if (!this.window) this.recount();
@@ -105,13 +105,14 @@ export class View {
   recount() {
     const { run, stacks, slices } = this.shown;
     const sum = (/** @type {number} */ side, /** @type {number} */ metric) =>
-      this.balances[side].sum(this.window ?? slices, this.dropped, metric, stacks.count);
+      this.tallies[side].sum(this.window ?? slices, this.dropped, metric, stacks.count);
     const pair = this.metric.pair;
     this.own = run.metrics.length ? sum(0, this.metricIndex) : new Float64Array(stacks.count);
     this.other = pair ? sum(1, pair.before + pair.after - this.metricIndex) : undefined;
     this.flames[+this.callers] ??= new Flame(stacks, this.callers, run.marks);
     this.flame.update(this.own, this.other);
-    this.find(this.query);
+    if (this.search?.flame === this.flame) this.search.update();
+    else this.find(this.query);
     this.version++;
   }
 }
