@@ -171,7 +171,9 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	    (at->after_interrupt && (class == FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
 		/* The frames since the interrupt are helpers that the probe called. */
 		walk->key.frames = at->kept_at_interrupt;
-		walk->key.cut = at->expects_probe = false;
+		walk->key.cut = false;
+		/* A helper of the unwinder can look like glue, and lie above more of them. */
+		at->expects_probe &= class != FRAME_OWN_PROGRAM;
 		at->own_call |= !at->kept_at_interrupt;
 		at->state = IN_INTERRUPTED_PROBE;
 		at->irregular = true;
@@ -307,7 +309,8 @@ static __noinline void kflame_take_frames(struct walk_context *context, enum hoo
 	walk->key.frames = 0;
 	walk->key.cut = false;
 	bpf_loop(frames, kflame_take_frame, context, 0);
-	/* The unwinder gave up before the interrupted probe, whose helpers these last frames are. */
+	/* The unwinder gave up before the interrupted probe, whose helpers these last frames are.
+	 */
 	if (walk->at.expects_probe && walk->at.kept_at_interrupt) {
 		walk->key.frames = walk->at.kept_at_interrupt;
 		walk->key.cut = true;
