@@ -142,6 +142,8 @@ export class Table {
       setText(row.cells[4], (row.cells[4].title = functionLabel));
       row.cells[4].style.setProperty("--owner", colour);
     });
+    const lengths = [...body.rows].flatMap(({ cells }) => [0, 2].map((at) => cells[at].textContent.length));
+    this.panel.style.setProperty("--digits", String(lengths.reduce((a, b) => Math.max(a, b), 8)));
     ["by-self", "by-total"].forEach((id, column) => {
       byId(id).ariaPressed = String(column === order);
       setText(byId(id), ["Self", "Total"][column] + (other ? " change" : ""));
