@@ -13,7 +13,7 @@ pub(crate) fn of_frames(profile: &Profile) -> Vec<String> {
 }
 
 /// Spells out whatever a reader would take for a separator, a comment, padding or a second count.
-pub(crate) fn escape(label: &str) -> String {
+pub fn escape(label: &str) -> String {
     if label.is_empty() {
         return UNNAMED.into();
     }

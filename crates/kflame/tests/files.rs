@@ -1,10 +1,11 @@
 //! `view` and `diff`, as a script uses them.
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use kflame_formats::pprof;
@@ -248,4 +249,204 @@ new                 0          30    +30 (new)             0           30     +3
         (&row["function"], &row["self_change"]),
         (&"grew".into(), &45.0.into())
     );
+}
+
+#[test]
+fn only_events_that_measure_the_same_are_added() {
+    let folder = Folder::with(&[]);
+    for event in [
+        "cycles",
+        "cycles:pp",
+        "cpu-clock",
+        "task-clock",
+        "instructions",
+        "instructions:u",
+    ] {
+        let values = [
+            (of_event("samples", event), 1),
+            (of_event("period", event), 10),
+        ];
+        folder.save(event, &values, |_| {});
+    }
+    for files in [
+        "cycles cycles:pp",
+        "cycles cycles:pp --event cycles",
+        "cpu-clock task-clock",
+        "instructions instructions:u --event instructions",
+    ] {
+        folder.stdout(&format!("view {files} -o sum.pb.gz"));
+        assert_eq!(folder.stdout("view sum.pb.gz"), "outer;inner 2\n");
+        for args in ["sum.pb.gz", files] {
+            let period = folder.stdout(&format!("view {args} --metric period"));
+            assert_eq!(period, "outer;inner 20\n", "{files}");
+        }
+    }
+    folder.assert_refused("view instructions cycles", 1, "do not add up");
+    folder.assert_refused("diff cpu-clock instructions", 1, "do not add up");
+}
+
+#[test]
+fn fractions_of_a_nanosecond_are_refused() {
+    let folder = Folder::with(&[("half", "f 0.5\n")]);
+    folder.save(
+        "wall",
+        &[(Metric::new("wall", Unit::Nanoseconds), 3)],
+        |_| {},
+    );
+    for args in ["view wall half", "diff half wall"] {
+        folder.assert_refused(args, 1, "counts with fractions");
+    }
+}
+
+#[test]
+fn a_file_that_was_cut_off_stays_marked() {
+    let stacks: String = (0..5000).map(|n| format!("main;f{n} {n}\n")).collect();
+    let folder = Folder::with(&[("stacks", &stacks)]);
+    folder.stdout("view stacks -o whole.pb.gz");
+    assert!(!folder.run("view whole.pb.gz").stderr.contains("not exact"));
+
+    let mut wholes = vec![fs::read(folder.0.path().join("whole.pb.gz")).unwrap()];
+    let recording = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../../shared/data/perf/perf.data.callgraph-3.8"
+    );
+    match fs::read(recording) {
+        Ok(bytes) => wholes.push(bytes),
+        Err(error) if std::env::var_os("CI").is_some() => panic!("{recording}: {error}"),
+        Err(error) => eprintln!("skipped the perf.data: {recording}: {error}"),
+    }
+    for whole in wholes {
+        fs::write(folder.0.path().join("cut"), &whole[..whole.len() / 10 * 9]).unwrap();
+        folder.stdout("view cut -o saved.pb.gz --inlines never");
+        let ran = folder.run("view saved.pb.gz -o saved.svg");
+        assert!(ran.stderr.contains("not exact: 1 damaged file"), "{ran:?}");
+        assert!(folder.read("saved.svg").contains("1 damaged file"));
+    }
+}
+
+fn save_hits(folder: &Folder, name: &str, hits: u64) {
+    folder.save(name, &[(Metric::count("hits"), hits)], |profile| {
+        (profile.accounting.hits, profile.accounting.counted) = (hits, hits);
+    });
+}
+
+#[test]
+fn the_caption_gives_a_width_that_the_hits_do_not_explain() {
+    let folder = Folder::with(&[("more", "f 20\n")]);
+    save_hits(&folder, "run", 3001);
+    folder.stdout("view run -o alone.svg");
+    folder.stdout("view run more -o merged.svg");
+    assert!(!folder.read("alone.svg").contains("width is"));
+    assert!(
+        folder
+            .read("merged.svg")
+            .contains("width is hits, 3,021 in all")
+    );
+}
+
+#[test]
+fn small_changes_are_listed_but_rounding_is_not() {
+    let folder = Folder::with(&[
+        ("a", "f 1000000\n"),
+        ("b", "f 1000400\n"),
+        ("long", "f 49\ng 98\n"),
+        ("short", "f 1\ng 2\n"),
+    ]);
+    let row = folder.stdout("diff a b --normalise none --json");
+    assert_eq!(
+        serde_json::from_str::<Value>(&row).unwrap()["self_change"],
+        400.0
+    );
+    assert!(
+        folder
+            .stdout("diff a b --normalise none")
+            .contains("+400 (<0.05%)")
+    );
+    let said = |args| folder.run(args).stderr;
+    assert!(!said("diff a b --normalise none --top 0").contains("no function"));
+    let scaled = said("diff long short");
+    assert!(scaled.contains("no function has changed"), "{scaled}");
+    assert!(
+        scaled.contains("scaled the count of `long` by 0.0204"),
+        "{scaled}"
+    );
+}
+
+#[test]
+fn a_difference_has_the_later_books_and_json_fit_for_a_terminal() {
+    let folder = Folder::with(&[("a", "f 1\n"), ("b", "g\u{9b}\u{7f} 1\n")]);
+    save_hits(&folder, "before", 3);
+    save_hits(&folder, "after", 5);
+    folder.stdout("diff before after --summary books");
+    assert_eq!(
+        serde_json::from_str::<Value>(&folder.read("books")).unwrap()["hits"],
+        5
+    );
+    let rows = folder.stdout("diff a b --json");
+    assert!(rows.contains(r#""g\u009b\u007f""#), "{rows:?}");
+}
+
+#[test]
+fn flags_that_apply_to_no_file_get_a_warning() {
+    let folder = Folder::with(&[("a", "f 1\n")]);
+    save_hits(&folder, "run", 1);
+    for (args, words) in [
+        (
+            "view run --vmlinux none --inlines always",
+            "ignored --vmlinux, --inlines:",
+        ),
+        ("view a --event x", "ignored --event:"),
+        ("diff a a --kallsyms none", "ignored --kallsyms:"),
+    ] {
+        let ran = folder.run(args);
+        assert!(ran.code == 0 && ran.stderr.contains(words), "{ran:?}");
+    }
+    assert!(
+        !folder
+            .run("view a run --metric hits")
+            .stderr
+            .contains("ignored")
+    );
+    folder.assert_refused("view a -o missing/a.svg", 1, "nothing was done");
+}
+
+#[test]
+fn a_file_is_served_with_its_names_for_folded_text() {
+    struct Serving(Child);
+    impl Drop for Serving {
+        fn drop(&mut self) {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
+    }
+
+    let folder = Folder::with(&[("a", "main;a\\x3bb 7\n")]);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+    command
+        .args(["view", "a", "--serve", "127.0.0.1:0"])
+        .current_dir(folder.0.path());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
+    let mut serving = Serving(command.spawn().unwrap());
+    let mut lines = BufReader::new(serving.0.stderr.as_mut().unwrap()).lines();
+    let url = lines.find_map(|line| Some(line.ok()?.split_once("http://")?.1.to_owned()));
+    let (address, token) = url.as_ref().unwrap().split_once('/').unwrap();
+    let get = |path: &str| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        let request = format!("GET /{token}{path} HTTP/1.1\r\nHost: {address}\r\n\r\n");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer).unwrap();
+        String::from_utf8_lossy(&answer).into_owned()
+    };
+    assert!(get("").contains("<html"));
+    let message = get("since/0/0/0");
+    for part in [r#""totals":[7]"#, r#""a;b""#, r#""a\\x3bb""#] {
+        assert!(message.contains(part), "{part} in {message}");
+    }
 }

@@ -29,6 +29,8 @@ pub struct Accounting {
     pub left_out: u64,
     /// How often the kernel paused a sampling event for firing too fast.
     pub throttled: u64,
+    /// Files that were read only in part. How much they lack is unknown.
+    pub damaged_files: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.
@@ -80,6 +82,7 @@ impl Accounting {
             (&mut self.failed_reads, other.failed_reads),
             (&mut self.left_out, other.left_out),
             (&mut self.throttled, other.throttled),
+            (&mut self.damaged_files, other.damaged_files),
         ] {
             *ours = operation(*ours, theirs);
         }
@@ -102,11 +105,16 @@ impl Accounting {
 
     /// The counts that make a profile less than exact, by name, leaving out those that are zero.
     pub fn shortfalls(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let files = match self.damaged_files {
+            1 => "damaged file",
+            _ => "damaged files",
+        };
         [
             ("lost", self.lost),
             ("missed", self.missed.unwrap_or(0)),
             ("suspect", self.suspect),
             ("throttled", self.throttled),
+            (files, self.damaged_files),
         ]
         .into_iter()
         .filter(|&(_, count)| count > 0)

@@ -24,7 +24,11 @@ impl Profile {
             None if has_books => parts.push(format!("{hits} in {}", elapsed(self.duration))),
             None => {}
         }
-        if self.metrics().len() > 1 || !has_books {
+        // Merged folded text adds width but no hits, and a file that was cut off lacks some.
+        let scaled = accounting.counted.saturating_mul(accounting.every.max(1));
+        let is_explained =
+            has_books && [accounting.hits, scaled].contains(&self.total(metric_index));
+        if self.metrics().len() > 1 || !is_explained {
             let total = amount(self.total(metric_index) as f64, metric.unit);
             let name = metric.to_string();
             parts.push(format!("width is {}, {total} in all", printable(&name)));

@@ -22,6 +22,18 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// Escapes those of the same characters that JSON allows raw. A parser reads the same values.
+pub fn printable_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        let _ = match c >= ' ' && is_unprintable(c) {
+            true => write!(escaped, "\\u{:04x}", c as u32),
+            false => escaped.write_char(c),
+        };
+    }
+    escaped
+}
+
 fn is_unprintable(c: char) -> bool {
     // Line separators, changes of writing direction, the byte order mark and non-characters.
     c.is_control()

@@ -1,6 +1,7 @@
 // Explores the pages that crates/kflame/tests/run_loop/browser.rs saves.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { withTab } from "./chromium.js";
 
@@ -70,6 +71,8 @@ await withTab(async (tab) => {
     assert.deepEqual(tab.requests, [url]);
     if (file !== "again.html") await tab.download("s", "again.html");
   }
+  await tab.download("S", "hostile.folded");
+  assert(readFileSync("hostile.folded", "utf8").includes(name.replace(";", String.raw`\x3b`)));
 
   await open("empty.html");
   await tab.press("t", "f", "m", "G", "k", "j", "l", "n", "Enter");

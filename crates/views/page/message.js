@@ -4,7 +4,7 @@
  * @typedef {{before: number, after: number, scale: number}} Pair
  * @typedef {{name: string, unit: string, caption: string[], pair: Pair | null}} Metric
  * @typedef {[index: number, look: number, func: number, label: string, functionLabel: string,
- *   owner: number, colour: number, source: string]} FrameRow
+ *   owner: number, colour: number, source: string, foldedName: string]} FrameRow
  *
  * @typedef {object} Run
  * @property {number} update
@@ -104,6 +104,7 @@ export class Frame {
     this.owner = row[5];
     this.colour = cssColour(row[6]);
     this.source = row[7];
+    this.foldedName = row[8] || row[3];
   }
 }
 

@@ -39,7 +39,7 @@ export function saveFolded(view) {
     const counts = change ? [change.before, change.after] : [value];
     if (!counts.some((count) => count > 0)) return;
     const { frames, labels, cut } = stacks.path(node);
-    const names = frames.map((frame) => frame.label.replaceAll(";", ":"));
+    const names = frames.map((frame) => frame.foldedName);
     if (cut) names.splice(labels, 0, cutMark);
     const stack = names.join(";") || emptyMark;
     lines.set(stack, counts.map((count, side) => count + (lines.get(stack)?.[side] ?? 0)));

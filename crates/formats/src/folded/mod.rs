@@ -10,3 +10,4 @@ mod write;
 pub(crate) use self::lines::{content, ends_in_count};
 pub(crate) use self::read::read;
 pub use self::write::write;
+pub use crate::names::escape;

@@ -1,6 +1,6 @@
 //! What pprof has no field for, as JSON in a comment. pprof hides comments that start with `#`.
 
-use kflame_profile::{Comparison, Orientation, Profile};
+use kflame_profile::{Accounting, Comparison, Orientation, Profile};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -91,6 +91,7 @@ fn apply_one(json: &str, profile: &mut Profile, warnings: &mut Vec<String>) {
         }
     };
     let Ok(parts) = serde_json::from_str::<Parts>(json) else {
+        profile.accounting.damaged_files = 1;
         return warn(
             "kflame's notes in it cannot be read, so any loss in the run is unknown".into(),
         );
@@ -113,7 +114,11 @@ fn apply_one(json: &str, profile: &mut Profile, warnings: &mut Vec<String>) {
         };
     }
     profile.title = part!(title).unwrap_or_default();
-    profile.accounting = part!(accounting).unwrap_or_default();
+    let has_books = parts.accounting.is_some();
+    profile.accounting = part!(accounting).unwrap_or_else(|| Accounting {
+        damaged_files: has_books.into(),
+        ..Accounting::default()
+    });
     profile.call_costs = part!(call_costs).unwrap_or_default();
     profile.driver = part!(driver).unwrap_or_default();
     if let Some(SavedOrientation(orientation)) = part!(orientation) {

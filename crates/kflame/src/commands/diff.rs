@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
-use kflame_profile::text::{amount, printable};
+use kflame_profile::text::{amount, printable, printable_json};
 use kflame_profile::{CannotCompare, Change, FunctionChange, Normalise, Profile, Unit};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::args::OutputArgs;
 use crate::console;
@@ -67,22 +67,26 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .pair(both.shown_metric)
         .expect("a comparison's metrics come in pairs");
     let mut changes = both.changes(pair);
-    changes.retain(|it| it.own.to_string() != "same" || it.total.to_string() != "same");
-    changes.truncate(
-        args.top
-            .unwrap_or(if args.json { usize::MAX } else { ROWS }),
-    );
+    changes.retain(|it| has_changed(it.own) || has_changed(it.total));
     let metric = &both.metrics()[pair.after];
     if pair.scale != 1.0 {
         console::note(&format!(
-            "the {metric} of {} are scaled by {:.4}",
+            "scaled the {metric} of {} by {:.4}",
             before.name, pair.scale
         ));
     }
     if changes.is_empty() {
         console::say("no function has changed");
     }
+    changes.truncate(
+        args.top
+            .unwrap_or(if args.json { usize::MAX } else { ROWS }),
+    );
     let mut findings = Findings::default();
+    // The comparison's own books hold both runs, so that the views show the losses of either.
+    if let Value::Object(books) = serde_json::to_value(&after.profile.accounting)? {
+        findings.summary.extend(books);
+    }
     findings.table = match args.json {
         true => changes
             .iter()
@@ -100,6 +104,7 @@ impl Args {
     fn read(&self, scripts_read: bool) -> anyhow::Result<[Input; 2]> {
         let mut reader = self.input.reader(&self.output, scripts_read);
         let mut inputs = [reader.read(&self.before)?, reader.read(&self.after)?];
+        reader.finish();
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
         // Folded text comes last, and takes the other file's metric.
         for is_named in [true, false] {
@@ -153,15 +158,21 @@ impl Args {
     }
 }
 
+/// Whether the sides differ by more than the rounding of the scale.
+fn has_changed(change: Change) -> bool {
+    change.strength().abs() > 4.0 * f64::EPSILON
+}
+
 fn cells(change: &FunctionChange, unit: Unit) -> Vec<columns::Cell> {
-    let difference = |change: Change| match change.to_string() {
-        same if same == "same" => String::new(),
-        relative => {
-            let sign = if change.difference() < 0.0 { '-' } else { '+' };
-            format!(
-                "{sign}{} ({relative})",
-                amount(change.difference().abs(), unit)
-            )
+    let difference = |change: Change| {
+        if !has_changed(change) {
+            return String::new();
+        }
+        let sign = if change.difference() < 0.0 { '-' } else { '+' };
+        let size = amount(change.difference().abs(), unit);
+        match change.to_string().as_str() {
+            "same" => format!("{sign}{size} (<0.05%)"),
+            relative => format!("{sign}{size} ({relative})"),
         }
     };
     vec![
@@ -191,5 +202,5 @@ fn json_line(change: &FunctionChange, metric: &str, unit: Unit) -> String {
         "total_after": change.total.after / whole,
         "total_change": change.total.difference() / whole,
     });
-    format!("{row}\n")
+    printable_json(&format!("{row}\n"))
 }

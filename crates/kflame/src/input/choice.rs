@@ -26,8 +26,7 @@ impl<'a> Choice<'a> {
     pub fn apply(&mut self, input: &mut Input) -> anyhow::Result<()> {
         let Input { name, profile, .. } = input;
         if !input.names_its_metrics {
-            self.name_counts(profile);
-            return Ok(());
+            return self.name_counts(profile);
         }
         let index = self.find(profile, name)?;
         profile.shown_metric = index;
@@ -38,12 +37,22 @@ impl<'a> Choice<'a> {
         if found.is_like(settled) {
             return Ok(());
         }
-        // Machines sample by whichever clock they have, and their counts of samples add up.
-        if self.event.is_none() && found.name == "samples" && settled.name == "samples" {
+        let (from, to) = (found.event.as_deref(), settled.event.as_deref());
+        let shared = shared_metrics(from, to, self.event.is_some());
+        let relabelled = Metric {
+            event: settled.event.clone(),
+            ..found.clone()
+        };
+        if shared.contains(&&*found.name) && relabelled.is_like(settled) {
             console::note(&format!(
-                "{name} has {found}, which are taken as the {settled} of {first}"
+                "{name} has {found}, which kflame takes as the {settled} of {first}"
             ));
-            profile.metric_mut(index).event.clone_from(&settled.event);
+            for index in 0..profile.metrics().len() {
+                let metric = profile.metric_mut(index);
+                if metric.event == found.event && shared.contains(&&*metric.name) {
+                    metric.event.clone_from(&settled.event);
+                }
+            }
             return Ok(());
         }
         Err(exit::Kind::Failure.error(format!(
@@ -53,16 +62,23 @@ impl<'a> Choice<'a> {
     }
 
     /// The counts of folded text are taken for what the other files show.
-    pub fn name_counts(&self, profile: &mut Profile) {
-        let Some((settled, _)) = self
+    pub fn name_counts(&self, profile: &mut Profile) -> anyhow::Result<()> {
+        let Some((settled, first)) = self
             .settled
             .as_ref()
             .filter(|_| profile.comparison.is_none())
         else {
-            return;
+            return Ok(());
         };
         let metric = profile.metric_mut(0);
         let unit = match (metric.unit, settled.unit) {
+            (Unit::Millionths, Unit::Nanoseconds | Unit::Bytes) => {
+                return Err(exit::Kind::Failure.error(format!(
+                    "the folded text has counts with fractions, but {first} shows {settled} in \
+                     whole nanoseconds or bytes\n  \
+                     scale the counts to that unit, or choose another --metric"
+                )));
+            }
             (Unit::Millionths, _) | (_, Unit::Millionths) => metric.unit,
             (_, unit) => unit,
         };
@@ -70,6 +86,7 @@ impl<'a> Choice<'a> {
             unit,
             ..settled.clone()
         };
+        Ok(())
     }
 
     fn find(&self, profile: &Profile, name: &str) -> anyhow::Result<usize> {
@@ -103,6 +120,36 @@ impl<'a> Choice<'a> {
                 "{name} has no metric `{wanted}`\n  it has: {names}"
             ))
         })
+    }
+}
+
+/// The metrics that add up between two events of different names.
+fn shared_metrics(a: Option<&str>, b: Option<&str>, is_chosen: bool) -> &'static [&'static str] {
+    let events = [a, b].map(|it| it.map(without_modifiers));
+    let is_clock = |event: &Option<&str>| matches!(event, Some("cpu-clock" | "task-clock"));
+    // Machines sample by whichever of these they have.
+    let follows_time = |event| is_clock(event) || matches!(event, None | Some("cycles"));
+    let both_follow_time = events.iter().all(follows_time);
+    let is_one_event = events[0] == events[1] && (is_chosen || both_follow_time);
+    if is_one_event || events.iter().all(is_clock) {
+        &["samples", "period"]
+    } else if both_follow_time {
+        &["samples"]
+    } else {
+        &[]
+    }
+}
+
+/// `cycles` for `cycles:pp` and `cpu/cycles/u`. A tracepoint keeps both parts of its name.
+fn without_modifiers(event: &str) -> &str {
+    let are_modifiers = |text: &str| text.chars().all(|c| "ukhIGHpPSDWebR".contains(c));
+    let name = match event.rsplit_once(':') {
+        Some((name, modifiers)) if are_modifiers(modifiers) => name,
+        _ => event,
+    };
+    match name.split('/').nth(1).unwrap_or(name) {
+        "cpu-cycles" => "cycles",
+        name => name,
     }
 }
 

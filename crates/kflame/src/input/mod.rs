@@ -11,7 +11,7 @@ use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
 
 pub use self::choice::Choice;
-use crate::args::OutputArgs;
+use crate::args::{OutputArgs, When};
 use crate::inlines::Wish;
 use crate::{console, exit};
 
@@ -60,8 +60,23 @@ impl InputArgs {
             inlines,
             keep_offsets: self.offsets,
             stdin_is_used: false,
+            unused_naming_flags: given(&[
+                ("--kallsyms", self.kallsyms.is_some()),
+                ("--vmlinux", output.vmlinux.is_some()),
+                ("--symfs", self.symfs.is_some()),
+                ("--offsets", self.offsets),
+                ("--inlines", output.inlines == When::Always),
+            ]),
+            unused_metric_flags: given(&[
+                ("--event", self.event.is_some()),
+                ("--metric", output.metric.is_some()),
+            ]),
         }
     }
+}
+
+fn given(flags: &[(&'static str, bool)]) -> Vec<&'static str> {
+    flags.iter().filter(|it| it.1).map(|it| it.0).collect()
 }
 
 pub struct Reader {
@@ -69,6 +84,8 @@ pub struct Reader {
     inlines: Option<Wish>,
     keep_offsets: bool,
     stdin_is_used: bool,
+    unused_naming_flags: Vec<&'static str>,
+    unused_metric_flags: Vec<&'static str>,
 }
 
 impl Reader {
@@ -84,6 +101,9 @@ impl Reader {
             false => File::open(path).map_err(|error| cannot_read(&name, &error))?,
         };
         let (mut profile, names_its_metrics) = self.by_content(file, &name)?;
+        if names_its_metrics {
+            self.unused_metric_flags.clear();
+        }
         if profile.title.is_empty() {
             profile.title = name.trim_matches('`').into();
             if let Some(file_name) = path.file_name().filter(|_| !is_stdin) {
@@ -95,6 +115,24 @@ impl Reader {
             profile,
             names_its_metrics,
         })
+    }
+
+    /// Warns of the flags that applied to none of the files.
+    pub fn finish(self) {
+        for (flags, cause) in [
+            (
+                self.unused_naming_flags,
+                "only the frames of a perf.data can be named anew",
+            ),
+            (
+                self.unused_metric_flags,
+                "folded text has one count, and no events",
+            ),
+        ] {
+            if !flags.is_empty() {
+                console::warn(&format!("ignored {}: {cause}", flags.join(", ")));
+            }
+        }
     }
 
     fn stdin(&mut self) -> anyhow::Result<File> {
@@ -110,7 +148,7 @@ impl Reader {
         Err(exit::Kind::Usage.error(problem))
     }
 
-    fn by_content(&self, mut file: File, name: &str) -> anyhow::Result<(Profile, bool)> {
+    fn by_content(&mut self, mut file: File, name: &str) -> anyhow::Result<(Profile, bool)> {
         let mut start = Vec::new();
         let read = file
             .by_ref()
@@ -120,6 +158,7 @@ impl Reader {
         let context = || format!("cannot read {name}");
         let (profile, warnings, names_its_metrics) = if perfdata::is_perf_data(&start) {
             let read = perfdata::read_profile(file, &start, &self.options).with_context(context)?;
+            self.unused_naming_flags.clear();
             let symfs = self.options.symfs.as_deref();
             let profile = match &self.inlines {
                 Some(it) => {

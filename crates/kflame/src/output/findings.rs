@@ -21,7 +21,7 @@ pub struct Findings {
     pub timeline: Vec<u8>,
     /// Further closing lines, for standard error.
     pub lines: Vec<String>,
-    pub(super) summary: Map<String, Value>,
+    pub summary: Map<String, Value>,
 }
 
 impl Findings {

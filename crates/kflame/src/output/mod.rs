@@ -267,7 +267,7 @@ fn render(
 fn check(path: &Path) -> anyhow::Result<Destination> {
     Destination::check(path).map_err(|error| {
         let problem = cannot_write(path, &error);
-        anyhow!("{problem}\n  nothing was attached; choose another place for it")
+        anyhow!("{problem}\n  nothing was done; choose another place for it")
     })
 }
 

@@ -37,6 +37,7 @@ impl Converter {
         profile.duration = Duration::from_nanos(self.times.map_or(0, |(first, last)| last - first));
         let books = &mut profile.accounting;
         books.backend = "perf".into();
+        books.damaged_files = (damage.is_some() || self.unreadable_others > 0).into();
         books.left_out = self.losses.filtered;
         books.lost = self.losses.lost().saturating_add(self.unreadable_samples);
         books.hits = books.counted.saturating_add(books.lost);

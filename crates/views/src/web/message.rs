@@ -4,6 +4,7 @@
 //! columns of each slice that is marked as sent. A node is two varints: how far back its parent
 //! is, and its frame.
 
+use kflame_formats::folded;
 use kflame_profile::text::printable;
 use kflame_profile::{CUT_MARK, Frame, NO_STACK, Orientation, Owner, Profile, Rgb};
 use rustc_hash::FxHashMap;
@@ -31,9 +32,20 @@ struct Header {
 }
 
 /// A frame: its index, those of the first frames of its box and of its function, its label, its
-/// function's if that differs, its owner, its colour, and its file and line.
+/// function's if that differs, its owner, its colour, its file and line, and its name in folded
+/// text if that is not the label.
 #[derive(Serialize)]
-struct Row(usize, usize, usize, String, String, usize, u32, String);
+struct Row(
+    usize,
+    usize,
+    usize,
+    String,
+    String,
+    usize,
+    u32,
+    String,
+    String,
+);
 
 const OWNERS: [(Owner, &str); 5] = [
     (Owner::Nobody, ""),
@@ -126,6 +138,7 @@ fn rows(profile: &Profile, first_new: usize) -> Vec<Row> {
         }
         let owner = profile.owner(frame);
         let label = printable(&portable.label()).into_owned();
+        let folded_name = Some(folded::escape(&label)).filter(|it| *it != label);
         let offset = None;
         let function_label = match frame.offset {
             Some(_) => printable(&Frame { offset, ..portable }.label()).into_owned(),
@@ -144,6 +157,7 @@ fn rows(profile: &Profile, first_new: usize) -> Vec<Row> {
             OWNERS.iter().position(|it| it.0 == owner).unwrap_or(0),
             packed(owner.colour(&frame.name)),
             source.unwrap_or_default(),
+            folded_name.unwrap_or_default(),
         ));
     }
     rows
