@@ -121,7 +121,8 @@ fn the_subtitle_owns_up_to_scaling_and_loss() {
     (accounting.lost, accounting.missed, accounting.suspect) = (3, Some(4), 5);
     assert_eq!(
         text_by_id(&picture(&profile, Orientation::Callers), "subtitle"),
-        "1,200 hits in 2.5 s; 1 in 10 measured and scaled up; 3 lost; 4 missed; 5 suspect"
+        "1,200 hits in 2.5 s; width is hits, 1 in all; 1 in 10 measured and scaled up; \
+         3 lost; 4 missed; 5 suspect"
     );
 }
 
