@@ -85,7 +85,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut findings = Findings::default();
     // The comparison's own books hold both runs, so that the views show the losses of either.
     if let Value::Object(books) = serde_json::to_value(&after.profile.accounting)? {
-        findings.summary.extend(books);
+        for (key, value) in books {
+            findings.add_to_summary(&key, value);
+        }
     }
     findings.table = match args.json {
         true => changes

@@ -21,11 +21,11 @@ pub struct Findings {
     pub timeline: Vec<u8>,
     /// Further closing lines, for standard error.
     pub lines: Vec<String>,
-    pub summary: Map<String, Value>,
+    pub(super) summary: Map<String, Value>,
 }
 
 impl Findings {
-    pub fn add_to_summary(&mut self, key: &str, value: u64) {
+    pub fn add_to_summary(&mut self, key: &str, value: impl Into<Value>) {
         self.summary.insert(key.into(), value.into());
     }
 }
