@@ -61,6 +61,7 @@ pub(crate) fn convert<R: Read>(mut reader: Reader<R>, options: &Options) -> Resu
     in_time_order(&mut reader, |header, record| {
         converter.take(header, &record)
     })?;
+    (converter.stacks).name_all(&mut converter.profile, &converter.machine, reader.header())?;
     converter.finish(reader.header(), reader.damage())
 }
 

@@ -1,17 +1,29 @@
 //! Finds each sample's node of the call tree, naming an address only once.
 
+use std::hash::BuildHasher;
+
 use kflame_profile::{Frame, FrameId, FrameKind, NO_STACK, NodeId, Profile};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::chain;
 use crate::Error;
 use crate::naming::Namer;
 use crate::records::{Header, Mode, Sample};
-use crate::sideband::{ImageId, ImageKind, Machine};
+use crate::sideband::{ImageId, ImageKind, Machine, Mapping};
 
-/// Raw stacks differ far more than named ones, so both memos start afresh when they are full.
-const MOST_CHAIN_BYTES: usize = 4 << 20;
+/// Addresses differ far more than names, so this memo starts afresh when it is full.
 const MOST_PLACES: usize = 1 << 19;
+const STEP_SLOTS: usize = 1 << 15;
+
+/// All that decides which child of a node an address leads to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Step {
+    parent: NodeId,
+    mode: Mode,
+    address: u64,
+    /// Of the mappings that the address is among.
+    version: u64,
+}
 
 /// All that decides a frame.
 #[derive(PartialEq, Eq, Hash)]
@@ -26,23 +38,24 @@ enum Place {
 
 pub(super) struct Stacks {
     pub namer: Namer,
-    /// By all that decides a stack.
-    nodes: FxHashMap<Box<[u8]>, NodeId>,
-    chain_bytes: usize,
+    /// Each slot has the last step with its hash.
+    steps: Vec<Option<(Step, NodeId)>>,
     frames: FxHashMap<Place, FrameId>,
-    key: Vec<u8>,
+    tasks: FxHashMap<Box<str>, NodeId>,
     chain: Vec<(Mode, u64)>,
+    /// The kernel frames that were met while its symbols were being read. They have no names yet.
+    unnamed: FxHashMap<FrameId, (Option<Mapping>, u64)>,
 }
 
 impl Stacks {
     pub fn new(namer: Namer) -> Self {
         Self {
             namer,
-            nodes: FxHashMap::default(),
-            chain_bytes: 0,
+            steps: vec![None; STEP_SLOTS],
             frames: FxHashMap::default(),
-            key: Vec::new(),
+            tasks: FxHashMap::default(),
             chain: Vec::new(),
+            unnamed: FxHashMap::default(),
         }
     }
 
@@ -53,63 +66,119 @@ impl Stacks {
         header: &Header,
         sample: &Sample,
     ) -> Result<NodeId, Error> {
+        if !self.unnamed.is_empty() && !self.namer.is_busy(machine) {
+            self.name_all(profile, machine, header)?;
+        }
         let event = &header.events.attributes()[sample.event];
-        let task = machine.task_name(sample.tid);
         let [kernel, user] = machine.version(sample.pid);
-        let sizes = (sample.call_chain.rest.len() << 8 | sample.mode as usize) as u64;
-        let nameless = task.map_or(u64::from(sample.tid) + 1, |_| 0);
-        self.key.clear();
-        for word in [kernel, user, sample.ip.unwrap_or(0), sizes, nameless] {
-            self.key.extend_from_slice(&word.to_ne_bytes());
-        }
-        self.key.extend_from_slice(sample.call_chain.rest);
-        self.key
-            .extend_from_slice(task.unwrap_or_default().as_bytes());
-        if event.has_branch_call_stacks() {
-            self.key.push(0);
-            self.key.extend_from_slice(sample.branch_stack.rest);
-        }
-        if let Some(&node) = self.nodes.get(&self.key[..]) {
-            return Ok(node);
-        }
-
-        let name = task.map_or_else(|| format!(":{}", sample.tid as i32), Into::into);
-        let mut node = add_label(profile, NodeId::ROOT, name);
+        let mut node = match machine.task_name(sample.tid) {
+            Some(name) => self.task(profile, name),
+            None => self.task(profile, &format!(":{}", sample.tid as i32)),
+        };
         chain::read(sample, event, &mut self.chain);
         if self.chain.is_empty() {
             node = add_label(profile, node, NO_STACK.into());
         }
         while let Some((mode, address)) = self.chain.pop() {
-            let mapping = machine.mapping_at(mode, sample.pid, address);
-            let place = match (mode, mapping) {
-                (Mode::Kernel, _) => Place::Kernel {
-                    mapped: mapping.map(|it| (it.image, it.start)),
-                    address,
-                },
-                (_, Some(it)) if machine.image(it.image).kind == ImageKind::Anonymous => {
-                    Place::User(it.image, 0)
-                }
-                (_, Some(it)) => Place::User(it.image, it.offset.wrapping_add(address - it.start)),
-                (_, None) => Place::Nowhere(mode),
+            let step = Step {
+                parent: node,
+                mode,
+                address,
+                version: if mode == Mode::User { user } else { kernel },
             };
-            let frame = match self.frames.get(&place) {
-                Some(&frame) => frame,
-                None => {
-                    let frame =
-                        (self.namer).frame(machine, &header.features, mode, mapping, address);
-                    self.remember(place, profile.intern(frame?))
+            let slot = FxBuildHasher.hash_one(step) as usize % STEP_SLOTS;
+            node = match self.steps[slot] {
+                Some((known, child)) if known == step => child,
+                _ => {
+                    let frame = self.frame(profile, machine, header, sample.pid, step)?;
+                    let child = profile.child(node, frame);
+                    self.steps[slot] = Some((step, child));
+                    child
                 }
             };
-            node = profile.child(node, frame);
         }
-
-        self.chain_bytes += self.key.len();
-        if self.chain_bytes > MOST_CHAIN_BYTES {
-            self.nodes.clear();
-            self.chain_bytes = 0;
-        }
-        self.nodes.insert(self.key[..].into(), node);
         Ok(node)
+    }
+
+    /// Makes the tree anew with every frame named, since that can bring two nodes together.
+    pub fn name_all(
+        &mut self,
+        profile: &mut Profile,
+        machine: &Machine,
+        header: &Header,
+    ) -> Result<(), Error> {
+        if self.unnamed.is_empty() {
+            return Ok(());
+        }
+        let mut frames = profile.frames().to_vec();
+        for (id, (mapping, address)) in self.unnamed.drain() {
+            let (features, mapping) = (&header.features, mapping.as_ref());
+            frames[id.index()] =
+                (self.namer).frame(machine, features, Mode::Kernel, mapping, address)?;
+        }
+        let mut named = Profile::new(profile.metrics().to_vec());
+        let frames: Vec<FrameId> = frames.into_iter().map(|it| named.intern(it)).collect();
+        let mut nodes = Vec::new();
+        for old in profile.nodes() {
+            let edge = profile.parent_and_frame(old);
+            let new = edge.map_or(old, |(parent, frame)| {
+                named.child(nodes[parent.index()], frames[frame.index()])
+            });
+            for (metric, &value) in profile.values(old).iter().enumerate() {
+                named.add(new, metric, value);
+            }
+            nodes.push(new);
+        }
+        named.accounting = std::mem::take(&mut profile.accounting);
+        *profile = named;
+        self.steps.fill(None);
+        self.frames.clear();
+        self.tasks.clear();
+        Ok(())
+    }
+
+    fn task(&mut self, profile: &mut Profile, name: &str) -> NodeId {
+        if let Some(&node) = self.tasks.get(name) {
+            return node;
+        }
+        let node = add_label(profile, NodeId::ROOT, name.into());
+        self.tasks.insert(name.into(), node);
+        node
+    }
+
+    fn frame(
+        &mut self,
+        profile: &mut Profile,
+        machine: &Machine,
+        header: &Header,
+        pid: u32,
+        Step { mode, address, .. }: Step,
+    ) -> Result<FrameId, Error> {
+        let mapping = machine.mapping_at(mode, pid, address);
+        let place = match (mode, mapping) {
+            (Mode::Kernel, _) => Place::Kernel {
+                mapped: mapping.map(|it| (it.image, it.start)),
+                address,
+            },
+            (_, Some(it)) if machine.image(it.image).kind == ImageKind::Anonymous => {
+                Place::User(it.image, 0)
+            }
+            (_, Some(it)) => Place::User(it.image, it.offset.wrapping_add(address - it.start)),
+            (_, None) => Place::Nowhere(mode),
+        };
+        if let Some(&frame) = self.frames.get(&place) {
+            return Ok(frame);
+        }
+        if mode == Mode::Kernel && self.namer.is_busy(machine) {
+            let frame = profile.intern(Frame {
+                namesake: self.unnamed.len() as u64,
+                ..Frame::kernel("")
+            });
+            self.unnamed.insert(frame, (mapping.copied(), address));
+            return Ok(self.remember(place, frame));
+        }
+        let frame = (self.namer).frame(machine, &header.features, mode, mapping, address)?;
+        Ok(self.remember(place, profile.intern(frame)))
     }
 
     fn remember(&mut self, place: Place, frame: FrameId) -> FrameId {

@@ -1,8 +1,9 @@
 //! Finds the symbols of the recorded kernel and its modules, or none.
 
-use std::fs::File;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::thread::{self, JoinHandle};
 
 use kflame_objects::{DEBUG_FOLDER, Kallsyms, KernelImage, open_regular};
 use rustc_hash::FxHashMap;
@@ -45,6 +46,8 @@ pub(super) struct KernelFiles {
     vmlinux: Option<(PathBuf, KernelImage)>,
     symfs: Option<PathBuf>,
     has_looked: bool,
+    /// The kernel takes as long to print /proc/kallsyms as 200,000 samples take to read.
+    reading: Option<JoinHandle<Option<Kallsyms>>>,
     core: Option<Table>,
     listing: Option<Listing>,
     /// By image and start.
@@ -62,6 +65,7 @@ impl KernelFiles {
             vmlinux: options.vmlinux.clone().zip(vmlinux.transpose()?),
             symfs: options.symfs.clone(),
             has_looked: false,
+            reading: None,
             core: None,
             listing: None,
             modules: FxHashMap::default(),
@@ -77,6 +81,17 @@ impl KernelFiles {
         }
     }
 
+    /// Whether [`Self::look`] would have to wait for symbols, which are then being read.
+    pub fn is_busy(&mut self, machine: &Machine) -> bool {
+        if self.has_looked || self.kallsyms.is_some() {
+            return false;
+        }
+        if self.reading.is_none() && machine.kernel_build_id().is_some_and(host::runs_kernel) {
+            self.reading = thread::Builder::new().spawn(own_kallsyms).ok();
+        }
+        self.reading.as_ref().is_some_and(|it| !it.is_finished())
+    }
+
     /// Call it before asking for a table.
     pub fn look(&mut self, machine: &Machine, features: &Features) -> Result<(), Error> {
         if std::mem::replace(&mut self.has_looked, true) {
@@ -85,7 +100,8 @@ impl KernelFiles {
         self.check_vmlinux(machine)?;
         self.listing = match self.kallsyms.take() {
             Some(symbols) => Some(Listing::new(self.place_kallsyms(symbols, machine), false)),
-            None => running_kernel(machine, features).map(|table| Listing::new(table, true)),
+            None => running_kernel(machine, features, self.reading.take())
+                .map(|table| Listing::new(table, true)),
         };
         self.core = (self.place_vmlinux(machine))
             .or_else(|| Some(self.listing.as_ref()?.table.clone()))
@@ -213,10 +229,14 @@ fn read_image(path: &Path, id: Option<&BuildId>) -> Option<Rc<Kallsyms>> {
 }
 
 /// /proc/kallsyms, if this machine runs the kernel that was recorded.
-fn running_kernel(machine: &Machine, features: &Features) -> Option<Table> {
+fn running_kernel(
+    machine: &Machine,
+    features: &Features,
+    reading: Option<JoinHandle<Option<Kallsyms>>>,
+) -> Option<Table> {
     let read = || {
-        let symbols = File::open("/proc/kallsyms").and_then(given::read_kallsyms);
-        Table::relocated(&Rc::new(symbols.ok()?), machine)
+        let symbols = reading.map_or_else(own_kallsyms, |it| it.join().ok()?)?;
+        Table::relocated(&Rc::new(symbols), machine)
     };
     if let Some(id) = machine.kernel_build_id() {
         return host::runs_kernel(id).then(read)?;
@@ -225,4 +245,10 @@ fn running_kernel(machine: &Machine, features: &Features) -> Option<Table> {
     // at the very same addresses, stand in for one.
     let table = host::made(features)?.then(read)??;
     (table.is_unmoved() && table.ends_as_recorded(machine)?).then_some(table)
+}
+
+fn own_kallsyms() -> Option<Kallsyms> {
+    fs::read_to_string("/proc/kallsyms")
+        .ok()
+        .map(Kallsyms::parse)
 }

@@ -41,6 +41,11 @@ impl Namer {
         })
     }
 
+    /// Whether naming a kernel frame now would wait for symbols, which are then being read.
+    pub(crate) fn is_busy(&mut self, machine: &Machine) -> bool {
+        self.kernel.is_busy(machine)
+    }
+
     /// `mapping` is what [`Machine::mapping_at`] gave for the address.
     pub fn frame(
         &mut self,
