@@ -26,6 +26,13 @@ pub struct FunctionChange {
     pub total: Change,
 }
 
+#[derive(Clone, Default)]
+struct Sums {
+    own: u64,
+    total: u64,
+    is_open: bool,
+}
+
 impl Profile {
     /// The functions that have any of the metric, in no particular order.
     pub fn functions(&self, metric_index: usize) -> Vec<FunctionTotal> {
@@ -59,45 +66,54 @@ impl Profile {
 
     fn all_functions(&self, metric_index: usize) -> Vec<FunctionTotal> {
         let (mut functions, function_of) = self.group_frames();
-        // For each node: the total and the number of nodes of its subtree.
-        let own = |node| self.values(node)[metric_index];
-        let mut totals: Vec<u64> = self.nodes().map(own).collect();
-        let mut spans = vec![1_u32; totals.len()];
+        // The number of nodes in each subtree.
+        let mut spans = vec![1_u32; self.nodes().len()];
         for node in self.nodes().rev() {
             if let Some((parent, _)) = self.parent_and_frame(node) {
-                let (parent, node) = (parent.index(), node.index());
-                totals[parent] = totals[parent].saturating_add(totals[node]);
-                spans[parent] += spans[node];
+                spans[parent.index()] += spans[node.index()];
             }
         }
 
         // Depth-first order is worked out, since a walk of the tree would wait for memory at each
         // step. Once a node has its place, its span becomes the place of its next child.
-        let mut walk = vec![(0_u32, 0_u32, 0_u64); totals.len()];
-        spans[NodeId::CUT_ROOT.index()] = std::mem::take(&mut spans[NodeId::ROOT.index()]);
+        let mut walk = vec![(0_u32, 0_u32, 0_u64); spans.len() - 2];
+        let whole_stacks = std::mem::take(&mut spans[NodeId::ROOT.index()]) - 1;
+        spans[NodeId::CUT_ROOT.index()] = whole_stacks;
         for node in self.nodes() {
             if let Some((parent, frame)) = self.parent_and_frame(node) {
                 let (place, index) = (spans[parent.index()], function_of[frame.index()]);
                 let end = place + std::mem::replace(&mut spans[node.index()], place + 1);
                 spans[parent.index()] = end;
-                walk[place as usize] = (index as u32, end, totals[node.index()]);
-                functions[index].own = functions[index].own.saturating_add(own(node));
+                walk[place as usize] = (index, end, self.values(node)[metric_index]);
             }
         }
 
-        let mut counted_up_to = vec![0_u32; functions.len()];
-        for (index, end, total) in walk {
-            let index = index as usize;
-            if total > 0 && end > counted_up_to[index] {
-                counted_up_to[index] = end;
-                functions[index].total = functions[index].total.saturating_add(total);
+        // Sums are kept apart from the labels, so that they fit the cache.
+        let mut sums = vec![Sums::default(); functions.len()];
+        // The outermost calls under way: the function, where the call ends, and the sum before it.
+        let mut open: Vec<(u32, u32, u128)> = Vec::new();
+        let mut so_far = 0_u128;
+        for (passed, (index, end, own)) in (1..).zip(walk) {
+            let function = &mut sums[index as usize];
+            function.own = function.own.saturating_add(own);
+            if !std::mem::replace(&mut function.is_open, true) {
+                open.push((index, end, so_far));
             }
+            so_far += u128::from(own);
+            while let Some((index, _, before)) = open.pop_if(|call| call.1 == passed) {
+                let function = &mut sums[index as usize];
+                let total = u64::try_from(so_far - before).unwrap_or(u64::MAX);
+                (function.total, function.is_open) = (function.total.saturating_add(total), false);
+            }
+        }
+        for (function, sums) in functions.iter_mut().zip(sums) {
+            (function.own, function.total) = (sums.own, sums.total);
         }
         functions
     }
 
     /// An empty row for each function, and the index of each frame's row.
-    fn group_frames(&self) -> (Vec<FunctionTotal>, Vec<usize>) {
+    fn group_frames(&self) -> (Vec<FunctionTotal>, Vec<u32>) {
         let (mut functions, mut indexes) = (Vec::new(), FxHashMap::default());
         let frames = self.portable_frames().into_iter().enumerate();
         let function_of = frames.map(|(index, frame)| {
@@ -113,7 +129,7 @@ impl Profile {
                     own: 0,
                     total: 0,
                 });
-                functions.len() - 1
+                functions.len() as u32 - 1
             })
         });
         let function_of = function_of.collect();
