@@ -42,7 +42,7 @@ enum Benchmark {
     Attach,
     /// How long kflame and `perf script` with inferno take to draw a perf.data
     PerfData,
-    /// How long the terminal view takes to redraw a million nodes
+    /// How long the views take to redraw a million nodes
     Redraw,
 }
 
