@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use kflame_profile::Profile;
-use kflame_profile::text::{counted, printable_json};
+use kflame_profile::text::counted;
 
 use crate::args::OutputArgs;
 use crate::input::{Choice, Input, InputArgs};
@@ -61,9 +61,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let metric = &profile.metrics()[profile.shown_metric].name;
         Table::new(args.json, args.histogram.then(|| metric.clone()))
             .add_to(&profile, &mut findings);
-        if args.json {
-            findings.table = printable_json(&findings.table);
-        }
     }
     let code = showing.show(&profile, &findings);
     findings.lines.iter().for_each(|line| console::say(line));

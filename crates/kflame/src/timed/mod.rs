@@ -8,6 +8,7 @@ mod table;
 
 use kflame_capture::{Progress, Timing, TimingOptions, TimingReport};
 use kflame_kernel::{Kernel, Site};
+use kflame_profile::text::printable_json;
 use kflame_profile::text::{amount, percent};
 use kflame_profile::{Profile, Unit};
 
@@ -38,7 +39,9 @@ impl Table {
         let rows = rows::of(profile);
         findings.lines.extend(rows::caveats(&rows));
         findings.table = match self {
-            Self::Json => rows.iter().map(|row| format!("{}\n", row.json())).collect(),
+            Self::Json => (rows.iter())
+                .map(|row| printable_json(&format!("{}\n", row.json())))
+                .collect(),
             Self::Text { histogram } => table::text(&rows, histogram.as_deref()),
         };
     }

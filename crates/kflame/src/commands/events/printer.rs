@@ -6,7 +6,7 @@ use kflame_capture::{Event, Sink};
 use kflame_filter::Value;
 use kflame_profile::CUT_MARK;
 use kflame_profile::Frame;
-use kflame_profile::text::printable;
+use kflame_profile::text::{printable, printable_json};
 use serde_json::{Value as Json, json};
 
 use crate::run::Lines;
@@ -30,7 +30,10 @@ impl Printer {
 impl Sink<Event> for Printer {
     fn event(&mut self, event: &Event) {
         self.lines.push(|out| match self.json {
-            true => writeln!(out, "{}", to_json(event, self.stacks)),
+            true => {
+                let line = to_json(event, self.stacks).to_string();
+                writeln!(out, "{}", printable_json(&line))
+            }
             false => write_text(event, out),
         });
     }
