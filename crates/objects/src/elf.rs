@@ -146,6 +146,17 @@ impl Tables {
     }
 }
 
+pub(crate) fn build_id_of(file: &File) -> Option<Vec<u8>> {
+    fn read<Elf: FileHeader<Endian = Endianness>>(data: &Rationed<'_>) -> Option<Vec<u8>> {
+        let header = Elf::parse(data).ok()?;
+        let endian = header.endian().ok()?;
+        build_id::<Elf>(header.section_headers(endian, data).ok()?, endian, data)
+    }
+    let data = &Rationed::new(file);
+    read::<elf::FileHeader64<Endianness>>(data)
+        .or_else(|| read::<elf::FileHeader32<Endianness>>(data))
+}
+
 pub(crate) fn build_id<Elf: FileHeader<Endian = Endianness>>(
     sections: &[Elf::SectionHeader],
     endian: Endianness,

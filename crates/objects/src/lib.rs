@@ -7,6 +7,7 @@ mod elf;
 mod file;
 pub mod inlines;
 mod kallsyms;
+mod kcore;
 mod kernel_image;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ use std::path::Path;
 use elf::Tables;
 pub use file::open_regular;
 pub use kallsyms::{Kallsyms, KernelSymbol};
+pub use kcore::Kcore;
 pub use kernel_image::KernelImage;
 
 /// Where distributions install separate debug files.
@@ -98,6 +100,11 @@ impl Object {
             offset: address - start,
         })
     }
+}
+
+/// Reads no more of the file than it must.
+pub fn build_id_of(file: &File) -> Option<Vec<u8>> {
+    elf::build_id_of(file)
 }
 
 fn debug_tables(build_id: &[u8], folder: &Path) -> Option<Tables> {

@@ -1,6 +1,5 @@
 //! Makes a profile of a recording's samples.
 
-mod chain;
 mod losses;
 mod stacks;
 mod summary;

@@ -5,10 +5,9 @@ use std::hash::BuildHasher;
 use kflame_profile::{Frame, FrameId, FrameKind, NO_STACK, NodeId, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::chain;
 use crate::Error;
 use crate::naming::Namer;
-use crate::records::{Header, Mode, Sample};
+use crate::records::{Header, Mode, Sample, call_chain};
 use crate::sideband::{ImageId, ImageKind, Machine, Mapping};
 
 /// Addresses differ far more than names, so this memo starts afresh when it is full.
@@ -75,7 +74,7 @@ impl Stacks {
             Some(name) => self.task(profile, name),
             None => self.task(profile, &format!(":{}", sample.tid as i32)),
         };
-        chain::read(sample, event, &mut self.chain);
+        call_chain(sample, event, &mut self.chain);
         if self.chain.is_empty() {
             node = add_label(profile, node, NO_STACK.into());
         }

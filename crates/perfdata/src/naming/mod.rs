@@ -3,6 +3,7 @@
 mod given;
 mod host;
 mod kernel;
+mod mapped;
 mod missing;
 mod table;
 mod user;
@@ -11,6 +12,7 @@ use kflame_objects::KernelSymbol;
 use kflame_profile::{Frame, FrameKind};
 
 use self::kernel::KernelFiles;
+pub use self::mapped::{MappedFile, mapped_file};
 use self::missing::Missing;
 use self::user::UserFiles;
 use crate::records::{Features, Mode};

@@ -139,7 +139,7 @@ fn read_object(file: &File, debug_folder: &Path) -> Option<Rc<Object>> {
 }
 
 /// For recordings without build ids: those in pipe mode, and those that were cut off.
-fn is_recorded_file(image: &Image, features: &Features, file: &Metadata) -> bool {
+pub(super) fn is_recorded_file(image: &Image, features: &Features, file: &Metadata) -> bool {
     let device = (libc::major(file.dev()), libc::minor(file.dev()));
     image.inode.is_some_and(|inode| {
         // btrfs and overlays give `stat` another device than they give perf.

@@ -116,6 +116,11 @@ impl Attribute {
         self.has(field::BRANCH_STACK) && self.branch_sample_type >> 11 & 1 == 1
     }
 
+    /// Whether its branch stacks leave out no kind of branch.
+    pub fn has_every_branch(&self) -> bool {
+        self.branch_sample_type >> 3 & 1 == 1
+    }
+
     pub fn name(&self) -> String {
         self.recorded_name
             .clone()

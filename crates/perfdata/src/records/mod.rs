@@ -3,6 +3,7 @@
 //! [`Reader`] gives them as they were written, and [`in_time_order`] as they happened.
 
 mod attributes;
+mod chain;
 mod compressed;
 mod cursor;
 mod features;
@@ -14,11 +15,12 @@ mod record;
 mod sample;
 
 pub use attributes::{Attribute, Events};
+pub use chain::call_chain;
 pub use cursor::{ByteOrder, Cursor};
 pub use features::{BuildId, BuildIdEntry, Features, feature};
 pub use order::in_time_order;
 pub use reader::{Damage, Header, Reader};
-pub use record::{Mode, Record};
+pub use record::{Mode, Origin, Record};
 pub use sample::{Branch, Sample};
 
 const PIPE_HEADER_BYTES: u64 = 16;

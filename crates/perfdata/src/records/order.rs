@@ -62,6 +62,7 @@ impl Queue {
                 kind: it.kind,
                 misc: it.misc,
                 body: Cursor::new(body, header.order),
+                attached_at: 0,
             };
             visit(header, record)?;
         }

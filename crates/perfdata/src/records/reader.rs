@@ -58,6 +58,8 @@ pub struct Reader<R> {
     record: Vec<u8>,
     /// What follows the current record without being a record.
     attached_bytes: u64,
+    /// Where the records start, and how many bytes of them there are at most.
+    data: (u64, u64),
     has_seen_samples: bool,
     has_ended: bool,
     damage: Option<Damage>,
@@ -74,11 +76,13 @@ impl<R: Read + Seek> Reader<R> {
     pub fn open(mut input: R) -> Result<Self, Error> {
         let start = read_start(&mut input)?;
         let (mut header, mut damage, mut data_bytes) = (Header::new(&start)?, None, u64::MAX);
+        let origin = input.stream_position()? - start.len() as u64;
         if !is_pipe_mode(&start) {
             input.seek_relative(-(start.len() as i64))?;
             data_bytes = file_header::read(&mut input, &mut header, &mut damage)?;
         }
-        Ok(Self::new(header, input.take(data_bytes), damage))
+        let position = input.stream_position()? - origin;
+        Ok(Self::new(header, position, input.take(data_bytes), damage))
     }
 }
 
@@ -90,12 +94,18 @@ impl<R: Read> Reader<R> {
         if !is_pipe_mode(&start) {
             return Err(Error::BadHeader("it is not in pipe mode"));
         }
-        Ok(Self::new(header, input.take(u64::MAX), None))
+        Ok(Self::new(
+            header,
+            PIPE_HEADER_BYTES,
+            input.take(u64::MAX),
+            None,
+        ))
     }
 
-    fn new(header: Header, input: Take<R>, damage: Option<Damage>) -> Self {
+    fn new(header: Header, position: u64, input: Take<R>, damage: Option<Damage>) -> Self {
         Self {
             header,
+            data: (position, input.limit()),
             input: BufReader::with_capacity(128 << 10, input),
             unpacker: None,
             record: Vec::new(),
@@ -110,6 +120,10 @@ impl<R: Read> Reader<R> {
         &self.header
     }
 
+    pub fn into_header(self) -> Header {
+        self.header
+    }
+
     /// Final once the records have ended.
     pub fn damage(&self) -> Option<Damage> {
         self.damage
@@ -120,16 +134,17 @@ impl<R: Read> Reader<R> {
         while !self.has_ended {
             if self.advance()? {
                 let record = Record::parse(&mut Cursor::new(&self.record, self.header.order));
-                return Ok(record.map(|record| (&self.header, record)));
+                let taken = self.data.1 - self.input.get_ref().limit();
+                let attached_at = self.data.0 + taken - self.input.buffer().len() as u64;
+                return Ok(record.map(|it| (&self.header, Record { attached_at, ..it })));
             }
         }
         Ok(None)
     }
 
-    /// The trace that follows an `AUXTRACE` record. It is skipped unless it is asked for.
-    pub fn read_attached(&mut self, to: &mut impl io::Write) -> io::Result<()> {
+    fn skip_attached(&mut self) -> io::Result<()> {
         let bytes = std::mem::take(&mut self.attached_bytes);
-        if bytes > 0 && io::copy(&mut (&mut self.input).take(bytes), to)? < bytes {
+        if bytes > 0 && io::copy(&mut (&mut self.input).take(bytes), &mut io::sink())? < bytes {
             self.end(Damage::CutOff);
         }
         Ok(())
@@ -173,7 +188,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn read_record(&mut self) -> io::Result<bool> {
-        self.read_attached(&mut io::sink())?;
+        self.skip_attached()?;
         self.record.clear();
         if self.extend_record(HEADER_BYTES)? {
             let size = Record::size(&self.record, self.header.order).unwrap_or(0);

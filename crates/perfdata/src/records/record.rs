@@ -20,13 +20,28 @@ pub struct Record<'a> {
     pub kind: u32,
     pub misc: u16,
     pub body: Cursor<'a>,
+    /// For `AUXTRACE`, how far from the start of the recording its trace is.
+    pub attached_at: u64,
+}
+
+/// The task and the CPU that wrote a record, as far as it says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub cpu: Option<u32>,
 }
 
 impl<'a> Record<'a> {
     pub(super) fn parse(from: &mut Cursor<'a>) -> Option<Self> {
         let (kind, misc, size) = (from.u32()?, from.u16()?, from.u16()?);
         let body = from.part(u64::from(size).checked_sub(HEADER_BYTES as u64)?)?;
-        Some(Self { kind, misc, body })
+        Some(Self {
+            kind,
+            misc,
+            body,
+            attached_at: 0,
+        })
     }
 
     /// The size that the record at the start of `bytes` claims.
@@ -72,6 +87,24 @@ impl<'a> Record<'a> {
             _ => self.word_from_end(event.bytes_of(TIME | ID | STREAM_ID | CPU | IDENTIFIER)),
         };
         time.filter(|&time| time != 0 && time != u64::MAX)
+    }
+
+    /// For any record of the kernel's but a sample. `None` if it is damaged.
+    pub fn origin(&self, events: &Events) -> Option<Origin> {
+        let event = &events.attributes()[self.event(events)?];
+        if !event.stamps_all_records() {
+            return Some(Origin::default());
+        }
+        let bytes = event.bytes_of(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
+        let start = self.body.rest.len().checked_sub(bytes)?;
+        let mut stamp = Cursor::new(&self.body.rest[start..], self.body.order);
+        let mut task = stamp.part(event.bytes_of(TID) as u64)?;
+        stamp.bytes(event.bytes_of(TIME | ID | STREAM_ID) as u64)?;
+        Some(Origin {
+            pid: task.u32(),
+            tid: task.u32(),
+            cpu: stamp.part(event.bytes_of(CPU) as u64)?.u32(),
+        })
     }
 
     fn word_at(&self, offset: usize) -> Option<u64> {

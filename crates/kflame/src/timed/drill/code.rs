@@ -5,7 +5,7 @@ use std::io;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
 use kflame_kernel::{Symbol, Symbols};
 
-use super::kcore::Kcore;
+use kflame_objects::Kcore;
 
 const MAX_FUNCTION_BYTES: u64 = 64 << 10;
 

@@ -1,7 +1,6 @@
 //! `cost --drill`: time a function and its callees, descend into the costliest, and repeat.
 
 mod code;
-mod kcore;
 mod rounds;
 mod scout;
 mod split;

@@ -1,6 +1,6 @@
 //! The addresses of a sample's stack, as `perf script` lists them.
 
-use crate::records::{Attribute, Mode, Sample};
+use super::{Attribute, Mode, Sample};
 
 const KERNEL: u64 = -128_i64 as u64;
 const USER: u64 = -512_i64 as u64;
@@ -9,7 +9,7 @@ const USER_DEFERRED: u64 = -640_i64 as u64;
 const FIRST_MARK: u64 = -4095_i64 as u64;
 
 /// Replaces `chain` with the stack, innermost first.
-pub(super) fn read(sample: &Sample, event: &Attribute, chain: &mut Vec<(Mode, u64)>) {
+pub fn call_chain(sample: &Sample, event: &Attribute, chain: &mut Vec<(Mode, u64)>) {
     chain.clear();
     let mut mode = sample.mode;
     for word in sample.call_chain.words() {

@@ -1,7 +1,8 @@
-//! The running kernel's code, from /proc/kcore.
+//! A kernel's code, from /proc/kcore or a copy of it.
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 const HEADER_BYTES: usize = 64;
@@ -20,7 +21,10 @@ struct Segment {
 
 impl Kcore {
     pub fn open() -> io::Result<Self> {
-        let file = File::open("/proc/kcore")?;
+        Self::new(File::open("/proc/kcore")?)
+    }
+
+    pub fn new(file: File) -> io::Result<Self> {
         let mut header = [0; HEADER_BYTES];
         file.read_exact_at(&mut header, 0)?;
         if !header.starts_with(b"\x7fELF\x02\x01") {
@@ -43,15 +47,21 @@ impl Kcore {
         Ok(Self { file, segments })
     }
 
+    /// The addresses of the segment that holds this one, and where in the file they start.
+    pub fn segment(&self, address: u64) -> Option<(Range<u64>, u64)> {
+        let mut segments = (self.segments.iter())
+            .map(|it| (it.address..it.address.saturating_add(it.size), it.offset));
+        segments.find(|(addresses, _)| addresses.contains(&address))
+    }
+
     /// At most `length` bytes: fewer at the end of a segment.
     pub fn read(&self, address: u64, length: u64) -> io::Result<Vec<u8>> {
-        let holds = |it: &&Segment| address.wrapping_sub(it.address) < it.size;
-        let segment = self.segments.iter().find(holds);
-        let segment = segment.ok_or_else(|| io::Error::other("it lacks that function"))?;
-        let skipped = address - segment.address;
-        let mut bytes = vec![0; length.min(segment.size - skipped) as usize];
-        self.file
-            .read_exact_at(&mut bytes, segment.offset + skipped)?;
+        let segment = self.segment(address);
+        let (addresses, offset) =
+            segment.ok_or_else(|| io::Error::other("it lacks that function"))?;
+        let mut bytes = vec![0; length.min(addresses.end - address) as usize];
+        let offset = offset.saturating_add(address - addresses.start);
+        self.file.read_exact_at(&mut bytes, offset)?;
         Ok(bytes)
     }
 }
