@@ -1,7 +1,9 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use kflame::commands::{callers, cost, diff, doctor, driver, events, list, sample, syscalls, view};
+use kflame::commands::{
+    branches, callers, cost, diff, doctor, driver, events, list, sample, syscalls, view,
+};
 use kflame::{console, exit};
 
 /// A Linux profiler for kernel and driver developers
@@ -26,6 +28,8 @@ enum Command {
     Events(Box<events::Args>),
     /// Print system calls as strace does, without stopping the process
     Syscalls(Box<syscalls::Args>),
+    /// Record and read branch traces: what ran, branch by branch
+    Branches(branches::Args),
     /// Open, merge or convert saved profiles: pprof, folded text and perf.data
     View(Box<view::Args>),
     /// Show what grew and what shrank between two saved profiles
@@ -55,6 +59,7 @@ fn main() -> ExitCode {
         Command::Cost(args) => (cost::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
+        Command::Branches(args) => (branches::run(args), args.has_command()),
         Command::View(args) => (view::run(args), false),
         Command::Diff(args) => (diff::run(args), false),
         Command::List(args) => (list::run(args), false),
