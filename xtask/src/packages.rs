@@ -23,6 +23,7 @@ pub const BUILD: &[Need] = &[
     Need::program("make", "make"),
     Need::program("pkg-config", "pkg-config"),
     Need::program("clang", "clang"),
+    Need::program("cmake", "cmake"),
     Need::file("/usr/include/libelf.h", "libelf-dev"),
     Need::file("/usr/include/zlib.h", "zlib1g-dev"),
 ];
