@@ -1,9 +1,12 @@
 //! Call chains from branch traces.
 //!
 //! A [`recording`] knows what lay at each address at each time. [`decode`] turns its trace into
-//! a [`flow`] of events that no longer depends on the hardware.
+//! a [`flow`] of events that no longer depends on the hardware, and the [`machine`] follows that with a
+//! call stack for each task.
 
 pub mod decode;
 pub mod disassembly;
 pub mod flow;
+pub mod functions;
+pub mod machine;
 pub mod recording;
