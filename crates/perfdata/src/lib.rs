@@ -3,11 +3,13 @@
 //! [`records`] gives what a file holds, [`sideband`] follows tasks and mappings through it, and
 //! [`naming`] turns addresses into frames. [`read_profile`] joins the three.
 
+pub mod bpf;
 mod convert;
 mod error;
 pub mod naming;
 pub mod records;
 pub mod sideband;
+pub mod write;
 
 use std::collections::HashMap;
 use std::fs::File;

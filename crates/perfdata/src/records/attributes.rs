@@ -10,7 +10,7 @@ pub(super) const EVENTS: Limit = Limit(8192, "events");
 pub(super) const IDS: Limit = Limit(1 << 23, "event ids");
 
 /// The bits of `sample_type`.
-pub(super) mod field {
+pub mod field {
     pub const IP: u64 = 1;
     pub const TID: u64 = 1 << 1;
     pub const TIME: u64 = 1 << 2;

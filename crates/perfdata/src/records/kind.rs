@@ -3,6 +3,7 @@
 pub const MMAP: u32 = 1;
 pub const LOST: u32 = 2;
 pub const COMM: u32 = 3;
+pub const EXIT: u32 = 4;
 pub const THROTTLE: u32 = 5;
 pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
@@ -13,6 +14,7 @@ pub const LOST_SAMPLES: u32 = 13;
 pub const SWITCH: u32 = 14;
 pub const SWITCH_CPU_WIDE: u32 = 15;
 pub const KSYMBOL: u32 = 17;
+pub const BPF_EVENT: u32 = 18;
 pub const TEXT_POKE: u32 = 20;
 pub const CALLCHAIN_DEFERRED: u32 = 22;
 pub const ATTR: u32 = 64;

@@ -14,7 +14,7 @@ mod reader;
 mod record;
 mod sample;
 
-pub use attributes::{Attribute, Events};
+pub use attributes::{Attribute, Events, field};
 pub use chain::call_chain;
 pub use cursor::{ByteOrder, Cursor};
 pub use features::{BuildId, BuildIdEntry, Features, feature};
