@@ -10,3 +10,4 @@ pub mod flow;
 pub mod functions;
 pub mod machine;
 pub mod recording;
+pub mod step;
