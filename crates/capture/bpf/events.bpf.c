@@ -28,7 +28,7 @@ static __always_inline bool publish(const struct stack_key *key, u32 hook, struc
 	} else {
 		event->stack = (struct stack_header){RECORD_EVENT, NO_COUNTER, hook};
 	}
-	submit(event);
+	bpf_ringbuf_submit(event, settings.urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flags());
 	return true;
 }
 

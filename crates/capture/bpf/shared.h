@@ -91,6 +91,8 @@ struct stack_settings {
 	u32 user_depth;
 	/* Either of the two above, so that a run with neither makes one test. */
 	u32 has_origins;
+	/* Each event wakes the reader. */
+	u64 urgent;
 };
 
 struct control {

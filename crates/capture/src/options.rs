@@ -101,6 +101,8 @@ pub struct EventsOptions {
     pub depth: usize,
     pub offsets: bool,
     pub ring_bytes: Option<u32>,
+    /// Hand over each event at once, at the cost of a wake-up for each.
+    pub urgent: bool,
 }
 
 /// Takes a stream of events, on the consumer thread. While it blocks, the ring fills up.

@@ -69,6 +69,7 @@ impl Events {
         let selection = Selection::new(kernel, sites, &query, progress)?;
         let mut setup = Setup::new(kernel, OBJECT, selection, &options.hooks)?;
         setup.settings.places_losses = 1;
+        setup.settings.urgent = options.urgent.into();
         if options.depth > 0 {
             setup.take_stacks(options.depth, progress)?;
         } else {

@@ -237,6 +237,11 @@ impl Timing {
         self.consumer.reader().recorder.take()
     }
 
+    /// From now on, hands over each slow call as it ends, on the consumer thread.
+    pub fn on_slow_call(&mut self, listener: impl FnMut(SlowCall) + Send + 'static) {
+        self.consumer.reader().recorder.listener = Some(Box::new(listener));
+    }
+
     fn take_stock(&mut self) -> Accounting {
         let mut consumer = self.consumer.reader();
         let (news, nodes) = (

@@ -34,6 +34,8 @@ pub(super) struct Recorder {
     waiting: Vec<SlowCall>,
     waiting_spans: usize,
     dropped: u64,
+    /// Takes the calls in place of `waiting`.
+    pub listener: Option<Box<dyn FnMut(SlowCall) + Send>>,
 }
 
 impl Recorder {
@@ -43,6 +45,7 @@ impl Recorder {
             waiting: Vec::new(),
             waiting_spans: 0,
             dropped: 0,
+            listener: None,
         }
     }
 
@@ -86,18 +89,22 @@ impl Recorder {
             });
             open.push(spans.len() - 1);
         }
-        self.waiting_spans += spans.len();
         let comm = header
             .comm
             .split(|&byte| byte == 0)
             .next()
             .unwrap_or_default();
-        self.waiting.push(SlowCall {
+        let call = SlowCall {
             pid: header.pid,
             tid: header.tid,
             comm: String::from_utf8_lossy(comm).into_owned(),
             spans,
             cut,
-        });
+        };
+        if let Some(listener) = &mut self.listener {
+            return listener(call);
+        }
+        self.waiting_spans += call.spans.len();
+        self.waiting.push(call);
     }
 }

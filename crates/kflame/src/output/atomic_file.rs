@@ -166,6 +166,6 @@ pub fn sudo_user() -> Option<(u32, u32)> {
 }
 
 /// A name that nobody can guess and plant something at.
-fn temporary_name() -> String {
+pub fn temporary_name() -> String {
     format!(".kflame-{:016x}", RandomState::new().hash_one(()))
 }

@@ -5,6 +5,7 @@ pub mod columns;
 mod destination;
 mod findings;
 mod render;
+mod staged;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use kflame_views::web;
 
 use self::destination::Destination;
 pub use self::findings::{Extras, Findings};
+pub use self::staged::Staged;
 use crate::args::{Format, OutputArgs};
 use crate::{console, exit};
 

@@ -1,11 +1,14 @@
-//! Finding, starting and reaping COMMAND, the only child process that kflame starts.
+//! Finding, starting and reaping COMMAND.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use rustix::fs::Access;
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -37,12 +40,14 @@ impl Program {
         })
     }
 
-    pub fn start(&self, stdout_is_taken: bool) -> anyhow::Result<Child> {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What starts it, free of kflame's signal mask.
+    pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.arg0(&self.name).args(&self.arguments);
-        if stdout_is_taken {
-            command.stdout(io::stderr());
-        }
         // SAFETY: the closure only calls async-signal-safe functions.
         unsafe {
             command.pre_exec(|| {
@@ -50,6 +55,55 @@ impl Program {
                 Ok(())
             });
         }
+        command
+    }
+
+    pub(super) fn start(&self, stdout_is_taken: bool) -> anyhow::Result<Child> {
+        let mut command = self.command();
+        if stdout_is_taken {
+            command.stdout(io::stderr());
+        }
+        self.spawn(command)
+    }
+
+    /// Holds the new process before its exec while `prepare` runs with its id. If that fails,
+    /// the program never runs.
+    pub(super) fn start_after<T>(
+        &self,
+        prepare: impl FnOnce(u32) -> anyhow::Result<T>,
+    ) -> anyhow::Result<(Child, T)> {
+        let (mut ours, theirs) = UnixStream::pair()?;
+        let our_copy = ours.as_raw_fd();
+        let mut command = self.command();
+        // SAFETY: the closure only makes system calls, and closes a descriptor that the new
+        // process never uses.
+        unsafe {
+            command.pre_exec(move || {
+                libc::close(our_copy);
+                (&theirs).write_all(&std::process::id().to_ne_bytes())?;
+                if (&theirs).read_exact(&mut [0]).is_err() {
+                    libc::_exit(125);
+                }
+                Ok(())
+            });
+        }
+        thread::scope(|scope| {
+            // Spawning returns only at the exec.
+            let spawning = scope.spawn(|| self.spawn(command));
+            let mut pid = [0; 4];
+            let prepared = ours
+                .read_exact(&mut pid)
+                .map(|()| prepare(u32::from_ne_bytes(pid)));
+            if let Ok(Ok(_)) = prepared {
+                let _ = ours.write_all(&[0]);
+            }
+            drop(ours);
+            let child = spawning.join().unwrap_or_else(|it| resume_unwind(it))?;
+            Ok((child, prepared??))
+        })
+    }
+
+    fn spawn(&self, mut command: Command) -> anyhow::Result<Child> {
         let descendants = Descendants::from_now_on();
         let child = command
             .spawn()

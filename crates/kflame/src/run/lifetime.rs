@@ -95,15 +95,47 @@ impl Lifetime {
             .as_ref()
             .map(|program| program.start(stdout_is_taken))
             .transpose()?;
+        Ok(self.running(child, started))
+    }
+
+    /// Like [`Self::start`], once `prepare` has run with the id that COMMAND will have. A process
+    /// that it starts would be ended with COMMAND, and its status may be collected.
+    pub fn start_after<T>(
+        self,
+        prepare: impl FnOnce(Option<u32>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<(Running, T)> {
+        let prepare = |pid| self.attach(|_| prepare(pid));
+        let (child, prepared) = match &self.program {
+            Some(program) => {
+                let (child, prepared) = program.start_after(|pid| prepare(Some(pid)))?;
+                (Some(child), prepared)
+            }
+            None => (None, prepare(None)?),
+        };
+        Ok((self.running(child, Instant::now()), prepared))
+    }
+
+    /// Leaves starting and ending COMMAND to the caller.
+    pub fn take_program(&mut self) -> Option<Program> {
+        self.program.take()
+    }
+
+    /// What ends the run from another thread, as if `-d` had run out.
+    pub fn ender(&self) -> impl Fn() + Send + use<> {
+        let events = self.sender.clone();
+        move || drop(events.send(Event::JobDone))
+    }
+
+    fn running(self, child: Option<Child>, started: Instant) -> Running {
         if let Some(child) = &child {
             let _ = self.signals.command.set(child.descendants.clone());
         }
-        Ok(Running {
+        Running {
             lifetime: self,
             child,
             started,
             ending: None,
-        })
+        }
     }
 }
 
@@ -114,6 +146,10 @@ impl Running {
 
     pub fn has_command(&self) -> bool {
         self.child.is_some()
+    }
+
+    pub fn was_signalled(&self) -> bool {
+        self.lifetime.signals.received().is_some()
     }
 
     /// Sleeps until the run should end.

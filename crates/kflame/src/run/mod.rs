@@ -15,6 +15,7 @@ mod streaming;
 mod views;
 
 pub use crate::output::{Extras, Findings};
+pub use child::Program;
 pub use job::{Clock, run_job};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
@@ -26,7 +27,7 @@ pub use streaming::{Lines, Stream, Streaming};
 enum Event {
     /// SIGINT, SIGTERM or SIGHUP. A terminal sends its signals to COMMAND as well.
     Signal { from_terminal: bool },
-    /// A child of kflame has exited or stopped.
+    /// A child of kflame has exited.
     ChildChanged,
     /// The process of `--pid` has exited.
     ProcessExited,

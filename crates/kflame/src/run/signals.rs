@@ -32,8 +32,11 @@ impl Signals {
         let set = set_of(&watched);
         // SAFETY: `set` is initialised, and no handler is installed. An inherited SIG_IGN for
         // SIGCHLD would discard COMMAND's status; SIGXFSZ would kill instead of failing a write.
+        // SA_NOCLDSTOP spares a signal for each step of a single-stepped COMMAND.
         unsafe {
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            let mut by_default: libc::sigaction = std::mem::zeroed();
+            by_default.sa_flags = libc::SA_NOCLDSTOP;
+            libc::sigaction(libc::SIGCHLD, &by_default, ptr::null_mut());
             libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&[libc::SIGXFSZ]), ptr::null_mut());
             libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
         }

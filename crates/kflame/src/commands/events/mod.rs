@@ -62,6 +62,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         },
         offsets: args.frames.offsets,
         ring_bytes: args.ring_size,
+        urgent: false,
     };
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
     let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;

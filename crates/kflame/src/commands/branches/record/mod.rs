@@ -1,15 +1,99 @@
 //! `kflame branches record`: a branch trace, from the hardware through perf or by single steps.
 
+mod args;
+mod contents;
+mod machine;
+mod perf;
+mod plan;
+mod source;
+mod trigger;
+
+use std::path::Path;
 use std::process::ExitCode;
 
-use crate::args::RunArgs;
+use anyhow::{anyhow, bail};
+use kflame_profile::text::elapsed;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    pub run: RunArgs,
+pub use self::args::Args;
+use self::contents::Contents;
+use self::machine::Machine;
+use self::perf::Perf;
+use self::plan::Plan;
+use self::source::Source;
+use self::trigger::Trigger;
+use crate::console;
+use crate::output::Staged;
+use crate::run::Lifetime;
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let hooks = args.hook_options()?;
+    let machine = Machine::detect();
+    let source = source::choose(args, &machine)?;
+    let lifetime = Lifetime::prepare(&args.run, None)?;
+    let staged = Staged::prepare(&args.output)?;
+    let Some(perf) = machine.perf.as_deref().filter(|_| source != Source::Step) else {
+        bail!("single steps are not built yet");
+    };
+    let plan = Plan::new(args, source, &machine)?;
+    let trigger = (!args.snapshot_on.is_empty())
+        .then(|| Trigger::attach(args, hooks, &lifetime))
+        .transpose()?;
+    record_with_perf(args, perf, &plan, trigger, lifetime, staged)
 }
 
-pub fn run(_args: &Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("recording is not built yet")
+fn record_with_perf(
+    args: &Args,
+    program: &Path,
+    plan: &Plan,
+    mut trigger: Option<Trigger>,
+    lifetime: Lifetime,
+    staged: Staged,
+) -> anyhow::Result<ExitCode> {
+    let (end_for_perf, end_for_trigger) = (lifetime.ender(), lifetime.ender());
+    let (recording, follows) = (staged.recording(), args.follows_command());
+    // perf also ends when the tasks that it follows do. The run must then get COMMAND's status.
+    let perf_ended = move || {
+        if !follows || !contents::is_finished(&recording) {
+            end_for_perf();
+        }
+    };
+    let (mut running, perf) = lifetime.start_after(|command| {
+        let options = plan.options(command.filter(|_| follows));
+        let perf = Perf::start(program, &options, &staged.folder(), perf_ended)?;
+        console::say(&format!("recording {}", plan.description));
+        if let Some(trigger) = &trigger {
+            trigger.arm(&perf, end_for_trigger);
+        }
+        Ok(perf)
+    })?;
+    running.wait();
+    let length = elapsed(running.started().elapsed());
+    let fired = trigger.as_mut().map(Trigger::disarm).transpose();
+    let said = perf.finish();
+    running.ask_command_to_end();
+    let code = running.finish();
+
+    let output = args.output.display();
+    let contents = Contents::read(&staged.recording())
+        .map_err(|error| anyhow!("perf left no recording: {error}{said}"))?;
+    let fired = fired.map_err(|seen| {
+        anyhow!(
+            "the trigger never fired in {length}, so `{output}` was not written\n  {seen}{said}"
+        )
+    })?;
+    if let Some(fired) = fired {
+        console::say(&fired.to_string());
+    }
+    if !said.is_empty() {
+        console::warn(&format!("perf reported trouble{said}"));
+    }
+    if let Some(damage) = contents.damage.filter(|_| contents.is_empty()) {
+        bail!("{damage}\n  it held nothing, so `{output}` was not written");
+    }
+    staged.publish()?;
+    contents.report(&args.output, plan.source);
+    match contents.damage {
+        Some(damage) => Err(anyhow!(damage)),
+        None => Ok(code),
+    }
 }

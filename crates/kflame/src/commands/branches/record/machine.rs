@@ -1,0 +1,101 @@
+//! What this machine can record with.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::ops::RangeInclusive;
+use std::path::{self, PathBuf};
+use std::str::FromStr;
+
+use crate::run::Program;
+
+pub struct Machine {
+    pub has_pt: bool,
+    pub has_bts: bool,
+    pub branch_stack: Option<BranchStack>,
+    pub online_cpus: Option<CpuList>,
+    pub perf: Option<PathBuf>,
+    pub is_root: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BranchStack {
+    IntelLbr,
+    /// Zen 4 and later.
+    AmdLbr,
+    /// Zen 3's branch sampling, which has an event of its own and takes no filter or frequency.
+    AmdBrs,
+}
+
+impl Machine {
+    pub fn detect() -> Self {
+        // perf reads this variable too, so the two always see the same hardware.
+        let sysfs = PathBuf::from(std::env::var_os("SYSFS_PATH").unwrap_or_else(|| "/sys".into()));
+        let units = sysfs.join("bus/event_source/devices");
+        // Hybrid processors have a unit for each kind of core.
+        let branch_stack = ["cpu", "cpu_core"].into_iter().find_map(|name| {
+            let unit = units.join(name);
+            let depth = fs::read_to_string(unit.join("caps/branches")).ok()?;
+            let has = |file| unit.join(file).exists();
+            (depth.trim().parse::<u32>().ok()? > 0).then(|| {
+                if has("events/branch-brs") {
+                    BranchStack::AmdBrs
+                } else if has("caps/pmu_name") {
+                    BranchStack::IntelLbr
+                } else {
+                    BranchStack::AmdLbr
+                }
+            })
+        });
+        let online = fs::read_to_string(sysfs.join("devices/system/cpu/online"));
+        let perf = Program::find("perf".as_ref(), &[]).ok();
+        Self {
+            has_pt: units.join("intel_pt/type").exists(),
+            has_bts: units.join("intel_bts/type").exists(),
+            branch_stack,
+            online_cpus: online.ok().and_then(|list| list.trim().parse().ok()),
+            perf: perf.and_then(|perf| path::absolute(perf.path()).ok()),
+            is_root: rustix::process::geteuid().is_root(),
+        }
+    }
+
+    pub fn can_read_kernel_code(&self) -> bool {
+        File::open("/proc/kcore").is_ok()
+    }
+}
+
+/// Such as `0-3,8`.
+#[derive(Clone, Debug)]
+pub struct CpuList(Vec<RangeInclusive<u32>>);
+
+impl CpuList {
+    pub fn contains(&self, cpu: u32) -> bool {
+        self.0.iter().any(|range| range.contains(&cpu))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().cloned().flatten()
+    }
+}
+
+impl FromStr for CpuList {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
+        };
+        let ranges = text.split(',').map(range).collect::<Option<_>>();
+        ranges.map(Self).ok_or("expected CPUs such as 3 or 0-3,8")
+    }
+}
+
+impl fmt::Display for CpuList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |range: &RangeInclusive<u32>| match (range.start(), range.end()) {
+            (first, last) if first == last => first.to_string(),
+            (first, last) => format!("{first}-{last}"),
+        };
+        f.write_str(&self.0.iter().map(part).collect::<Vec<_>>().join(","))
+    }
+}

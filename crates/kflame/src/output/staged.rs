@@ -1,0 +1,144 @@
+//! A recording, a file or a folder, that is made in private and takes its name only when whole.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+
+use super::atomic_file::{AtomicFile, folder_of, sudo_user, temporary_name};
+use crate::console;
+
+/// Dropping it removes whatever was not published.
+pub struct Staged {
+    path: PathBuf,
+    /// Both are held open, so that nobody can redirect root's writes by swapping part of a path.
+    parent: File,
+    private: File,
+    private_name: String,
+    is_kept: bool,
+}
+
+impl Staged {
+    pub const NAME: &str = "perf.data";
+
+    /// Leaves what is at `path` as it is.
+    pub fn prepare(path: &Path) -> anyhow::Result<Self> {
+        Self::create(path).map_err(|error| {
+            let (path, cause) = (path.display(), console::cause(&error));
+            anyhow!("cannot write `{path}`: {cause}\n  give -o another path")
+        })
+    }
+
+    fn create(path: &Path) -> io::Result<Self> {
+        if path == Path::new("-") || path.file_name().is_none() {
+            return Err(io::Error::other("a recording needs a name of its own"));
+        }
+        check_replaceable(path)?;
+        let parent = open_folder(folder_of(path), 0)?;
+        let private_name = temporary_name();
+        let private = through(&parent).join(&private_name);
+        DirBuilder::new().mode(0o700).create(&private)?;
+        let private = open_folder(&private, libc::O_NOFOLLOW)?;
+        Ok(Self {
+            path: path.into(),
+            parent,
+            private,
+            private_name,
+            is_kept: false,
+        })
+    }
+
+    /// Where to make [`Self::NAME`].
+    pub fn folder(&self) -> PathBuf {
+        through(&self.private)
+    }
+
+    pub fn recording(&self) -> PathBuf {
+        self.folder().join(Self::NAME)
+    }
+
+    pub fn publish(mut self) -> anyhow::Result<()> {
+        self.replace().map_err(|error| {
+            self.is_kept = true;
+            anyhow!(
+                "cannot write `{}`: {}\n  the recording is in `{}`",
+                self.path.display(),
+                console::cause(&error),
+                self.path.with_file_name(&self.private_name).display()
+            )
+        })
+    }
+
+    fn replace(&self) -> io::Result<()> {
+        let new = self.recording();
+        let target = through(&self.parent).join(self.path.file_name().unwrap_or_default());
+        check_replaceable(&target)?;
+        if let Some(user) = sudo_user() {
+            // Some file systems have no owners, and the recording matters more.
+            let _ = give(&new, user);
+        }
+        if !target.exists() || (target.is_file() && new.is_file()) {
+            return fs::rename(&new, &target);
+        }
+        let old = self.folder().join("old");
+        fs::rename(&target, &old)?;
+        fs::rename(&new, &target).inspect_err(|_| drop(fs::rename(&old, &target)))
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let private = through(&self.parent).join(&self.private_name);
+        let inode = |found: io::Result<fs::Metadata>| found.ok().map(|it| it.ino());
+        if !self.is_kept && inode(private.symlink_metadata()) == inode(self.private.metadata()) {
+            let _ = fs::remove_dir_all(private);
+        }
+    }
+}
+
+fn open_folder(path: &Path, flags: i32) -> io::Result<File> {
+    let flags = flags | libc::O_PATH | libc::O_DIRECTORY;
+    File::options().read(true).custom_flags(flags).open(path)
+}
+
+fn through(folder: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
+}
+
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => match holds_only_a_recording(path)? {
+            true => Ok(()),
+            false => Err(io::Error::other(
+                "it is a directory, and not just an earlier recording",
+            )),
+        },
+        Ok(found) if !found.is_file() => Err(io::Error::other(
+            "it is a link, a pipe or a device, and a recording must be a regular file",
+        )),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => AtomicFile::check(path).map(drop),
+    }
+}
+
+/// Whether it is as `perf record --kcore` left it.
+fn holds_only_a_recording(folder: &Path) -> io::Result<bool> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        names.push(entry?.file_name());
+    }
+    names.sort();
+    Ok(names == ["data", "kcore_dir"] && folder.join("data").is_file())
+}
+
+fn give(path: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() {
+        for entry in fs::read_dir(path)? {
+            give(&entry?.path(), (uid, gid))?;
+        }
+    }
+    lchown(path, Some(uid), Some(gid))
+}
