@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 
 use kflame_objects::{Kcore, open_regular};
 use kflame_perfdata::Options;
+use kflame_perfdata::bpf::Programs;
 use kflame_perfdata::naming::{MappedFile, mapped_file};
 use kflame_perfdata::records::{Header, Mode};
 use kflame_perfdata::sideband::{ImageId, Machine};
 use rustc_hash::FxHashMap;
 use tempfile::NamedTempFile;
 
-use super::{History, mode_of};
+use super::{History, bpf, mode_of};
 use crate::flow::Space;
 
 /// It is opened for each read, since a recording can map more files than may be open.
@@ -37,8 +38,8 @@ pub struct Source<'a> {
 pub struct Code {
     files: FxHashMap<ImageId, CodeFile>,
     kcore: Option<(Kcore, CodeFile)>,
-    /// By image and start.
-    generated: FxHashMap<(ImageId, u64), CodeFile>,
+    /// The code of all BPF programs, and the offset there of each of the history's generated mappings.
+    generated: (CodeFile, Vec<Option<u64>>),
     /// Holds each value of a byte at that offset, as the source of any byte that was patched.
     all_bytes: CodeFile,
     /// Code that was in no file.
@@ -93,10 +94,11 @@ impl Code {
         let read_kcore = |path: &Path| {
             io::Result::Ok((Kcore::new(File::open(path)?)?, CodeFile::at(path.into())?))
         };
+        let (bpf_code, offsets) = bpf::lay_out(&Programs::of(&header.features), history, machine);
         let mut code = Self {
             files: FxHashMap::default(),
             kcore: kcore.map(read_kcore).transpose()?,
-            generated: FxHashMap::default(),
+            generated: (CodeFile::holding(&bpf_code, &mut scratch)?, offsets),
             all_bytes: CodeFile::holding(&Vec::from_iter(0..=u8::MAX), &mut scratch)?,
             scratch,
         };
@@ -149,15 +151,17 @@ impl Code {
         if let Some((&after, _)) = history.pokes.range(address.checked_add(1)?..).next() {
             visible.end = visible.end.min(after);
         }
-        if let Some((mapping, _)) = mapped {
-            if let Some(file) = self.generated.get(&(mapping.image, mapping.start)) {
-                return file.source(mapping.start, 0, visible);
+        let mut generated = history.generated.iter().zip(&self.generated.1);
+        let found = mapped.and_then(|(mapping, _)| {
+            generated.rfind(|(it, _)| it.mapping == mapping && it.from <= space.time)
+        });
+        match found {
+            Some((placed, &Some(offset))) => {
+                return (self.generated.0).source(placed.mapping.start, offset, visible);
             }
             // The kernel's code is copied last, when something else may lie there.
-            let mut same = history.generated.iter().filter(|it| it.mapping == mapping);
-            if same.next_back().is_some_and(|it| it.until != u64::MAX) {
-                return None;
-            }
+            Some((placed, None)) if placed.until != u64::MAX => return None,
+            _ => {}
         }
         let (kcore, file) = self.kcore.as_ref()?;
         let (addresses, offset) = kcore.segment(address)?;

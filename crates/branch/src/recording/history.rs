@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use kflame_perfdata::bpf;
 use kflame_perfdata::records::{Header, Mode, Record, kind};
 use kflame_perfdata::sideband::{Machine, Mapping};
 use rustc_hash::FxHashMap;
@@ -44,6 +45,8 @@ pub struct History {
     pub(super) kernel: Vec<Placed>,
     /// BPF programs and trampolines, which may lie within the kernel's other mappings.
     pub(super) generated: Vec<Placed>,
+    /// The id of each BPF program that was loaded, and how many of those had been placed by then.
+    pub(super) bpf_loads: Vec<(u32, usize)>,
     pub(super) pokes: BTreeMap<u64, Vec<Poke>>,
     kernel_changes: Vec<u64>,
     task_names: FxHashMap<u32, Vec<(u64, Box<str>)>>,
@@ -57,6 +60,7 @@ impl Default for History {
             by_pid: FxHashMap::default(),
             kernel: Vec::new(),
             generated: Vec::new(),
+            bpf_loads: Vec::new(),
             pokes: BTreeMap::new(),
             kernel_changes: Vec::new(),
             task_names: FxHashMap::default(),
@@ -204,6 +208,10 @@ impl History {
                     self.generated.extend(mapping.map(placed));
                 }
                 self.kernel_changes.push(time);
+            }
+            kind::BPF_EVENT => {
+                let load = bpf::loaded_program(record).map(|id| (id, self.generated.len()));
+                self.bpf_loads.extend(load);
             }
             kind::TEXT_POKE => {
                 let (start, old, new) = (body.u64()?, body.u16()?, body.u16()?);

@@ -1,5 +1,6 @@
 //! All that a perf.data says beside its trace, read ahead so that threads can share it.
 
+mod bpf;
 mod code;
 mod history;
 mod index;

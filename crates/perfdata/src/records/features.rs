@@ -17,6 +17,8 @@ pub mod feature {
     pub const COMMAND_LINE: u8 = 11;
     pub const EVENT_DESC: u8 = 12;
     pub const DIR_FORMAT: u8 = 24;
+    pub const BPF_PROG_INFO: u8 = 25;
+    pub const BPF_BTF: u8 = 26;
 }
 
 #[derive(Debug)]
