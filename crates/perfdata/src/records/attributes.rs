@@ -77,7 +77,7 @@ impl Attribute {
     }
 
     /// The bytes that those of these one-word fields take which the event has.
-    pub(super) fn bytes_of(&self, fields: u64) -> usize {
+    pub fn bytes_of(&self, fields: u64) -> usize {
         8 * (self.sample_type & fields).count_ones() as usize
     }
 

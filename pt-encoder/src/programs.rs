@@ -1,0 +1,29 @@
+//! Builds a C or C++ program and records it by single steps.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, ensure};
+use kflame_branch::step;
+
+/// A program whose calls all return, in rounds that [`crate::encode_repeated`] can repeat.
+pub const ROUNDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/rounds.c");
+pub const NO_TAIL_CALLS: [&str; 2] = ["-O1", "-fno-inline"];
+
+/// The program is static, since the dynamic loader takes long to step. Returns the recording, which
+/// lies beside it, and how many instructions were stepped.
+pub fn stepped(source: &Path, flags: &[&str], program: &Path) -> Result<(PathBuf, u64)> {
+    let is_c = source.extension().is_some_and(|it| it == "c");
+    let mut compiler = Command::new(if is_c { "cc" } else { "c++" });
+    compiler.args(["-static", "-pthread", "-fomit-frame-pointer"]);
+    let built = compiler.args(flags).arg(source).arg("-o").arg(program);
+    ensure!(built.status()?.success(), "cannot build {source:?}");
+    let path = program.with_extension("bts");
+    let mut command = Command::new(program);
+    command.env_clear().stdout(Stdio::null());
+    let stepped = step::record(command, &File::create(&path)?, &AtomicBool::new(false))?;
+    ensure!(stepped.status.success(), "{program:?}: {}", stepped.status);
+    Ok((path, stepped.instructions))
+}

@@ -1,0 +1,137 @@
+//! Real executions, encoded as Intel PT: kflame and perf must both find what truly ran.
+
+mod chains;
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use kflame_branch::flow::Gap;
+use kflame_pt_encoder::programs::{NO_TAIL_CALLS, ROUNDS, stepped};
+use kflame_pt_encoder::{Decoded, Encoded, Execution, Layout, Overflow, Settings, encode};
+
+const PROGRAMS: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../crates/branch/tests/programs"
+);
+
+struct Run {
+    steps: PathBuf,
+    instructions: u64,
+    execution: Execution,
+}
+
+/// The files stay, for looking into a failure.
+static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("encoded");
+    fs::create_dir_all(&folder).unwrap();
+    let run = |source: &Path, flags: &[&str], name: &Path| {
+        let (steps, instructions) = stepped(source, flags, &folder.join(name)).unwrap();
+        Run {
+            execution: Execution::read(&steps).unwrap(),
+            steps,
+            instructions,
+        }
+    };
+    let thunks = ["-mindirect-branch=thunk", "-fcf-protection=none"];
+    let thunks = [thunks, NO_TAIL_CALLS].concat();
+    let mut runs = vec![run(Path::new(ROUNDS), &thunks, Path::new("retpolines"))];
+    for entry in fs::read_dir(PROGRAMS).into_iter().flatten() {
+        let source = entry.unwrap().path();
+        if source.extension().is_some_and(|it| it != "h") {
+            runs.push(run(&source, &["-O2"], source.file_stem().unwrap().as_ref()));
+        }
+    }
+    runs
+});
+
+fn has_perf() -> bool {
+    let version = std::process::Command::new("perf").arg("version").output();
+    let has_perf = version.is_ok_and(|it| it.status.success());
+    if !has_perf {
+        assert!(std::env::var_os("CI").is_none(), "perf does not run");
+        let _ = io::Write::write_all(
+            &mut io::stderr(),
+            b"not compared with perf, which does not run\n",
+        );
+    }
+    has_perf
+}
+
+fn check(name: &str, layout: &Layout) -> Vec<Encoded> {
+    let (mut all, mut failures, has_perf) = (Vec::new(), Vec::new(), has_perf());
+    for run in &*RUNS {
+        let path = run.steps.with_extension(name);
+        let encoded = encode(&run.execution, layout, &path).unwrap();
+        let mut compare = |who: &str, decoded: anyhow::Result<Decoded>| {
+            let difference = match decoded {
+                Ok(decoded) => decoded.difference_from(&encoded.truth),
+                Err(error) => Some(error.to_string()),
+            };
+            failures.extend(difference.map(|it| format!("{who} on {path:?}: {it}")));
+        };
+        if has_perf {
+            compare("perf", Decoded::by_perf(&path));
+        }
+        compare("kflame", Decoded::by_kflame(&path));
+        if layout.overflow.is_none() {
+            let spans = encoded.truth.spans.values().flatten();
+            assert_eq!(spans.flatten().count() as u64, run.instructions, "{path:?}");
+        }
+        if layout.overflow.is_none() && failures.is_empty() {
+            let (ours, theirs) = (chains::of(&path), chains::of(&run.steps));
+            assert!(theirs.keys().any(|it| it.1.contains(";main;")), "{path:?}");
+            let odd = ours.iter().zip(&theirs).find(|it| it.0 != it.1);
+            assert!(ours == theirs, "{path:?} has other chains: {odd:?}");
+        }
+        all.push(encoded);
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    all
+}
+
+fn per_cpu() -> Layout {
+    Layout {
+        cpus: Some(3),
+        longest_slice: 1500,
+        buffer_bytes: 256,
+        settings: Settings {
+            bytes_between_psbs: 500,
+            ..Settings::default()
+        },
+        ..Layout::default()
+    }
+}
+
+#[test]
+fn a_buffer_for_each_thread() {
+    check("threads", &Layout::default());
+}
+
+#[test]
+fn returns_that_are_not_compressed() {
+    let mut layout = per_cpu();
+    layout.settings.compress_returns = false;
+    check("uncompressed", &layout);
+}
+
+#[test]
+fn tasks_that_move_between_the_buffers_of_cpus() {
+    let all = check("cpus", &per_cpu());
+    assert!(all.iter().all(|it| it.migrations > 3));
+    assert!(all.iter().any(|it| it.truth.spans.len() > 1));
+}
+
+#[test]
+fn an_overflow_is_one_gap_in_one_task() {
+    let overflow = Some(Overflow {
+        after: 3000,
+        steps: 300,
+    });
+    let layout = Layout {
+        overflow,
+        ..per_cpu()
+    };
+    let all = check("overflow", &layout);
+    assert!(all.iter().all(|it| it.truth.gaps == [Gap::Overflow]));
+}
