@@ -40,6 +40,9 @@ pub enum Error {
     )]
     WorkByRows,
 
+    #[error("cannot {0}: that needs CAP_SYS_ADMIN\n  run kflame as root, with sudo")]
+    NeedsAdmin(&'static str),
+
     #[error("interrupted while attaching")]
     Cancelled,
 

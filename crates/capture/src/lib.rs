@@ -9,6 +9,7 @@ mod hook;
 mod layout;
 mod options;
 mod probes;
+mod programs;
 mod sample;
 mod scope;
 mod selection;
@@ -24,7 +25,8 @@ pub use hook::probe_backends;
 pub use options::{
     Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
 };
-pub use sample::{FunctionSet, Pace, SampleOptions, Sampler};
+pub use programs::{Description, HeldProgram, Runs, Statistics, attachments};
+pub use sample::{ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
 pub use syscalls::{Syscalls, SyscallsOptions};
 pub use timing::{Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport};
 

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use kflame::commands::{
-    branches, callers, cost, diff, doctor, driver, events, list, sample, syscalls, view,
+    bpf, branches, callers, cost, diff, doctor, driver, events, list, sample, syscalls, view,
 };
 use kflame::{console, exit};
 
@@ -28,6 +28,8 @@ enum Command {
     Events(Box<events::Args>),
     /// Print system calls as strace does, without stopping the process
     Syscalls(Box<syscalls::Args>),
+    /// Show what BPF programs cost, and their machine code
+    Bpf(bpf::Args),
     /// Record and read branch traces: what ran, branch by branch
     Branches(branches::Args),
     /// Open, merge or convert saved profiles: pprof, folded text and perf.data
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
         Command::Cost(args) => (cost::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
+        Command::Bpf(args) => (bpf::run(args), args.has_command()),
         Command::Branches(args) => (branches::run(args), args.has_command()),
         Command::View(args) => (view::run(args), false),
         Command::Diff(args) => (diff::run(args), false),

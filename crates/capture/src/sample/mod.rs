@@ -1,6 +1,7 @@
 //! Samples the kernel's stacks on every CPU, by a timer or a counter.
 
 mod beneath;
+mod chains;
 mod schedule;
 mod setup;
 mod tally;
@@ -22,6 +23,7 @@ use crate::options::{Progress, Scope, Transport};
 use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
 pub use beneath::FunctionSet;
+pub use chains::ChainSampler;
 use setup::Prepared;
 use tally::Tally;
 use trigger::Trigger;

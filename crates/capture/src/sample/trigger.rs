@@ -10,8 +10,8 @@ use libbpf_rs::libbpf_sys as sys;
 use crate::bpf::page_size;
 use crate::counter::open_on_cpu;
 
-const IOC_ENABLE: u32 = 0x2400;
-const IOC_DISABLE: u32 = 0x2401;
+pub(super) const IOC_ENABLE: u32 = 0x2400;
+pub(super) const IOC_DISABLE: u32 = 0x2401;
 const IOC_SET_BPF: u32 = 0x4004_2408;
 /// PERF_RECORD_THROTTLE, and the PERF_RECORD_UNTHROTTLE that follows it.
 const BYTES_PER_THROTTLING: u64 = 2 * 32;
@@ -86,7 +86,7 @@ fn buffer_bytes() -> usize {
     2 * page_size()
 }
 
-fn control(event: &OwnedFd, request: u32, argument: i32) -> io::Result<()> {
+pub(super) fn control(event: &OwnedFd, request: u32, argument: i32) -> io::Result<()> {
     // SAFETY: each of these requests takes a plain number.
     match unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as libc::c_long) } {
         0 => Ok(()),

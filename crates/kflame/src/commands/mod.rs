@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod bpf;
 pub mod branches;
 pub mod callers;
 pub mod cost;

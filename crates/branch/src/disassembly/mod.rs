@@ -1,9 +1,12 @@
 //! What one machine instruction does to control flow, and its text.
 
+mod listing;
+
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind};
 use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64;
 
+pub use self::listing::Listed;
 use crate::flow::Kind;
 
 /// No instruction is longer.

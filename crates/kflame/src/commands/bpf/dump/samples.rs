@@ -1,0 +1,81 @@
+//! `--sample`: where in its code a program is found.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kflame_capture::ChainSampler;
+use kflame_profile::text::{counted, elapsed, grouped};
+
+use super::super::TICK;
+use super::choice::Choice;
+use crate::args::RunArgs;
+use crate::console;
+use crate::run::{Lifetime, run_job};
+
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub all: u64,
+    /// Those of them that fell in what the instruction called.
+    pub in_callees: u64,
+}
+
+/// By an address within the instruction.
+pub type Samples = BTreeMap<u64, Count>;
+
+/// Each sample counts once, for the innermost of the chosen functions on its stack.
+pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Samples> {
+    let run = RunArgs {
+        duration: Some(time),
+        command: Vec::new(),
+    };
+    let lifetime = Lifetime::prepare(&run, None)?;
+    let mut sampler = ChainSampler::start(hertz)?;
+    console::say(&format!(
+        "sampling for {} at {} Hz",
+        elapsed(time),
+        grouped(hertz.into())
+    ));
+    let is_chosen = |address: u64| {
+        choice
+            .functions
+            .iter()
+            .any(|it| it.addresses().contains(&address))
+    };
+    let (mut samples, mut taken) = (Samples::new(), 0);
+    run_job(lifetime, |clock| {
+        let mut goes_on = true;
+        while goes_on {
+            goes_on = clock.sleep(TICK);
+            for chain in sampler.drain() {
+                taken += 1;
+                // A return address lies just after its call.
+                let places = (0u64..).zip(chain);
+                let mut places =
+                    places.map(|(depth, it)| (depth.min(1), it.wrapping_sub(depth.min(1))));
+                if let Some((in_callee, address)) = places.find(|it| is_chosen(it.1)) {
+                    let count = samples.entry(address).or_default();
+                    count.all += 1;
+                    count.in_callees += in_callee;
+                }
+            }
+        }
+    })?;
+    let kept = grouped(samples.values().map(|it| it.all).sum());
+    console::say(&format!(
+        "{kept} of {} fell in the program or its callees",
+        counted(taken, "sample")
+    ));
+    if samples.is_empty() {
+        console::note(
+            "the timer cannot see code that runs with interrupts off\n  `kflame bpf top` tells whether it runs at all",
+        );
+    }
+    if sampler.lost > 0 || sampler.throttled > 0 {
+        console::warn(&format!(
+            "{} lost, and sampling was throttled {}\n  lower -F",
+            counted(sampler.lost, "sample"),
+            counted(sampler.throttled, "time")
+        ));
+    }
+    Ok(samples)
+}

@@ -1,0 +1,66 @@
+//! `kflame bpf`: what BPF programs cost, and their machine code.
+
+mod catalog;
+mod dump;
+mod list;
+mod top;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use kflame_profile::text::printable_json;
+use serde_json::Value;
+
+use crate::args::allowed_rate;
+
+/// How often the rings of samples are emptied, and new programs looked for.
+const TICK: Duration = Duration::from_millis(20);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the loaded programs and their sub-programs
+    List(list::Args),
+    /// Show how often each program runs and for how long, and with -o where that time goes
+    Top(Box<top::Args>),
+    /// Disassemble a program's machine code
+    Dump(dump::Args),
+}
+
+#[derive(clap::Args)]
+struct Rate {
+    /// Samples a second on each CPU, on average [default: 999]
+    #[arg(short = 'F', long, value_name = "HZ")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    frequency: Option<u32>,
+}
+
+impl Rate {
+    fn hertz(&self) -> u32 {
+        allowed_rate(self.frequency.unwrap_or(999))
+    }
+}
+
+impl Args {
+    pub fn has_command(&self) -> bool {
+        matches!(&self.command, Command::Top(args) if args.run.has_command())
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    match &args.command {
+        Command::List(args) => list::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Dump(args) => dump::run(args),
+    }
+}
+
+fn json_lines(rows: impl IntoIterator<Item = Value>) -> String {
+    let line = |row: Value| printable_json(&row.to_string()) + "\n";
+    rows.into_iter().map(line).collect()
+}

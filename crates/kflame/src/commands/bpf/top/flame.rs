@@ -1,0 +1,131 @@
+//! The samples that have a BPF program on their stack, each from the outermost such frame inwards.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::bail;
+use kflame_capture::ChainSampler;
+use kflame_kernel::Symbols;
+use kflame_perfdata::bpf::Program;
+use kflame_profile::{Accounting, Frame, FrameKind, Profile};
+
+use super::super::catalog::HIDDEN;
+
+struct Code {
+    program: u32,
+    end: u64,
+    symbol: String,
+}
+
+pub struct Flame {
+    sampler: ChainSampler,
+    symbols: Arc<Symbols>,
+    offsets: bool,
+    /// The functions of the loaded programs, by their start.
+    code: BTreeMap<u64, Code>,
+    /// The stacks that are not yet in the profile, outermost frame first.
+    new: HashMap<Vec<Frame>, u64>,
+    counted: u64,
+    left_out: u64,
+}
+
+impl Flame {
+    pub fn start(symbols: Arc<Symbols>, hertz: u32, offsets: bool) -> anyhow::Result<Self> {
+        if symbols.hidden() {
+            bail!("cannot tell which samples fall in BPF programs: {HIDDEN}");
+        }
+        Ok(Self {
+            sampler: ChainSampler::start(hertz)?,
+            symbols,
+            offsets,
+            code: BTreeMap::new(),
+            new: HashMap::new(),
+            counted: 0,
+            left_out: 0,
+        })
+    }
+
+    pub fn learn(&mut self, program: &Program) {
+        for function in program.functions.iter().filter(|it| it.address != 0) {
+            let code = Code {
+                program: program.id,
+                end: function.addresses().end,
+                symbol: function.symbol(),
+            };
+            self.code.insert(function.address, code);
+        }
+    }
+
+    pub fn keep_only(&mut self, is_loaded: impl Fn(u32) -> bool) {
+        self.code.retain(|_, it| is_loaded(it.program));
+    }
+
+    pub fn stop(&self) {
+        self.sampler.stop();
+    }
+
+    pub fn drain(&mut self) -> Vec<Vec<u64>> {
+        self.sampler.drain()
+    }
+
+    pub fn count(&mut self, chains: Vec<Vec<u64>>) {
+        for chain in chains {
+            // A return address can lie past the end of the function that called.
+            let places = chain.iter().enumerate().rev();
+            let places = places.map(|(depth, &it)| (it, it.wrapping_sub(depth.min(1) as u64)));
+            let beneath = places.skip_while(|it| self.code_at(it.1).is_none());
+            let stack =
+                Vec::from_iter(beneath.map(|(address, within)| self.frame(address, within)));
+            if stack.is_empty() {
+                self.left_out += 1;
+            } else {
+                self.counted += 1;
+                *self.new.entry(stack).or_default() += 1;
+            }
+        }
+    }
+
+    pub fn add_to(&mut self, profile: &mut Profile) {
+        for (stack, samples) in self.new.drain() {
+            let path = Vec::from_iter(stack.into_iter().map(|it| profile.intern(it)));
+            let node = profile.stack(&path, false);
+            profile.add(node, 0, samples);
+        }
+        profile.accounting = Accounting {
+            hits: self.counted + self.sampler.lost,
+            counted: self.counted,
+            lost: self.sampler.lost,
+            left_out: self.left_out,
+            throttled: self.sampler.throttled,
+            backend: "perf-event".into(),
+            every: 1,
+            ..Accounting::default()
+        };
+    }
+
+    fn code_at(&self, address: u64) -> Option<(u64, &Code)> {
+        let (&start, code) = self.code.range(..=address).next_back()?;
+        (address < code.end).then_some((start, code))
+    }
+
+    fn frame(&self, address: u64, within: u64) -> Frame {
+        let offset = |start: u64| self.offsets.then(|| address.wrapping_sub(start));
+        if let Some((start, code)) = self.code_at(within) {
+            return Frame {
+                kind: FrameKind::Bpf,
+                offset: offset(start),
+                ..Frame::kernel(&*code.symbol)
+            };
+        }
+        // Other code may have taken the place of the generated code that was there at the start.
+        match (self.symbols.containing(within)).filter(|it| it.module != Some("bpf")) {
+            Some(symbol) => Frame {
+                module: symbol.module.map(Into::into),
+                offset: offset(symbol.address),
+                namesake: symbol.address,
+                ..Frame::kernel(symbol.name)
+            },
+            None => Frame::kernel("[unknown]"),
+        }
+    }
+}
