@@ -1,6 +1,7 @@
 //! Turns each kind of trace into the same [flow](crate::flow).
 
 mod bts;
+mod pt;
 mod stacks;
 mod walk;
 
@@ -40,7 +41,7 @@ pub fn kind_of(recording: &Recording) -> Result<TraceKind, Error> {
 /// Gives the sink all that the recording traced.
 pub fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Counts, Error> {
     match kind_of(recording)? {
-        TraceKind::Pt => Err(Error::Unsupported("its trace is Intel PT".into())),
+        TraceKind::Pt => pt::replay(recording, sink),
         TraceKind::Bts => bts::replay(recording, sink),
         TraceKind::BranchStacks => stacks::replay(recording, sink),
     }

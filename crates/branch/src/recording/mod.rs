@@ -43,6 +43,8 @@ pub struct Recording {
     pub index: Index,
     pub history: History,
     pub code: Code,
+    /// Where the kernel goes on with another task's stack, if its code can be followed.
+    pub switch_address: Option<u64>,
     pub damage: Option<Damage>,
 }
 
@@ -104,6 +106,10 @@ impl Recording {
         let isa = Isa::named(&machine)
             .ok_or_else(|| Error::Unsupported(format!("it is of {machine:?} code")))?;
         let code = Code::find(&names.machine, &header, &history, kcore, options)?;
+        let switch_address = match kcore {
+            Some(_) => names.kernel_address(&header, "__switch_to")?,
+            None => None,
+        };
         let recording = Self {
             file,
             header,
@@ -111,6 +117,7 @@ impl Recording {
             index,
             history,
             code,
+            switch_address,
             damage,
         };
         Ok((recording, names))

@@ -1,6 +1,7 @@
 //! Names the addresses of a trace.
 
 use kflame_perfdata::naming::Namer;
+use kflame_perfdata::records::Header;
 use kflame_perfdata::sideband::{ImageId, Machine};
 use kflame_perfdata::{Error, Options};
 use kflame_profile::Frame;
@@ -37,6 +38,14 @@ impl Names {
         let (features, mode) = (&recording.header.features, mode_of(address));
         let mapping = recording.mapping(space, address);
         (self.namer).frame(&self.machine, features, mode, mapping.as_ref(), address)
+    }
+
+    pub(super) fn kernel_address(
+        &mut self,
+        header: &Header,
+        name: &str,
+    ) -> Result<Option<u64>, Error> {
+        (self.namer).kernel_address(&self.machine, &header.features, name)
     }
 
     /// Its path and its build id, for telling the user what to fetch.

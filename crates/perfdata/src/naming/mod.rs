@@ -70,6 +70,18 @@ impl Namer {
         Ok(frame)
     }
 
+    /// Where a symbol of the kernel itself lay in the recorded boot.
+    pub fn kernel_address(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        name: &str,
+    ) -> Result<Option<u64>, Error> {
+        self.kernel.look(machine, features)?;
+        let core = self.kernel.core();
+        Ok(core.and_then(|it| Some(it.symbols.address_of(name)?.wrapping_sub(it.shift))))
+    }
+
     /// The warnings about all that was named.
     pub fn finish(mut self, machine: &Machine) -> Result<Vec<String>, Error> {
         self.kernel.check_vmlinux(machine)?;

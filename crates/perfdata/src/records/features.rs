@@ -14,6 +14,7 @@ pub mod feature {
     pub const HOSTNAME: u8 = 3;
     pub const OS_RELEASE: u8 = 4;
     pub const ARCH: u8 = 6;
+    pub const CPUID: u8 = 9;
     pub const COMMAND_LINE: u8 = 11;
     pub const EVENT_DESC: u8 = 12;
     pub const DIR_FORMAT: u8 = 24;

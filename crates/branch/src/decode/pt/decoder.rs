@@ -1,0 +1,292 @@
+//! Decodes one piece.
+
+use super::code::Code;
+use super::libipt::{Block, Blocks, Failure, What};
+use super::pieces::Piece;
+use super::scout::{Landmark, Scout};
+use super::script::{Batch, Place, Script};
+use super::setup::Setup;
+use super::turns::Turns;
+use crate::flow::Gap;
+use crate::recording::Recording;
+
+/// Direct branches need no packets, so code that does not fit the trace can loop for ever.
+const MOST_UNTRACED_STEPS: u32 = 4096;
+
+enum Stop {
+    End,
+    Gap(Gap),
+}
+
+pub struct Decoder<'a> {
+    recording: &'a Recording,
+    setup: &'a Setup,
+    piece: Piece,
+    blocks: Blocks,
+    pub code: Code,
+    script: Script<'a>,
+    scout: Option<Scout>,
+    /// What comes before the next step.
+    stop: Option<Stop>,
+    tsc: u64,
+    /// The piece started with tracing on, at an address that the first block will tell.
+    is_beginning: bool,
+    is_aborting: bool,
+    last_gap: Gap,
+    /// Of the mapping that the gap under way has named as missing.
+    missing_start: Option<Option<u64>>,
+    untraced_steps: u32,
+    /// How many events there were when the last packet was used.
+    vouched_for: usize,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(
+        recording: &'a Recording,
+        setup: &'a Setup,
+        turns: &'a Turns,
+        piece: Piece,
+        code: Code,
+    ) -> Self {
+        let time = match setup.is_timed {
+            true => piece.time.unwrap_or(0),
+            false => setup.time_of_copy(piece.reference),
+        };
+        let mut decoder = Self {
+            recording,
+            setup,
+            blocks: Blocks::new(&setup.cpu, &piece.trace),
+            piece,
+            code,
+            script: Script::new(recording, turns, time),
+            scout: None,
+            stop: None,
+            tsc: 0,
+            is_beginning: false,
+            is_aborting: false,
+            last_gap: Gap::Undecodable,
+            missing_start: None,
+            untraced_steps: 0,
+            vouched_for: 0,
+        };
+        let started = decoder.blocks.start_at(0, decoder.code.image());
+        decoder.is_beginning = started.is_ok() && decoder.blocks.is_enabled();
+        decoder.stop = started.err().map(|it| decoder.stop_for(it));
+        decoder
+    }
+
+    /// About that many events, and whether they are the last.
+    pub fn decode(&mut self, events: usize) -> (Batch, bool) {
+        self.vouched_for = 0;
+        loop {
+            match self.stop.take() {
+                Some(Stop::End) => return (self.script.take(), true),
+                Some(Stop::Gap(gap)) => self.stop = self.recover(gap).err(),
+                None => self.stop = self.step().err(),
+            }
+            if self.script.len() >= events && self.untraced_steps == 0 && self.script.can_pause() {
+                return (self.script.take(), false);
+            }
+        }
+    }
+
+    fn step(&mut self) -> Result<(), Stop> {
+        if self.blocks.has_notice() {
+            return self.take_notice();
+        }
+        self.code.select(self.script.space);
+        let is_at_end = self.blocks.is_at_end();
+        let is_enabled = self.blocks.is_enabled();
+        let (block, outcome) = self.blocks.next(self.code.image());
+        if is_enabled {
+            self.arrive(block.start());
+        }
+        match outcome {
+            _ if is_at_end => Err(Stop::End),
+            Err(Failure::NoCode) => self.fetch_code(&block),
+            _ => {
+                self.take_block(&block)?;
+                outcome.map_err(|it| self.stop_for(it))?;
+                self.read_clock();
+                Ok(())
+            }
+        }
+    }
+
+    fn arrive(&mut self, address: u64) {
+        if std::mem::take(&mut self.is_beginning) {
+            self.script.begin_at(address);
+        } else if let Place::At(_) = self.script.place() {
+            self.script.arrive(address);
+        } else {
+            self.enter(address, false);
+        }
+    }
+
+    fn enter(&mut self, address: u64, was_disabled: bool) {
+        self.script.look_for_task(address, was_disabled);
+        self.script.enter(address, self.setup.is_timed);
+        self.missing_start = None;
+    }
+
+    fn take_block(&mut self, block: &Block) -> Result<(), Stop> {
+        if block.instructions() == 0 {
+            return match self.blocks.has_notice() {
+                true => Ok(()),
+                false => self.count_untraced_step(),
+            };
+        }
+        let last = self.code.last_of(self.recording, block);
+        let last = (last.filter(|_| block.is_64_bit())).ok_or(Stop::Gap(Gap::Undecodable))?;
+        let end = block.last().wrapping_add(last.length.into());
+        self.script.run(block.start(), end, block.instructions());
+        self.script.ended_with(block.last(), last);
+        match last.branch {
+            None => {}
+            Some(_) if last.target.is_some() && !last.is_conditional => {
+                self.count_untraced_step()?;
+            }
+            Some(_) => self.vouch(),
+        }
+        Ok(())
+    }
+
+    fn vouch(&mut self) {
+        (self.untraced_steps, self.vouched_for) = (0, self.script.len());
+    }
+
+    fn count_untraced_step(&mut self) -> Result<(), Stop> {
+        self.untraced_steps += 1;
+        if self.untraced_steps < MOST_UNTRACED_STEPS {
+            return Ok(());
+        }
+        self.script.retract(self.vouched_for);
+        Err(Stop::Gap(Gap::Undecodable))
+    }
+
+    fn fetch_code(&mut self, block: &Block) -> Result<(), Stop> {
+        // Failing again tells where. The block may count the instruction that it failed at.
+        let address = self.blocks.next(self.code.image()).0.start();
+        let count = (block.instructions()).saturating_sub((block.last() == address).into());
+        if block.is_64_bit() {
+            self.script.run(block.start(), address, count);
+        }
+        self.code.select(self.script.space);
+        if self.code.load(self.recording, address) {
+            return Ok(());
+        }
+        let source = self.recording.source(self.script.space, address);
+        Err(Stop::Gap(
+            source.map_or(Gap::MissingCode { address }, |_| Gap::Undecodable),
+        ))
+    }
+
+    fn take_notice(&mut self) -> Result<(), Stop> {
+        let notice = self.blocks.notice(self.code.image());
+        let what = notice.map_err(|it| self.stop_for(it))?.what;
+        if let What::Overflow { .. } = what {
+            self.is_beginning = false;
+            self.script.gap(Gap::Overflow);
+        }
+        self.read_clock();
+        match what {
+            What::Enabled { to } => self.enter(to, true),
+            What::Disabled { at } => {
+                at.into_iter().for_each(|at| self.arrive(at));
+                self.script.leave();
+            }
+            // An abort undoes calls, and the trace does not say which.
+            What::Interrupt { at, to } if self.is_aborting => {
+                self.arrive(at);
+                self.script.gap(Gap::NotRecorded);
+                self.enter(to, false);
+            }
+            What::Interrupt { at, to } => {
+                self.arrive(at);
+                self.script.interrupt(at, to);
+            }
+            What::Overflow { to } => to.into_iter().for_each(|to| self.enter(to, false)),
+            _ => {}
+        }
+        if what != What::Other {
+            self.is_aborting = what == What::TransactionAborted;
+        }
+        self.vouch();
+        Ok(())
+    }
+
+    fn read_clock(&mut self) {
+        let tsc = match &mut self.scout {
+            Some(scout) => {
+                scout.catch_up(self.blocks.offset());
+                scout.tsc
+            }
+            None => self.blocks.tsc(),
+        };
+        self.set_clock(tsc);
+    }
+
+    fn set_clock(&mut self, tsc: u64) {
+        if tsc != 0
+            && std::mem::replace(&mut self.tsc, tsc) != tsc
+            && let Some(time) = self.setup.time(tsc, self.piece.reference)
+        {
+            self.script.tick(time);
+        }
+    }
+
+    fn stop_for(&self, failure: Failure) -> Stop {
+        // Only what follows a header tells whether tracing is really on (erratum BDM70).
+        let is_in_next_header = self.blocks.offset() > self.piece.length;
+        match failure {
+            Failure::End => Stop::End,
+            _ if is_in_next_header && self.script.place() == Place::Outside => Stop::End,
+            Failure::CallNotSeen => Stop::Gap(self.last_gap),
+            _ => Stop::Gap(Gap::Undecodable),
+        }
+    }
+
+    /// Starts again at the next place where there is code.
+    fn recover(&mut self, gap: Gap) -> Result<(), Stop> {
+        (self.is_beginning, self.is_aborting, self.last_gap) = (false, false, gap);
+        self.lose(gap);
+        let from = self.blocks.offset();
+        loop {
+            let new = || Scout::new(&self.setup.cpu, self.piece.trace.clone());
+            let scout = self.scout.get_or_insert_with(new);
+            let (landmark, tsc) = (scout.landmark(from), scout.tsc);
+            self.set_clock(tsc);
+            let started = match landmark.ok_or(Stop::End)? {
+                Landmark::Psb(psb) => self.blocks.start_at(psb, self.code.image()),
+                Landmark::Address {
+                    address,
+                    offset,
+                    was_disabled,
+                } => {
+                    self.script.look_for_task(address, was_disabled);
+                    if self.recording.source(self.script.space, address).is_none() {
+                        self.lose(Gap::MissingCode { address });
+                        continue;
+                    }
+                    (self.blocks).start_within(offset, address, self.code.image())
+                }
+            };
+            if started.is_ok() {
+                self.vouch();
+                return Ok(());
+            }
+        }
+    }
+
+    /// Within one gap, an object that is missing is named once in a row.
+    fn lose(&mut self, gap: Gap) {
+        if let Gap::MissingCode { address } = gap {
+            let mapping = self.recording.mapping(self.script.space, address);
+            let start = Some(mapping.map(|it| it.start));
+            if std::mem::replace(&mut self.missing_start, start) == start {
+                return;
+            }
+        }
+        self.script.gap(gap);
+    }
+}
