@@ -19,6 +19,7 @@ mod remembered;
 mod sampling;
 mod saving;
 mod scope;
+mod snapshots;
 mod stacks;
 mod syscalls;
 mod targets;

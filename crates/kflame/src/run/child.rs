@@ -44,6 +44,10 @@ impl Program {
         &self.path
     }
 
+    pub fn cannot_run(&self, error: &io::Error) -> anyhow::Error {
+        cannot_run(&self.name, error)
+    }
+
     /// What starts it, free of kflame's signal mask.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);

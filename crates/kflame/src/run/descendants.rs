@@ -37,6 +37,11 @@ impl Descendants {
         Self { inherited }
     }
 
+    pub fn leave_out(&mut self, pid: u32) {
+        let found = read_stat(pid as i32);
+        self.inherited.extend(found.map(|(_, process)| process));
+    }
+
     pub fn any_alive(&self) -> bool {
         !below_this_process(&self.inherited).is_empty()
     }

@@ -99,7 +99,7 @@ impl Lifetime {
     }
 
     /// Like [`Self::start`], once `prepare` has run with the id that COMMAND will have. A process
-    /// that it starts would be ended with COMMAND, and its status may be collected.
+    /// that it starts needs [`Running::spare`].
     pub fn start_after<T>(
         self,
         prepare: impl FnOnce(Option<u32>) -> anyhow::Result<T>,
@@ -146,6 +146,13 @@ impl Running {
 
     pub fn has_command(&self) -> bool {
         self.child.is_some()
+    }
+
+    /// Keeps a child of kflame from being ended with COMMAND. Its status may still be collected.
+    pub fn spare(&mut self, pid: u32) {
+        if let Some(child) = &mut self.child {
+            child.descendants.leave_out(pid);
+        }
     }
 
     pub fn was_signalled(&self) -> bool {

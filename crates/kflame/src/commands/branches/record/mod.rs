@@ -6,6 +6,7 @@ mod machine;
 mod perf;
 mod plan;
 mod source;
+mod step;
 mod trigger;
 
 use std::path::Path;
@@ -32,7 +33,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let lifetime = Lifetime::prepare(&args.run, None)?;
     let staged = Staged::prepare(&args.output)?;
     let Some(perf) = machine.perf.as_deref().filter(|_| source != Source::Step) else {
-        bail!("single steps are not built yet");
+        return step::record(args, lifetime, staged);
     };
     let plan = Plan::new(args, source, &machine)?;
     let trigger = (!args.snapshot_on.is_empty())
@@ -66,12 +67,14 @@ fn record_with_perf(
         }
         Ok(perf)
     })?;
+    running.spare(perf.id());
     running.wait();
     let length = elapsed(running.started().elapsed());
     let fired = trigger.as_mut().map(Trigger::disarm).transpose();
-    let said = perf.finish();
+    perf.control.order("stop");
     running.ask_command_to_end();
     let code = running.finish();
+    let said = perf.finish();
 
     let output = args.output.display();
     let contents = Contents::read(&staged.recording())

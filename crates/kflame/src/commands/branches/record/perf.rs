@@ -18,6 +18,12 @@ use crate::output::Staged;
 use crate::run::Program;
 
 const MOST_LINES: usize = 24;
+/// Progress, and a count that is off whenever only some of the buffers are overwritten.
+const HARMLESS: [&str; 3] = [
+    "[ perf record:",
+    "Events disabled",
+    "libperf: Miscounted nr_mmaps",
+];
 
 /// Dropping it ends perf.
 pub struct Perf {
@@ -147,8 +153,8 @@ impl Said {
         let mut lines = Vec::new();
         for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line).trim().to_owned();
-            let is_progress = line.starts_with("[ perf record:") || line == "Events disabled";
-            if !line.is_empty() && !is_progress && lines.len() < MOST_LINES {
+            let is_harmless = HARMLESS.iter().any(|start| line.starts_with(start));
+            if !line.is_empty() && !is_harmless && lines.len() < MOST_LINES {
                 lines.push(line);
             }
         }

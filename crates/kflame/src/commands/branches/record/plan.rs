@@ -38,6 +38,10 @@ impl Plan {
             let comma = if source.is_trace() { "," } else { "" };
             options += &format!(" --mmap-pages={comma}{pages}");
         }
+        if user_only {
+            // Watching for BPF programs takes privileges, and holds up perf's exit by a second.
+            options += " --no-bpf-event";
+        }
         // The kernel patches its code, so vmlinux will not do. This also records later patches.
         if !user_only && matches!(source, Source::Pt | Source::Bts | Source::Lbr) {
             match machine.can_read_kernel_code() {

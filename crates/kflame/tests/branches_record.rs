@@ -1,0 +1,208 @@
+//! `branches record` on made-up hardware, with a stand-in for perf. Nothing here is traced by perf.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+type Unit = &'static [(&'static str, &'static str)];
+
+const PT: Unit = &[("intel_pt/type", "8"), ("intel_pt/format/tsc", "config:10")];
+const BTS: Unit = &[("intel_bts/type", "7")];
+const AMD: Unit = &[("cpu/type", "4"), ("cpu/caps/branches", "16")];
+const INTEL: Unit = &[
+    ("cpu/type", "4"),
+    ("cpu/caps/branches", "32"),
+    ("cpu/caps/pmu_name", "skylake"),
+];
+const ZEN3: Unit = &[
+    ("cpu/type", "4"),
+    ("cpu/caps/branches", "16"),
+    ("cpu/format/event", "config:0-7"),
+    ("cpu/events/branch-brs", "event=0xc4"),
+];
+
+struct Machine(TempDir);
+
+impl Machine {
+    fn with(units: &[Unit]) -> Self {
+        let machine = Self(TempDir::new().unwrap());
+        for (file, text) in units.concat() {
+            machine.write(&format!("sys/bus/event_source/devices/{file}"), text);
+        }
+        machine.write("sys/devices/system/cpu/online", "0-3\n");
+        machine.write("out/trace", "earlier");
+        // Pipe mode: a header, a trace of 8 bytes, and the kernel's word that its buffer was full.
+        let words: [u64; 13] = [
+            u64::from_le_bytes(*b"PERFILE2"),
+            16,
+            71 | 48 << 48,
+            8,
+            0,
+            0,
+            0,
+            0,
+            0,
+            11 | 32 << 48,
+            0,
+            8,
+            1,
+        ];
+        machine.write("recording", words.map(u64::to_le_bytes).concat());
+        fs::create_dir(machine.path("bin")).unwrap();
+        let stand_in = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stand_in_perf.sh");
+        symlink(stand_in, machine.path("bin/perf")).unwrap();
+        machine
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn command(&self, args: &str) -> Command {
+        let path = env::var("PATH").unwrap();
+        let mut perfs = env::split_paths(&path).map(|folder| folder.join("perf"));
+        let real_perf = perfs.find(|perf| perf.is_file());
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+        command
+            .args(["branches", "record", "-o", "out/trace"])
+            .args(args.split(' '))
+            .current_dir(self.0.path())
+            .env("HOME", self.0.path())
+            .env("SYSFS_PATH", self.path("sys"))
+            .env("REAL_PERF", real_perf.expect("these tests need perf"))
+            .env("PATH", format!("{}:{path}", self.path("bin").display()));
+        command
+    }
+
+    #[track_caller]
+    fn assert_untouched(&self) {
+        assert_eq!(fs::read(self.path("out/trace")).unwrap(), b"earlier");
+        assert_eq!(fs::read_dir(self.path("out")).unwrap().count(), 1);
+    }
+}
+
+#[track_caller]
+fn assert_ends(command: &mut Command, code: i32, phrases: &[&str]) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(code), "{command:?}: {stderr}");
+    for phrase in phrases {
+        assert!(stderr.contains(phrase), "no `{phrase}` in: {stderr}");
+    }
+}
+
+#[test]
+fn each_machine_gets_its_best_source_with_options_that_perf_parses() {
+    let cases: [(&[Unit], &str, &str, &[&str]); 7] = [
+        (
+            &[PT, BTS, INTEL],
+            "--cpu 1-2 --kernel-only --buffer 5M -d 1ms",
+            "chose pt",
+            &["intel_pt//k ", "--mmap-pages=,2048 ", "--cpu=1-2 "],
+        ),
+        (
+            &[BTS, INTEL],
+            "--user-only -- true",
+            "chose bts",
+            &["intel_bts//u --per-thread ", "--pid="],
+        ),
+        (
+            &[BTS, INTEL],
+            "--all --user-only --buffer 64K -- true",
+            "not bts: it can only follow",
+            &["cycles//u ", "=any,save_type ", "pages=16 ", "--all-cpus"],
+        ),
+        (&[AMD], "-F 50 -- true", "chose lbr", &["--freq=50 "]),
+        (
+            &[ZEN3],
+            "--user-only -- true",
+            "chose lbr",
+            &["cpu/branch-brs/u --count=1000003 --branch-filter=any "],
+        ),
+        (
+            &[INTEL],
+            "--source lbr-calls -- true",
+            "by lbr-calls",
+            &["--call-graph=lbr"],
+        ),
+        (&[], "--source timer -- true", "by timer", &["cpu-clock/"]),
+    ];
+    for (units, args, said, expected) in cases {
+        let machine = Machine::with(units);
+        assert_ends(&mut machine.command(args), 0, &[said]);
+        let options = fs::read_to_string(machine.path("options")).unwrap();
+        for option in expected {
+            assert!(options.contains(option), "no `{option}` in {options}");
+        }
+    }
+}
+
+#[test]
+fn a_recording_replaces_the_last_and_reports_its_gaps_and_the_status() {
+    let machine = Machine::with(&[PT]);
+    let mut command = machine.command("--user-only -- sh -c");
+    assert_ends(command.arg("exit 7"), 7, &["8 bytes of trace", "1 gap"]);
+    let read = |name| fs::read(machine.path(name)).unwrap();
+    assert_eq!(read("out/trace"), read("recording"));
+    assert_eq!(fs::read_dir(machine.path("out")).unwrap().count(), 1);
+}
+
+#[test]
+fn what_cannot_be_recorded_is_refused_with_the_reason() {
+    let machine = Machine::with(&[BTS, AMD]);
+    for (args, code, phrase) in [
+        ("--source pt -d 1", 1, "no Intel PT\n  --source lbr can"),
+        ("--source lbr-calls -- true", 125, "no Intel LBR"),
+        ("--source bts --cpu 0", 2, "only follow a COMMAND"),
+        ("--source bts -F 9 -- true", 125, "no --frequency"),
+        ("--source step --kernel-only -- true", 125, "only user"),
+        ("--source step --buffer 1M -- true", 125, "no buffer"),
+        ("--source step --snapshot-on x -- true", 125, "no buffer"),
+        ("--cpu 2-4000000000", 2, "CPU 4: it is not online"),
+        ("--cpu 3-1", 2, "0-3,8"),
+        ("--slower-than 1ms", 2, "--snapshot-on"),
+        ("-- no-such-command-anywhere", 127, "no such command"),
+    ] {
+        assert_ends(&mut machine.command(args), code, &[phrase]);
+        machine.assert_untouched();
+    }
+    let mut without_perf = machine.command("--source lbr -d 1");
+    assert_ends(without_perf.env("PATH", "/none"), 1, &["linux-perf"]);
+    let phrases = ["not pt", "not step", "--source timer"];
+    assert_ends(&mut Machine::with(&[]).command("-d 1"), 1, &phrases);
+}
+
+#[test]
+fn when_perf_fails_the_earlier_output_stays() {
+    let machine = Machine::with(&[PT]);
+    let mut command = machine.command("-- touch ran");
+    let phrases = ["did not start", "perf: device is busy"];
+    assert_ends(command.env("REFUSAL", "device is busy"), 125, &phrases);
+    assert!(!machine.path("ran").exists());
+    machine.assert_untouched();
+
+    machine.write("recording", "");
+    assert_ends(&mut machine.command("-- true"), 125, &["no recording"]);
+    machine.assert_untouched();
+}
+
+#[test]
+fn only_a_folder_that_is_a_recording_is_replaced() {
+    let machine = Machine::with(&[PT]);
+    fs::remove_file(machine.path("out/trace")).unwrap();
+    for file in ["data", "kcore_dir/kcore", "notes"] {
+        machine.write(&format!("out/trace/{file}"), "");
+    }
+    assert_ends(&mut machine.command("-- true"), 125, &["is a directory"]);
+    fs::remove_file(machine.path("out/trace/notes")).unwrap();
+    assert_ends(&mut machine.command("-- true"), 0, &["wrote"]);
+    assert!(machine.path("out/trace").is_file());
+}
