@@ -113,7 +113,8 @@ impl Blocks {
         let (mut tsc, mut lost_mtc, mut lost_cyc) = (0, 0, 0);
         // SAFETY: all are valid.
         unsafe { sys::pt_blk_time(self.decoder, &mut tsc, &mut lost_mtc, &mut lost_cyc) };
-        tsc
+        // All ones stand for no notice yet.
+        if tsc == u64::MAX { 0 } else { tsc }
     }
 
     /// After [`Failure::NoCode`] it can be asked again.
