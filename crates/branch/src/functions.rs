@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use kflame_objects::{LandingPads, open_regular};
 use kflame_perfdata::Error;
 use kflame_perfdata::records::Mode;
 use kflame_profile::Frame;
@@ -9,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::flow::{Kind, Space};
 use crate::machine::{FunctionId, Place, Role, Symbols};
-use crate::recording::{Names, Recording, mode_of};
+use crate::recording::{CodeFile, Names, Recording, mode_of};
 
 const RECENT_SLOTS: usize = 1 << 12;
 const MOST_REMEMBERED: usize = 1 << 19;
@@ -30,6 +31,7 @@ pub struct Functions<'a> {
     recent: Vec<Option<(Space, u64, Place)>>,
     located: FxHashMap<(Space, u64), Located>,
     direct: FxHashMap<(Space, u64), bool>,
+    landing_pads: FxHashMap<&'a CodeFile, Option<LandingPads>>,
     error: Option<Error>,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Functions<'a> {
             recent: vec![None; RECENT_SLOTS],
             located: FxHashMap::default(),
             direct: FxHashMap::default(),
+            landing_pads: FxHashMap::default(),
             error: None,
         }
     }
@@ -123,6 +126,15 @@ impl Symbols for Functions<'_> {
         }
     }
 
+    fn landing_pad(&mut self, space: Space, address: u64) -> Option<u64> {
+        let source = self.recording.source(space, address);
+        let source = source.filter(|_| mode_of(address) == Mode::User)?;
+        let read = || LandingPads::read(&open_regular(&source.file.path, |_| true).ok()?);
+        let pads = self.landing_pads.entry(source.file).or_insert_with(read);
+        let offset = source.offset + (address - source.addresses.start);
+        Some(address.wrapping_add(pads.as_ref()?.distance_from(offset)?))
+    }
+
     fn is_direct(&mut self, space: Space, address: u64) -> bool {
         if self.direct.len() == MOST_REMEMBERED {
             self.direct.clear();
@@ -134,7 +146,11 @@ impl Symbols for Functions<'_> {
 }
 
 pub fn role_of(name: &str) -> Role {
-    const THUNKS: [&str; 3] = ["__x86_indirect_", "__llvm_retpoline_", "__llvm_slsblr_thunk_"];
+    const THUNKS: [&str; 3] = [
+        "__x86_indirect_",
+        "__llvm_retpoline_",
+        "__llvm_slsblr_thunk_",
+    ];
     match name.trim_start_matches('_') {
         UNKNOWN => Role::Unnamed,
         "setjmp" | "sigsetjmp" | "getcontext" => Role::SavesContext,

@@ -9,6 +9,7 @@ pub mod inlines;
 mod kallsyms;
 mod kcore;
 mod kernel_image;
+mod landing_pads;
 
 use std::fs::File;
 use std::io;
@@ -19,6 +20,7 @@ pub use file::open_regular;
 pub use kallsyms::{Kallsyms, KernelSymbol};
 pub use kcore::Kcore;
 pub use kernel_image::KernelImage;
+pub use landing_pads::LandingPads;
 
 /// Where distributions install separate debug files.
 pub const DEBUG_FOLDER: &str = "/usr/lib/debug";

@@ -33,6 +33,11 @@ pub trait Symbols {
 
     /// Whether the branch at this address holds its own target.
     fn is_direct(&mut self, space: Space, address: u64) -> bool;
+
+    /// Where an exception lands that comes out of the instruction with a byte at this address.
+    fn landing_pad(&mut self, _space: Space, _address: u64) -> Option<u64> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::call::{Call, FunctionId, How, Place, Role, Symbols};
 use self::rules::{Step, Thread};
-use crate::flow::{Event, Gap, Space, Task};
+use crate::flow::{Event, Exit, Gap, Space, Task};
 
 /// Numbers the stacks from 0. A task has one, and so has each CPU's idle task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,8 @@ pub trait Observer {
     fn popping(&mut self, _stack: &[Call]) {}
     /// As [`Event::Run`]. The stack is empty only in a thunk at the start of a trace.
     fn run(&mut self, _stack: &[Call], _start: u64, _end: u64, _instructions: u32) {}
+    /// As [`Event::Leave`], before it changes the stack.
+    fn left(&mut self, _stack: &[Call], _exit: Exit) {}
     /// Every frame is popped next.
     fn gap(&mut self, _gap: Gap) {}
 }

@@ -197,7 +197,16 @@ impl<O: Observer> Step<'_, O> {
         let frames = &self.thread.stack[start..];
         let is_known = |it: &Call| it.function == place.function && place.role != Role::Unnamed;
         let saved = frames.iter().rposition(|it| it.landing == Some(to));
-        match saved.or_else(|| frames.iter().rposition(is_known)) {
+        let innermost = frames.iter().rposition(is_known);
+        let is_recursive = frames.iter().position(is_known) != innermost;
+        let (symbols, space) = (self.observer.symbols(), self.thread.space);
+        let mut catches = |pair: &[Call]| {
+            let last_byte = |it: Exit| it.next.wrapping_sub(u64::from(it.kind == Kind::Call));
+            let call = pair[1].exit.filter(|_| is_known(&pair[0])).map(last_byte);
+            call.and_then(|it| symbols.landing_pad(space, it)) == Some(to)
+        };
+        let caught = || is_recursive.then(|| frames.windows(2).rposition(&mut catches))?;
+        match saved.or_else(caught).or(innermost) {
             Some(index) => self.pop_to(start + index + 1),
             // It is on another stack, or further out than all that is known.
             None => {
@@ -300,6 +309,7 @@ impl<O: Observer> Step<'_, O> {
     }
 
     fn leave(&mut self, exit: Exit) {
+        self.observer.left(&self.thread.stack, exit);
         self.thread.left = Some(exit);
         match (exit.kind, self.thread.chain_start()) {
             (Kind::Resume, _) => self.pop_to(self.thread.domain_start(true)),

@@ -34,6 +34,11 @@ impl Symbols for Watcher {
     fn is_direct(&mut self, _: Space, address: u64) -> bool {
         self.direct.contains(&address)
     }
+
+    /// Calls at offsets from 0x100 are in a `try`, and land 0x100 further on.
+    fn landing_pad(&mut self, _: Space, address: u64) -> Option<u64> {
+        (address & 0x100 != 0).then_some(address + 0x100)
+    }
 }
 
 impl Observer for Watcher {
@@ -200,6 +205,18 @@ fn longjmp_goes_to_the_frame_that_called_setjmp() {
          ret throw+3 main+9    | ?main
          call main+a swap      | ?main swap
          jump swap+3 other+6   | ?other",
+    );
+}
+
+#[test]
+fn an_exception_lands_in_the_frame_whose_call_has_that_landing_pad() {
+    check(
+        "call main+1 f         | ?main f
+         call f+101 f          | ?main f f
+         call f+101 f          | ?main f f f
+         call f+102 f          | ?main f f f f
+         call f+7 throw        | ?main f f f f throw
+         jump throw+3 f+201    | ?main f f",
     );
 }
 
