@@ -7,6 +7,7 @@
 pub mod decode;
 pub mod disassembly;
 pub mod flow;
+pub mod follow;
 pub mod functions;
 pub mod machine;
 pub mod recording;

@@ -8,7 +8,7 @@ use kflame_profile::text::printable;
 use serde_json::Value;
 
 /// A stretch of one thread's time. Viewers nest slices by their times, so a slice must be written
-/// before those that it contains.
+/// before those that it contains and that have the same times.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice<'a> {
     pub pid: u32,
@@ -24,14 +24,20 @@ pub struct Slice<'a> {
 }
 
 /// Writes a complete event for each slice, on one track for each thread.
-pub fn write<'a>(
-    slices: impl IntoIterator<Item = Slice<'a>>,
-    mut out: impl Write,
-) -> io::Result<()> {
-    write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-    let mut named = HashSet::new();
-    for slice in slices {
-        let Slice { pid, tid, .. } = slice;
+pub struct Writer<W> {
+    out: W,
+    named: HashSet<(u32, u32)>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
+        let named = HashSet::new();
+        Ok(Self { out, named })
+    }
+
+    pub fn add(&mut self, slice: Slice) -> io::Result<()> {
+        let (Self { out, named }, Slice { pid, tid, .. }) = (self, slice);
         writeln!(out, "{}", if named.is_empty() { "" } else { "," })?;
         if named.insert((pid, tid)) {
             writeln!(
@@ -48,9 +54,18 @@ pub fn write<'a>(
             Microseconds(slice.start_ns),
             Microseconds(slice.end_ns.saturating_sub(slice.start_ns)),
             if slice.cut { r#""cut":true"# } else { "" },
-        )?;
+        )
     }
-    writeln!(out, "\n]}}")
+
+    pub fn finish(mut self) -> io::Result<W> {
+        writeln!(self.out, "\n]}}").map(|()| self.out)
+    }
+}
+
+pub fn write<'a>(slices: impl IntoIterator<Item = Slice<'a>>, out: impl Write) -> io::Result<()> {
+    let mut writer = Writer::new(out)?;
+    slices.into_iter().try_for_each(|it| writer.add(it))?;
+    writer.finish().map(drop)
 }
 
 fn quoted(name: &str) -> Value {

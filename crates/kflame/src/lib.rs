@@ -10,3 +10,4 @@ mod input;
 mod output;
 pub mod run;
 mod timed;
+mod trace;

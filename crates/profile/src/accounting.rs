@@ -31,6 +31,8 @@ pub struct Accounting {
     pub throttled: u64,
     /// Files that were read only in part. How much they lack is unknown.
     pub damaged_files: u64,
+    /// Stretches of a branch trace in which it is not known what ran.
+    pub gaps: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.
@@ -83,6 +85,7 @@ impl Accounting {
             (&mut self.left_out, other.left_out),
             (&mut self.throttled, other.throttled),
             (&mut self.damaged_files, other.damaged_files),
+            (&mut self.gaps, other.gaps),
         ] {
             *ours = operation(*ours, theirs);
         }
@@ -114,6 +117,7 @@ impl Accounting {
             ("missed", self.missed.unwrap_or(0)),
             ("suspect", self.suspect),
             ("throttled", self.throttled),
+            (if self.gaps == 1 { "gap" } else { "gaps" }, self.gaps),
             (files, self.damaged_files),
         ]
         .into_iter()

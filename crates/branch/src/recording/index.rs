@@ -73,6 +73,8 @@ pub struct StackSample {
     pub period: u64,
     /// Innermost first.
     pub kernel: Box<[u64]>,
+    /// As much of the user stack as perf found.
+    pub user: Box<[u64]>,
     /// The user instruction that was interrupted, if the sample says.
     pub user_ip: Option<u64>,
 }
@@ -187,6 +189,7 @@ impl Index {
                 time: sample.time.unwrap_or(0),
                 period: sample.period,
                 kernel: of(Mode::Kernel).collect(),
+                user: of(Mode::User).collect(),
                 user_ip: of(Mode::User).next(),
             });
         }

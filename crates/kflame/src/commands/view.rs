@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use kflame_profile::Profile;
 use kflame_profile::text::counted;
 
@@ -15,7 +15,7 @@ use crate::{console, exit};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// pprof, folded text or perf.data, told apart by content; `-` is standard input
+    /// pprof, folded text, perf.data or a `perf record --kcore` folder, told apart by content; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
 
@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Write the calls of a branch trace as a trace-event file, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -41,18 +45,21 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let table = args.costs || args.histogram || args.json;
     let extras = Extras {
         table,
-        only_text: table,
-        ..Extras::default()
+        only_text: table || args.timeline.is_some(),
+        timeline: args.timeline.as_deref(),
     };
+    if args.timeline.is_some() && args.files.len() > 1 {
+        return Err(exit::Kind::Usage.error("a timeline shows one trace\n  name a single file"));
+    }
     let showing = Showing::prepare(&args.output, extras)?;
-    let mut profile = args.merged(showing.writes_folded_text())?;
+    let mut findings = Findings::default();
+    let mut profile = args.merged(showing.writes_folded_text(), &mut findings)?;
     args.output.orient(&mut profile);
 
     let losses = profile.losses();
     if !losses.is_empty() {
         console::warn(&format!("the profile is not exact: {}", losses.join(", ")));
     }
-    let mut findings = Findings::default();
     if table {
         ensure!(
             !profile.call_costs.is_empty(),
@@ -69,8 +76,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     /// Files are added as they are read, so memory follows the result and not their number.
-    fn merged(&self, scripts_read: bool) -> anyhow::Result<Profile> {
+    fn merged(&self, scripts_read: bool, findings: &mut Findings) -> anyhow::Result<Profile> {
         let mut reader = self.input.reader(&self.output, scripts_read);
+        let timeline = self.timeline.as_ref().map(|_| tempfile::tempfile());
+        reader.timeline = (timeline.transpose()).context("cannot make a temporary file")?;
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
         // Folded text waits for the other files to say what its counts are.
         let (mut named, mut unnamed): (Option<Profile>, Option<Profile>) = (None, None);
@@ -99,6 +108,14 @@ impl Args {
                 },
                 profile,
             );
+        }
+        findings.timeline_file = reader.timeline.take();
+        match reader.trace_summary.take() {
+            Some(summary) if self.files.len() == 1 => findings.add_to_summary("trace", summary),
+            _ => ensure!(
+                self.timeline.is_none(),
+                "only a branch trace has a timeline\n  `kflame branches record` records one"
+            ),
         }
         reader.finish();
         if let Some(mut profile) = unnamed {

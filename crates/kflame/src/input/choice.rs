@@ -3,6 +3,7 @@
 use kflame_profile::{Metric, Profile, Unit};
 
 use super::Input;
+use crate::trace::is_trace_metric;
 use crate::{console, exit};
 
 /// `--metric` and `--event`, and the metric that they have stood for so far.
@@ -104,16 +105,17 @@ impl<'a> Choice<'a> {
             None => usual.event.as_deref(),
             Some(wanted) => Some(find_event(&events, wanted, name)?),
         };
-        if let (Some(event), None, 2..) = (event, self.event, events.len()) {
+        let of_samples = event.filter(|_| !self.metric.is_some_and(is_trace_metric));
+        if let (Some(event), None, 2..) = (of_samples, self.event, events.len()) {
             console::note(&format!(
                 "{name} has the events {}; this is {event}, and --event picks another",
                 events.join(", ")
             ));
         }
         let wanted = self.metric.unwrap_or(&usual.name);
-        let found = metrics
-            .iter()
-            .position(|it| it.name == wanted && it.event.as_deref() == event);
+        // The metrics of a branch trace belong to none of the events beside it.
+        let fits = |it: &Metric| it.event.is_none() || it.event.as_deref() == event;
+        let found = metrics.iter().position(|it| it.name == wanted && fits(it));
         found.ok_or_else(|| {
             let names = distinct(metrics.iter().map(|it| &*it.name)).join(", ");
             exit::Kind::Usage.error(format!(

@@ -7,13 +7,17 @@ use std::io::{self, BufReader, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use kflame_branch::recording::data_file;
 use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
 
 pub use self::choice::Choice;
 use crate::args::{OutputArgs, When};
 use crate::inlines::Wish;
+use crate::trace::{self, Source, Traced};
 use crate::{console, exit};
+
+const ANY_PROFILE: &str = "name a pprof file, folded text or a perf.data";
 
 /// What to take from the files, and how to name the frames of a perf.data.
 #[derive(clap::Args, Debug)]
@@ -57,6 +61,9 @@ impl InputArgs {
                 symfs: self.symfs.clone(),
                 offsets: self.offsets || inlines.is_some(),
             },
+            metric: output.metric.clone(),
+            timeline: None,
+            trace_summary: None,
             inlines,
             keep_offsets: self.offsets,
             stdin_is_used: false,
@@ -80,6 +87,11 @@ fn given(flags: &[(&'static str, bool)]) -> Vec<&'static str> {
 }
 
 pub struct Reader {
+    /// Where the timeline of a branch trace is to be written.
+    pub timeline: Option<File>,
+    /// That of the last branch trace that was read.
+    pub trace_summary: Option<serde_json::Value>,
+    metric: Option<String>,
     options: perfdata::Options,
     inlines: Option<Wish>,
     keep_offsets: bool,
@@ -92,15 +104,13 @@ impl Reader {
     /// `-` is standard input. What is wrong with a file that can still be used is a warning.
     pub fn read(&mut self, path: &Path) -> anyhow::Result<Input> {
         let is_stdin = path == Path::new("-");
-        let name = match is_stdin {
-            true => "standard input".into(),
-            false => format!("`{}`", path.display()),
-        };
-        let file = match is_stdin {
-            true => self.stdin()?,
-            false => File::open(path).map_err(|error| cannot_read(&name, &error))?,
-        };
-        let (mut profile, names_its_metrics) = self.by_content(file, &name)?;
+        if is_stdin && std::mem::replace(&mut self.stdin_is_used, true) {
+            return Err(exit::Kind::Usage.error(
+                "standard input can be read only once\n  name a file in place of the second `-`",
+            ));
+        }
+        let (file, name) = open(path, ANY_PROFILE)?;
+        let (mut profile, names_its_metrics) = self.by_content(path, file, &name)?;
         if names_its_metrics {
             self.unused_metric_flags.clear();
         }
@@ -135,29 +145,32 @@ impl Reader {
         }
     }
 
-    fn stdin(&mut self) -> anyhow::Result<File> {
-        let problem = if io::stdin().is_terminal() {
-            "there is no file to read\n  name one, or pipe a profile in"
-        } else if std::mem::replace(&mut self.stdin_is_used, true) {
-            "standard input can be read only once\n  name a file in place of the second `-`"
-        } else {
-            return Ok(std::os::fd::AsFd::as_fd(&io::stdin())
-                .try_clone_to_owned()?
-                .into());
-        };
-        Err(exit::Kind::Usage.error(problem))
-    }
-
-    fn by_content(&mut self, mut file: File, name: &str) -> anyhow::Result<(Profile, bool)> {
+    fn by_content(
+        &mut self,
+        path: &Path,
+        mut file: File,
+        name: &str,
+    ) -> anyhow::Result<(Profile, bool)> {
         let mut start = Vec::new();
         let read = file
             .by_ref()
             .take(perfdata::MAGIC_BYTES as u64)
             .read_to_end(&mut start);
-        read.map_err(|error| cannot_read(name, &error))?;
+        read.map_err(|error| cannot_read(name, &error, ANY_PROFILE))?;
         let context = || format!("cannot read {name}");
         let (profile, warnings, names_its_metrics) = if perfdata::is_perf_data(&start) {
-            let read = perfdata::read_profile(file, &start, &self.options).with_context(context)?;
+            let metric = self.metric.as_deref();
+            let wants_trace = metric.is_some_and(trace::is_trace_metric) || self.timeline.is_some();
+            if wants_trace || trace::starts_trace(&file, &mut start).with_context(context)? {
+                let source = Source::new(path, file, &start, &self.options)?;
+                let traced = trace::read_profile(&source, metric, self.timeline.as_ref());
+                if let Some(traced) = traced.with_context(context)? {
+                    return Ok((self.take_trace(traced, name), true));
+                }
+                (file, start) = (source.rewound()?, Vec::new());
+            }
+            let options = Source::options(path, &self.options);
+            let read = perfdata::read_profile(file, &start, &options).with_context(context)?;
             self.unused_naming_flags.clear();
             let symfs = self.options.symfs.as_deref();
             let profile = match &self.inlines {
@@ -177,14 +190,48 @@ impl Reader {
         }
         Ok((profile, names_its_metrics))
     }
+
+    fn take_trace(&mut self, Traced { profile, report }: Traced, name: &str) -> Profile {
+        report.print(name);
+        self.trace_summary = Some(report.summary);
+        let flags = std::mem::take(&mut self.unused_naming_flags).into_iter();
+        for flag in flags.filter(|it| matches!(*it, "--offsets" | "--inlines")) {
+            console::warn(&format!(
+                "ignored {flag}: the frames of a trace are whole functions"
+            ));
+        }
+        profile
+    }
 }
 
-fn cannot_read(name: &str, error: &io::Error) -> anyhow::Error {
+/// Gives the file, and its name for messages. `-` is standard input, and a folder that
+/// `perf record --kcore` made stands for its perf.data. `next_step` is for a path that has none.
+pub fn open(path: &Path, next_step: &str) -> anyhow::Result<(File, String)> {
+    if path != Path::new("-") {
+        let name = format!("`{}`", path.display());
+        let inside =
+            Some(data_file(path)).filter(|it| it.exists() || it.metadata().is_err_and(is_denied));
+        let file = File::open(inside.as_deref().unwrap_or(path));
+        return Ok((file.map_err(|it| cannot_read(&name, &it, next_step))?, name));
+    }
+    if io::stdin().is_terminal() {
+        let problem = "there is no file to read\n  name one, or pipe a profile in";
+        return Err(exit::Kind::Usage.error(problem));
+    }
+    let file = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
+    Ok((file.into(), "standard input".into()))
+}
+
+fn is_denied(error: io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+}
+
+fn cannot_read(name: &str, error: &io::Error, next_step: &str) -> anyhow::Error {
     let next_step = match error.kind() {
         io::ErrorKind::PermissionDenied => {
             "perf leaves its files to root alone; `sudo chown $USER FILE` hands one over"
         }
-        _ => "name a pprof file, folded text or a perf.data",
+        _ => next_step,
     };
     anyhow!(
         "cannot read {name}: {}\n  {next_step}",

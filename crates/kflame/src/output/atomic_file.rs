@@ -73,8 +73,11 @@ impl AtomicFile {
     }
 
     /// Waits for the disk, which is when some file systems first say that they are full.
-    pub fn replace_durably(&self, bytes: &[u8]) -> io::Result<()> {
-        self.replace_with(|mut file| file.write_all(bytes).and_then(|()| file.sync_data()))
+    pub fn replace_durably(
+        &self,
+        fill: impl Fn(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.replace_with(|mut file| fill(&mut file).and_then(|()| file.sync_data()))
     }
 
     fn replace_with(&self, fill: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! What an output's path leads to.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -74,15 +74,25 @@ impl Destination {
         matches!((self, other), (Self::File(a), Self::File(b)) if a.is_same(b))
     }
 
-    /// A reader that has seen enough and closed its pipe is no failure.
     pub fn write_last(self, bytes: &[u8]) -> io::Result<()> {
+        self.fill(|out| out.write_all(bytes))
+    }
+
+    pub fn copy_last(self, source: &File) -> io::Result<()> {
+        self.fill(|out| {
+            let mut source = source;
+            source.rewind()?;
+            io::copy(&mut source, out).map(drop)
+        })
+    }
+
+    /// A reader that has seen enough and closed its pipe is no failure.
+    fn fill(self, fill: impl Fn(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let result = match self {
-            Self::Stdout => io::stdout()
-                .write_all(bytes)
-                .and_then(|()| io::stdout().flush()),
-            Self::Stream(mut stream) => stream.write_all(bytes),
-            Self::Fifo(path) => open_fifo(&path)?.write_all(bytes),
-            Self::File(file) => file.replace_durably(bytes),
+            Self::Stdout => fill(&mut io::stdout()).and_then(|()| io::stdout().flush()),
+            Self::Stream(mut stream) => fill(&mut stream),
+            Self::Fifo(path) => fill(&mut open_fifo(&path)?),
+            Self::File(file) => file.replace_durably(fill),
         };
         match result {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -1,5 +1,6 @@
 //! What a run gives besides its profile.
 
+use std::fs::File;
 use std::path::Path;
 
 use serde_json::{Map, Value};
@@ -19,6 +20,8 @@ pub struct Extras<'a> {
 pub struct Findings {
     pub table: String,
     pub timeline: Vec<u8>,
+    /// Takes the place of `timeline`, where that could be too long for memory.
+    pub timeline_file: Option<File>,
     /// Further closing lines, for standard error.
     pub lines: Vec<String>,
     pub(super) summary: Map<String, Value>,

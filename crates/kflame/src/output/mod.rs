@@ -182,7 +182,11 @@ impl Outputs {
             stdout_taken |= matches!(output.destination, Destination::Stdout)
                 && output.content != Content::Summary;
             let bytes = render(profile, findings, output.content, self.history.as_ref());
-            match bytes.and_then(|bytes| output.destination.write_last(&bytes)) {
+            let written = match (output.content, &findings.timeline_file) {
+                (Content::Timeline, Some(file)) => output.destination.copy_last(file),
+                _ => bytes.and_then(|bytes| output.destination.write_last(&bytes)),
+            };
+            match written {
                 Ok(()) => profile_unsaved &= !is_profile(output.content),
                 Err(error) => {
                     all_written = false;
@@ -215,7 +219,16 @@ impl SummaryFile {
     }
 
     pub fn write(self, accounting: &Accounting, duration: Duration) -> anyhow::Result<()> {
-        let written = render::summary(accounting, duration, &Findings::default())
+        self.write_with(accounting, duration, &Findings::default())
+    }
+
+    pub fn write_with(
+        self,
+        accounting: &Accounting,
+        duration: Duration,
+        findings: &Findings,
+    ) -> anyhow::Result<()> {
+        let written = render::summary(accounting, duration, findings)
             .and_then(|it| self.destination.write_last(&it));
         written.map_err(|error| anyhow!(cannot_write(&self.path, &error)))
     }

@@ -1,5 +1,6 @@
 //! `kflame branches`: what ran, branch by branch.
 
+mod listing;
 pub mod record;
 
 use std::process::ExitCode;
@@ -14,6 +15,10 @@ pub struct Args {
 enum Command {
     /// Record a branch trace as perf.data
     Record(Box<record::Args>),
+    /// Print the calls of a trace, indented by depth
+    Calls(Box<listing::Args>),
+    /// Print each instruction of a trace, with its symbol and disassembly
+    Insns(Box<listing::Args>),
 }
 
 impl Args {
@@ -25,5 +30,7 @@ impl Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     match &args.command {
         Command::Record(args) => record::run(args),
+        Command::Calls(args) => listing::run(args, listing::Listed::Calls),
+        Command::Insns(args) => listing::run(args, listing::Listed::Instructions),
     }
 }
