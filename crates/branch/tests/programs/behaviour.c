@@ -90,6 +90,22 @@ static void restarts(void)
 	CHECK(poll(NULL, 0, 60) == 0);
 }
 
+/* Signals break into a `rep` that would take hours a round at a time. */
+static void long_fill(void)
+{
+	static char bytes[1 << 24];
+
+	signal(SIGALRM, count);
+	for (int value = 1; value < 9; value++) {
+		char *to = bytes;
+		long size = sizeof(bytes);
+
+		ualarm(500, 0);
+		__asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(value) : "memory");
+		CHECK(bytes[sizeof(bytes) - 1] == value);
+	}
+}
+
 static void job_control(void)
 {
 	int status;
@@ -171,6 +187,7 @@ int main(int argc, char **argv)
 	MODE("survivors") survivors();
 	MODE("spin") until_terminated(1);
 	MODE("sleep") until_terminated(0);
+	MODE("long-fill") long_fill();
 	MODE("killed") raise(SIGKILL);
 	return 0;
 }

@@ -1,9 +1,9 @@
-/* Runs 6 + 2 * 10 + 6 instructions, one of which repeats 64 times. */
+/* Runs 6 + 2 * 10 + 6 instructions, one of which repeats 4096 times. */
 	.globl _start
 	.type _start, @function
 _start:
-	lea -64(%rsp), %rdi
-	mov $64, %ecx
+	lea -4096(%rsp), %rdi
+	mov $4096, %ecx
 	rep stosb
 	mov $39, %eax /* getpid */
 	syscall

@@ -28,7 +28,7 @@ fn each_instruction_counts_once() {
 #[test]
 fn signals_work_as_without_a_tracer() {
     let program = Program::build("behaviour.c");
-    for mode in ["traps", "restarts", "job-control", "killed"] {
+    for mode in ["traps", "restarts", "job-control", "long-fill", "killed"] {
         let alone = program.command(&[mode]).status().unwrap();
         assert!(alone.success() || alone.signal() == Some(libc::SIGKILL));
         let execution = program.step(&[mode]);

@@ -15,7 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, panic, thread};
 
@@ -56,7 +56,7 @@ pub(super) fn record(
     let outcome = outcome.map_err(Error::Ptrace)?;
     let mut child = child.map_err(Error::Spawn)?;
     let outcome = outcome.unwrap_or_default();
-    let status = end(&mut child, &outcome).map_err(Error::Spawn)?;
+    let status = end(&mut child, &outcome, stop).map_err(Error::Spawn)?;
     match outcome.failure {
         Some(error) => Err(error),
         None => Ok(Stepped {
@@ -98,20 +98,27 @@ fn seize(mut socket: &UnixStream) -> io::Result<Option<Tracee>> {
     Ok(root.run_to_exec()?.then_some(root))
 }
 
-fn end(child: &mut Child, outcome: &Outcome) -> io::Result<ExitStatus> {
-    for &pid in &outcome.unfinished {
+fn end(child: &mut Child, outcome: &Outcome, stop: &AtomicBool) -> io::Result<ExitStatus> {
+    let terminate = |pid| {
         Tracee(pid).signal_process(libc::SIGTERM);
         Tracee(pid).signal_process(libc::SIGCONT);
-    }
+    };
+    outcome.unfinished.iter().copied().for_each(terminate);
     if let Some(status) = outcome.reaped {
         return Ok(status);
     }
-    if outcome.unfinished.contains(&child.id()) {
-        let start = Instant::now();
-        while child.try_wait()?.is_none() && start.elapsed() < TIME_TO_END {
-            thread::sleep(PAUSE);
+    let mut asked = outcome.unfinished.contains(&child.id()).then(Instant::now);
+    while child.try_wait()?.is_none() {
+        match asked {
+            Some(time) if time.elapsed() > TIME_TO_END => child.kill()?,
+            // A command that could not be stepped is still running.
+            None if stop.load(Ordering::Relaxed) && !outcome.stepped.warnings.is_empty() => {
+                terminate(child.id());
+                asked = Some(Instant::now());
+            }
+            _ => {}
         }
-        child.kill()?;
+        thread::sleep(PAUSE);
     }
     child.wait()
 }

@@ -156,6 +156,17 @@ impl Tracee {
         }
     }
 
+    /// It is in a debug register, so no other task meets it and no code changes.
+    pub fn set_breakpoint(self, address: Option<u64>) -> io::Result<()> {
+        let set = |register: u64, value| {
+            let offset = mem::offset_of!(libc::user, u_debugreg) as u64 + 8 * register;
+            // SAFETY: it takes no pointer.
+            unsafe { self.request(libc::PTRACE_POKEUSER as _, offset, value) }
+        };
+        address.map_or(Ok(()), |it| set(0, it))?;
+        set(7, address.is_some().into())
+    }
+
     pub fn signal_process(self, signal: c_int) {
         // SAFETY: it takes no pointer.
         unsafe { libc::kill(self.0 as libc::pid_t, signal) };

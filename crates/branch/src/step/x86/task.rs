@@ -17,6 +17,8 @@ const TRAP_FLAG: u64 = 1 << 8;
 const TRAP_BIT: u64 = 1 << (SIGTRAP - 1);
 /// The kernel tells of entering a signal's handler by a SIGTRAP with this code.
 const ENTERED_HANDLER: c_int = SIGTRAP;
+/// A breakpoint costs about as much as these.
+const MOST_ROUNDS_STEPPED: u64 = 4;
 const SYSTEM_CALL_BYTES: u64 = 2;
 /// ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK.
 const RESTARTS: [i64; 4] = [-512, -513, -514, -516];
@@ -53,6 +55,8 @@ pub struct Task {
     place: Place,
     instruction: Option<Instruction>,
     pushes_flags: bool,
+    /// A `rep` instruction traps after each round, so it runs to a breakpoint instead.
+    has_breakpoint: bool,
     mask: Mask,
 }
 
@@ -68,6 +72,7 @@ impl Task {
             place: Place::SystemCall,
             instruction: None,
             pushes_flags: false,
+            has_breakpoint: false,
             mask: Mask::default(),
         }
     }
@@ -105,12 +110,20 @@ impl Task {
 
     /// Gives the signal to deliver, which is 0 for one that stepping made.
     pub fn on_signal(&mut self, signal: c_int, trace: &mut Trace) -> io::Result<c_int> {
+        if self.has_breakpoint {
+            let registers = self.tracee.registers()?;
+            self.clear_breakpoint()?;
+            if registers.rip != self.at {
+                self.stepped(&registers, trace)?;
+            }
+        }
         if signal != SIGTRAP {
             return Ok(signal);
         }
         let (code, registers) = (self.tracee.signal_code()?, self.tracee.registers()?);
         match code {
             libc::TRAP_TRACE if self.is_stepping => self.stepped(&registers, trace)?,
+            libc::TRAP_HWBKPT => {}
             ENTERED_HANDLER if self.is_stepping => {
                 self.leave(trace);
                 self.at = registers.rip;
@@ -140,7 +153,7 @@ impl Task {
         let runs_user_code = self.place != Place::SystemCall && !self.enters_kernel();
         self.lift_mask(runs_user_code && !has_handler && !self.mask.is_temporary)?;
         self.is_stepping = runs_user_code || has_handler;
-        match self.is_stepping {
+        match self.is_stepping && !self.has_breakpoint {
             true => self.tracee.resume(Resume::Step, signal),
             false => self.tracee.resume(Resume::ToSystemCall, signal),
         }
@@ -156,6 +169,7 @@ impl Task {
 
     pub fn detach(&mut self, signal: c_int) -> io::Result<()> {
         self.lift_mask(false)?;
+        self.clear_breakpoint()?;
         self.tracee.resume(Resume::Detach, signal)
     }
 
@@ -197,7 +211,11 @@ impl Task {
             }
             _ if next == Some(to) => {}
             // One round of a `rep` instruction.
-            _ if to == from => return Ok(()),
+            _ if to == from => {
+                let is_long = next.is_some() && registers.rcx > MOST_ROUNDS_STEPPED;
+                self.has_breakpoint = is_long && self.tracee.set_breakpoint(next).is_ok();
+                return Ok(());
+            }
             // The kernel moved it: it emulated an instruction, or aborted a restartable sequence.
             _ => {
                 self.leave(trace);
@@ -212,6 +230,13 @@ impl Task {
             self.tracee.clear_bits(registers.rsp, TRAP_FLAG)?;
         }
         Ok(())
+    }
+
+    fn clear_breakpoint(&mut self) -> io::Result<()> {
+        match std::mem::take(&mut self.has_breakpoint) {
+            true => self.tracee.set_breakpoint(None),
+            false => Ok(()),
+        }
     }
 
     fn read_mask(&mut self) -> io::Result<()> {
