@@ -22,6 +22,9 @@ static unsigned next_random(void)
 	return state >> 16;
 }
 
+// Called through a pointer, for builds with retpolines.
+static unsigned (*volatile draw)(void) = next_random;
+
 static int compare(const void *a, const void *b)
 {
 	return *(const int *)a - *(const int *)b;
@@ -48,7 +51,7 @@ static unsigned one_round(void)
 	struct node *tree = NULL;
 
 	for (int i = 0; i < COUNT; i++) {
-		numbers[i] = next_random();
+		numbers[i] = draw();
 		nodes[i] = (struct node){.value = numbers[i]};
 		tree = insert(tree, &nodes[i]);
 	}
@@ -56,12 +59,9 @@ static unsigned one_round(void)
 	return add_up(tree) + getppid();
 }
 
-// Called through a pointer, for builds with retpolines.
-static unsigned (*volatile play)(void) = one_round;
-
 int main(void)
 {
 	for (int i = 0; i < ROUNDS; i++)
-		state += play();
+		state += one_round();
 	_exit(0);
 }

@@ -67,6 +67,9 @@ impl Execution {
 fn end(steps: &mut Vec<Step>, exit: Exit, target: Option<u64>) {
     match steps.last_mut() {
         Some(Step::Ran { to, .. }) if exit.kind != Kind::Interrupt => *to = to.and(target),
-        _ => steps.push(Step::Interrupt { to: None }),
+        _ => steps.push(Step::Interrupt {
+            ip: exit.from,
+            to: None,
+        }),
     }
 }

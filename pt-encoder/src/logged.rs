@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use kflame_branch::disassembly::{Isa, MOST_BYTES};
 use kflame_branch::recording::mode_of;
-use kflame_perfdata::records::{Mode, kind};
+use kflame_perfdata::records::{Mode, Reader, feature, kind};
 use kflame_perfdata::write::Stamp;
 
 use crate::decoded::Decoded;
@@ -40,13 +40,25 @@ impl Entry {
     }
 }
 
+/// Where the code of BPF programs can be found.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BpfCode {
+    /// perf cannot decode this.
+    OnlyInKcore,
+    AlsoInPerfData,
+}
+
 /// `logged` is the folder that xtask left. Fills `out` as `perf record --kcore -a -e intel_pt//k`
 /// would have, and returns what each task ran.
-pub fn encode(logged: &Path, settings: Settings, out: &Path) -> Result<Decoded> {
+pub fn encode(logged: &Path, bpf_code: BpfCode, out: &Path) -> Result<Decoded> {
     let saved = logged.join("recording/kcore_dir");
     fs::create_dir_all(out.join("kcore_dir"))?;
     for name in ["kcore", "kallsyms", "modules"] {
-        fs::copy(saved.join(name), out.join("kcore_dir").join(name))?;
+        // Unlike a copy, this is not read-only, so that it can be written again.
+        fs::write(
+            out.join("kcore_dir").join(name),
+            fs::read(saved.join(name))?,
+        )?;
     }
     let kcore = kflame_objects::Kcore::new(fs::File::open(saved.join("kcore"))?)?;
     let kallsyms = fs::read_to_string(saved.join("kallsyms"))?;
@@ -66,6 +78,10 @@ pub fn encode(logged: &Path, settings: Settings, out: &Path) -> Result<Decoded> 
     let first = (records.iter())
         .position(|it| it.kind == kind::COMM && it.body[8..].starts_with(FIRST_NAME));
     let (earlier, mut later) = records.split_at(first.context("the recording lacks its marks")?);
+    let settings = Settings {
+        bytes_between_psbs: 2048,
+        ..Settings::default()
+    };
     let contents = Contents {
         settings,
         is_per_cpu: true,
@@ -73,6 +89,13 @@ pub fn encode(logged: &Path, settings: Settings, out: &Path) -> Result<Decoded> 
         has_samples: false,
     };
     let mut file = TraceFile::create(&out.join("data"), contents)?;
+    if bpf_code == BpfCode::AlsoInPerfData {
+        let reader = Reader::open(fs::File::open(logged.join("recording/data"))?)?;
+        let programs = reader.header().features.get(feature::BPF_PROG_INFO);
+        let programs = programs.context("perf saved no BPF programs")?.rest;
+        file.writer
+            .set_feature(feature::BPF_PROG_INFO, programs.into());
+    }
     let mut ring = Ring::new(settings, 0, None);
     for record in earlier.iter().filter(|it| it.kind != kind::SWITCH_CPU_WIDE) {
         ring.tracer.linger();
@@ -89,7 +112,7 @@ pub fn encode(logged: &Path, settings: Settings, out: &Path) -> Result<Decoded> 
         let to = pair[1].kernel_address();
         match (pair[0], pair[0].kernel_address()) {
             (_, None) => ring.tracer.wait_until(ring.tracer.ticks() + 1),
-            (Entry::Interrupt(_), _) => ring.tracer.step(Step::Interrupt { to }),
+            (Entry::Interrupt(ip), _) => ring.tracer.step(Step::Interrupt { ip, to }),
             (Entry::Ran(ip), _) => {
                 if let Some(&kind) = writers.get(&ip) {
                     let record = later.split_off_first().filter(|it| it.kind == kind);

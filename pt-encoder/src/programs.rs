@@ -10,14 +10,14 @@ use kflame_branch::step;
 
 /// A program whose calls all return, in rounds that [`crate::encode_repeated`] can repeat.
 pub const ROUNDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/rounds.c");
-pub const NO_TAIL_CALLS: [&str; 2] = ["-O1", "-fno-inline"];
+/// Static, since the dynamic linker takes long to step.
+pub const NO_TAIL_CALLS: [&str; 3] = ["-O1", "-fno-inline", "-static"];
 
-/// The program is static, since the dynamic loader takes long to step. Returns the recording, which
-/// lies beside it, and how many instructions were stepped.
+/// Returns the recording, which lies beside the program, and how many instructions were stepped.
 pub fn stepped(source: &Path, flags: &[&str], program: &Path) -> Result<(PathBuf, u64)> {
     let is_c = source.extension().is_some_and(|it| it == "c");
     let mut compiler = Command::new(if is_c { "cc" } else { "c++" });
-    compiler.args(["-static", "-pthread", "-fomit-frame-pointer"]);
+    compiler.args(["-pthread", "-fomit-frame-pointer"]);
     let built = compiler.args(flags).arg(source).arg("-o").arg(program);
     ensure!(built.status()?.success(), "cannot build {source:?}");
     let path = program.with_extension("bts");

@@ -152,14 +152,14 @@ impl<'a> Scheduler<'a> {
             // Only after a branch that needs trace is it certain how far a decoder can get.
             if let Some(overflow) = self.overflow.filter(|it| it.after <= self.instructions)
                 && (instruction.is_conditional || instruction.branch == Some(Kind::Return))
-                && let Some(resumed) = steps.get(overflow.steps).and_then(Step::ip)
+                && let Some(resumed) = steps.get(overflow.steps).map(Step::ip)
             {
                 (self.rings[ring].tracer).overflow(overflow.steps as u64, resumed);
                 (self.encoded.iter_mut()).for_each(|it| it.truth.gap(task.1, Gap::Overflow));
                 (steps, self.overflow) = (&steps[overflow.steps..], None);
             }
         }
-        self.rings[ring].tracer.step(Step::Interrupt { to: None });
+        self.rings[ring].tracer.interrupt(None);
         if let Some(ip) = next_ip {
             self.sample(ring, task, ip, false)?;
         }

@@ -18,11 +18,11 @@ pub struct SideBand {
 
 /// Those that tell of tasks and code, in time order.
 pub fn read(path: &Path) -> Result<Vec<SideBand>> {
-    use kind::{COMM, FORK, KSYMBOL, MMAP, MMAP2, SWITCH_CPU_WIDE};
+    use kind::{BPF_EVENT, COMM, FORK, KSYMBOL, MMAP, MMAP2, SWITCH_CPU_WIDE};
     let mut reader = Reader::open(File::open(path)?)?;
     let mut records = Vec::new();
     in_time_order(&mut reader, |header, record| {
-        if [COMM, FORK, KSYMBOL, MMAP, MMAP2, SWITCH_CPU_WIDE].contains(&record.kind) {
+        if [BPF_EVENT, COMM, FORK, KSYMBOL, MMAP, MMAP2, SWITCH_CPU_WIDE].contains(&record.kind) {
             let event = &header.events.attributes()[0];
             let stamp_bytes = event.bytes_of(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
             let body = record.body.rest;

@@ -139,8 +139,9 @@ impl TraceFile {
     }
 
     pub fn side_band(&mut self, record: &SideBand, ticks: u64) -> io::Result<()> {
+        // What was there before the recording began has no time.
         let stamp = Stamp {
-            time: nanoseconds(ticks),
+            time: nanoseconds(ticks) * u64::from(record.stamp.time != 0),
             ..record.stamp
         };
         (self.writer).stamped(stamp, record.kind, record.misc, &record.body)

@@ -23,17 +23,14 @@ pub enum Step {
         instruction: Instruction,
         to: Option<u64>,
     },
-    Interrupt {
-        to: Option<u64>,
-    },
+    /// Or an exception, before the instruction at `ip`.
+    Interrupt { ip: u64, to: Option<u64> },
 }
 
 impl Step {
-    pub fn ip(&self) -> Option<u64> {
-        match *self {
-            Self::Ran { ip, .. } => Some(ip),
-            Self::Interrupt { .. } => None,
-        }
+    pub fn ip(&self) -> u64 {
+        let (Self::Ran { ip, .. } | Self::Interrupt { ip, .. }) = *self;
+        ip
     }
 }
 
@@ -87,8 +84,9 @@ impl Tracer {
     }
 
     pub fn step(&mut self, step: Step) {
+        self.arrive(step.ip());
         match step {
-            Step::Interrupt { to } => self.interrupt(to),
+            Step::Interrupt { to, .. } => self.interrupt(to),
             Step::Ran {
                 ip,
                 instruction,
@@ -131,7 +129,7 @@ impl Tracer {
         }
     }
 
-    fn run(&mut self, ip: u64, instruction: Instruction, to: Option<u64>) {
+    fn arrive(&mut self, ip: u64) {
         if self.last_psb.is_none() {
             self.synchronize();
         }
@@ -140,8 +138,12 @@ impl Tracer {
             None => {
                 self.add(Packet::Mode64);
                 self.add(Packet::Enable(ip));
+                self.at = Some(ip);
             }
         }
+    }
+
+    fn run(&mut self, ip: u64, instruction: Instruction, to: Option<u64>) {
         self.at = to;
         let next = ip + u64::from(instruction.length);
         let written = self.bytes().len();
@@ -170,7 +172,7 @@ impl Tracer {
         self.tick();
     }
 
-    fn interrupt(&mut self, to: Option<u64>) {
+    pub fn interrupt(&mut self, to: Option<u64>) {
         let Some(at) = self.at else { return };
         self.add(Packet::Fup(at));
         self.at = to;

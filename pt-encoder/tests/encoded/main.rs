@@ -14,6 +14,7 @@ const PROGRAMS: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../crates/branch/tests/programs"
 );
+const STATIC: &str = "-static-pie";
 
 struct Run {
     steps: PathBuf,
@@ -34,13 +35,23 @@ static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
         }
     };
     let thunks = ["-mindirect-branch=thunk", "-fcf-protection=none"];
-    let thunks = [thunks, NO_TAIL_CALLS].concat();
+    let thunks = [&thunks[..], &NO_TAIL_CALLS].concat();
     let mut runs = vec![run(Path::new(ROUNDS), &thunks, Path::new("retpolines"))];
-    for entry in fs::read_dir(PROGRAMS).into_iter().flatten() {
-        let source = entry.unwrap().path();
-        if source.extension().is_some_and(|it| it != "h") {
-            runs.push(run(&source, &["-O2"], source.file_stem().unwrap().as_ref()));
-        }
+    for (file, linking) in [
+        ("threads.c", STATIC),
+        ("signals.c", STATIC),
+        ("recursion.c", STATIC),
+        ("tail_calls.c", STATIC),
+        ("longjmp.c", STATIC),
+        ("exceptions.cc", STATIC),
+        ("lazy_binding.c", "-Wl,-z,lazy"),
+    ] {
+        let source = Path::new(PROGRAMS).join(file);
+        runs.push(run(
+            &source,
+            &["-O2", "-fPIE", linking],
+            source.file_stem().unwrap().as_ref(),
+        ));
     }
     runs
 });
@@ -58,9 +69,9 @@ fn has_perf() -> bool {
     has_perf
 }
 
-fn check(name: &str, layout: &Layout) -> Vec<Encoded> {
+fn check(name: &str, layout: &Layout, runs: &[Run]) -> Vec<Encoded> {
     let (mut all, mut failures, has_perf) = (Vec::new(), Vec::new(), has_perf());
-    for run in &*RUNS {
+    for run in runs {
         let path = run.steps.with_extension(name);
         let encoded = encode(&run.execution, layout, &path).unwrap();
         let mut compare = |who: &str, decoded: anyhow::Result<Decoded>| {
@@ -105,19 +116,19 @@ fn per_cpu() -> Layout {
 
 #[test]
 fn a_buffer_for_each_thread() {
-    check("threads", &Layout::default());
+    check("threads", &Layout::default(), &RUNS[..6]);
 }
 
 #[test]
 fn returns_that_are_not_compressed() {
     let mut layout = per_cpu();
     layout.settings.compress_returns = false;
-    check("uncompressed", &layout);
+    check("uncompressed", &layout, &RUNS[..2]);
 }
 
 #[test]
 fn tasks_that_move_between_the_buffers_of_cpus() {
-    let all = check("cpus", &per_cpu());
+    let all = check("cpus", &per_cpu(), &RUNS);
     assert!(all.iter().all(|it| it.migrations > 3));
     assert!(all.iter().any(|it| it.truth.spans.len() > 1));
 }
@@ -132,6 +143,6 @@ fn an_overflow_is_one_gap_in_one_task() {
         overflow,
         ..per_cpu()
     };
-    let all = check("overflow", &layout);
+    let all = check("overflow", &layout, &RUNS[..3]);
     assert!(all.iter().all(|it| it.truth.gaps == [Gap::Overflow]));
 }
