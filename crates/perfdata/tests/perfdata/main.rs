@@ -5,6 +5,7 @@ mod damage;
 mod fresh;
 mod recorded;
 mod symbols;
+mod round_trip;
 mod writer;
 mod written;
 
