@@ -62,6 +62,9 @@ pub const PPROF: &[Need] = &[
 
 pub const PERF: &[Need] = &[Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic")];
 
+/// The disassembler that kflame's is compared with.
+pub const LLVM: &[Need] = &[Need::program("llvm-objdump", "llvm")];
+
 pub const NODE: &[Need] = &[Need::program("node", "nodejs"), Need::program("npm", "npm")];
 
 pub const CHROMIUM: &[Need] = &[Need::program("chromium", "chromium")];

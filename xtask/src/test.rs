@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
-use crate::{cargo, packages, page, paths, testdriver};
+use crate::{cargo, logged, packages, page, paths, testdriver};
 
 const GUEST_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
@@ -43,6 +43,7 @@ enum Part {
     Lint,
     Unit,
     Guest,
+    Logged,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -55,6 +56,7 @@ pub fn run(args: Args) -> Result<()> {
         // The filter tests make their BTF with pahole.
         needs.push(packages::MODULES);
         needs.push(packages::PPROF);
+        needs.push(packages::LLVM);
         needs.push(packages::PERF);
         needs.push(packages::TMUX);
         needs.extend([packages::NODE, packages::CHROMIUM]);
@@ -62,6 +64,9 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Part::Guest) {
         needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
         needs.extend([packages::PEERS, packages::GUEST_TOOLS]);
+    }
+    if wanted(Part::Logged) {
+        needs.extend([packages::BOOT, packages::PERF]);
     }
     let mut phases = Phases::default();
     if phases.run("set-up", || packages::require(&needs)).is_none() {
@@ -89,6 +94,12 @@ pub fn run(args: Args) -> Result<()> {
         phases.run("guest tests", || {
             all_guest_tests(&kernels, &programs, &args)
         });
+    }
+    if wanted(Part::Logged) && (args.filter.is_none() || args.only.is_some()) {
+        let record = || logged::record(&Kernel::get(kernel::DEFAULT)?);
+        if let Some(folder) = phases.run("logged guest", record) {
+            phases.run("its branch trace", || logged::test(&folder));
+        }
     }
     phases.report()
 }

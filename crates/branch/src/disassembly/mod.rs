@@ -65,6 +65,9 @@ impl Isa {
                 if let Some(target) = self.decode(code, address)?.target {
                     text.truncate(text.rfind(' ')?);
                     text += &format!(" {target:#x}");
+                } else if let Some((start, distance)) = text.split_once("$+0x") {
+                    let place = address.wrapping_add(u64::from_str_radix(distance, 16).ok()?);
+                    text = format!("{start}{place:#x}");
                 }
             }
         }
