@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const SOURCE: &str = "workloads/syscalls.c";
+const PROGRAMS: &str = "workloads/programs.bpf.c";
 const USER_STACKS: &str = "workloads/user_stacks.c";
 
 fn main() {
@@ -20,6 +21,15 @@ fn main() {
             .expect("run cc");
         assert!(status.success(), "cannot build {SOURCE} with -m{bits}");
     }
+
+    println!("cargo::rerun-if-changed={PROGRAMS}");
+    let status = Command::new("clang")
+        .args(["-target", "bpf", "-O2", "-g", "-Wall", "-Werror"])
+        .args(["-c", PROGRAMS, "-o"])
+        .arg(out.join("programs.bpf.o"))
+        .status()
+        .expect("run clang");
+    assert!(status.success(), "cannot build {PROGRAMS}");
 
     println!("cargo::rerun-if-changed={USER_STACKS}");
     for (name, flags) in [

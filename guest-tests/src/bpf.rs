@@ -1,16 +1,20 @@
 //! BPF programs that are not kflame's, and the maps of a child process.
 
 use std::collections::BTreeSet;
+use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::{fs, io};
 
+use crate::kernel::{TRACEFS, read};
 use crate::process::Process;
 
 const PROG_LOAD: libc::c_long = 5;
+const OBJ_GET: libc::c_long = 7;
 const PROG_TEST_RUN: libc::c_long = 10;
 const PROG_GET_NEXT_ID: libc::c_long = 11;
 const MAP_GET_FD_BY_ID: libc::c_long = 14;
 const OBJ_GET_INFO_BY_FD: libc::c_long = 15;
+const RAW_TRACEPOINT_OPEN: libc::c_long = 17;
 
 /// The kernel function that [`run_once`]'s program calls.
 pub const HELPER: &str = "bpf_get_numa_node_id";
@@ -138,4 +142,47 @@ fn map_name(map: &OwnedFd) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&info.name)
         .trim_end_matches('\0')
         .to_owned())
+}
+
+#[repr(C)]
+struct TextAndNumber(u64, u32, u32);
+
+/// Opens the program that is pinned at a path.
+pub fn pinned(path: &str) -> OwnedFd {
+    let path = CString::new(path).expect("a path without NUL");
+    let mut attr = TextAndNumber(path.as_ptr() as u64, 0, 0);
+    // SAFETY: attr is {pathname, bpf_fd, file_flags}, and the call returns a new descriptor.
+    unsafe { OwnedFd::from_raw_fd(bpf(OBJ_GET, &mut attr).expect("open a pinned program")) }
+}
+
+/// Links a program to a raw tracepoint, or with no name to the function that it was loaded for.
+pub fn link(program: &OwnedFd, tracepoint: Option<&CStr>) -> OwnedFd {
+    let name = tracepoint.map_or(0, |it| it.as_ptr() as u64);
+    let mut attr = TextAndNumber(name, program.as_raw_fd() as u32, 0);
+    // SAFETY: attr is {name, prog_fd}, and the call returns a new descriptor.
+    unsafe { OwnedFd::from_raw_fd(bpf(RAW_TRACEPOINT_OPEN, &mut attr).expect("link a program")) }
+}
+
+/// Attaches a program to a trace event such as `syscalls/sys_enter_read`, the old way.
+pub fn attach_to_event(program: &OwnedFd, event: &str) -> OwnedFd {
+    const TRACEPOINT_OF_64_BYTES: u64 = 2 | 64 << 32;
+    const IOC_SET_BPF: libc::c_ulong = 0x4004_2408;
+    let id = read(&format!("{TRACEFS}/events/{event}/id"));
+    let attr = [
+        TRACEPOINT_OF_64_BYTES,
+        id.trim().parse().expect("an id"),
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ];
+    // SAFETY: attr is the first version of perf_event_attr, and the call returns a new descriptor.
+    unsafe {
+        let event = libc::syscall(libc::SYS_perf_event_open, &attr, -1, 0, -1, 8) as i32;
+        let attached = libc::ioctl(event, IOC_SET_BPF as _, program.as_raw_fd());
+        assert_eq!(attached, 0, "{}", io::Error::last_os_error());
+        OwnedFd::from_raw_fd(event)
+    }
 }

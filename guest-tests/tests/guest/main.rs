@@ -13,6 +13,7 @@ mod messages;
 mod modules;
 mod nesting;
 mod output;
+mod programs;
 mod queued_work;
 mod reloads;
 mod remembered;
