@@ -110,7 +110,7 @@ fn rustfmt() -> Result<()> {
 
 fn clang_format() -> Result<()> {
     let mut git = process::command("git");
-    git.args(["ls-files", "-z", "*.c", "*.h"]);
+    git.args(["ls-files", "-z", "*.c", "*.cc", "*.h"]);
     let files = git.current_dir(paths::checkout()).read()?;
     ensure!(!files.is_empty(), "git lists no C files");
     process::command("clang-format")
