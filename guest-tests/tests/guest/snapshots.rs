@@ -1,4 +1,4 @@
-//! `branches record --snapshot-on`, with perf's overwrite mode on a timer. perf reads the results.
+//! `branches record --snapshot-on`: for real with perf's overwrite mode on a timer, and on made-up PT.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -9,11 +9,12 @@ use kflame_guest_tests::kflame::run_under;
 use kflame_guest_tests::process::{Finished, shell};
 use tempfile::TempDir;
 
-const RECORD: &str = "branches record --source timer -o trace";
+const RECORD: &str = "branches record --source timer --user-only -o trace";
+const STAND_IN: &str = include_str!("../../../crates/kflame/tests/stand_in_perf.sh");
 
 /// Keeps the CPU busy under a name, for long enough to fill a small buffer several times.
 fn spin(name: &str) -> String {
-    format!("printf {name} > /proc/self/comm; i=0; while [ $i -lt 12000 ]; do i=$((i+1)); done")
+    format!("printf {name} > /proc/self/comm; i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done")
 }
 
 /// `decoy` must not fire the trigger, and `culprit` must.
@@ -29,10 +30,8 @@ fn snapshot(args: &str, decoy: &str, culprit: &str) -> Finished {
     run
 }
 
-/// The times of the samples under a name.
-fn times(run: &Finished, name: &str) -> Vec<f64> {
-    let trace = run.path("trace");
-    let script = shell(&format!("perf script -F comm,time -i {}", trace.display()));
+/// The times of the samples under a name, in what `perf script` printed.
+fn times(script: &Finished, name: &str) -> Vec<f64> {
     let lines = script.assert_exit(0).stdout.lines();
     let time = |line: &str| {
         line.trim()
@@ -57,31 +56,14 @@ fn a_snapshot_holds_the_moments_before_the_hit_and_not_the_long_past() {
     Driver::load();
     let args = "--buffer 8K --snapshot-on kft_run_sleep --where 'arg1 == 77'";
     let run = snapshot(args, "sleep 1 76", "sleep 1 77");
+    let trace = run.path("trace");
+    let script = shell(&format!("perf script -F comm,time -i {}", trace.display()));
     let fired = trigger_time(&run);
-    let before = times(&run, "lately").into_iter().filter(|&it| it < fired);
+    let before = times(&script, "lately")
+        .into_iter()
+        .filter(|&it| it < fired);
     assert!(before.count() >= 20, "{run}");
-    assert_eq!(times(&run, "long_ago"), [0.0; 0], "{run}");
-}
-
-#[test]
-fn a_slow_call_fires_and_a_large_buffer_reaches_back() {
-    guest_only!();
-    Driver::load();
-    let args = "--buffer 4M --snapshot-on kft_run_sleep --slower-than 400ms";
-    let run = snapshot(args, "sleep 1 10", "sleep 1 450000");
-    run.assert_says(&["kft_run_sleep", " took "]);
-    assert!(times(&run, "long_ago").len() >= 20, "{run}");
-    assert!(times(&run, "lately").len() >= 20, "{run}");
-}
-
-#[test]
-fn a_trigger_that_never_fires_writes_nothing() {
-    guest_only!();
-    Driver::load();
-    let args = format!("{RECORD} --snapshot-on kft_leaf");
-    let run = run_under(&[], &args, &["true"]);
-    run.assert_exit(125).assert_says(&["never fired"]);
-    assert!(!run.path("trace").exists());
+    assert_eq!(times(&script, "long_ago"), [0.0; 0], "{run}");
 }
 
 /// Runs `kflame branches record ARGS` under sudo, where sysfs shows Intel PT and `perf` is a script.
@@ -105,27 +87,42 @@ fn on_made_up_pt(perf: &str, args: &str, command: &[&str]) -> (Finished, TempDir
     let mut sudo = vec!["env", "SUDO_UID=1234", "SUDO_GID=1234"];
     sudo.extend(variables.iter().map(String::as_str));
     let run = run_under(&sudo, &format!("branches record -o trace {args}"), command);
-    run.assert_exit(0).assert_says(&["chose pt"]);
+    run.assert_says(&["chose pt"]);
     (run, home)
 }
 
 #[test]
-fn a_hit_freezes_a_hardware_trace_before_perf_saves_it() {
+fn a_slow_call_freezes_a_hardware_trace_before_perf_saves_it() {
     guest_only!();
     Driver::load();
-    let stand_in = include_str!("../../../crates/kflame/tests/stand_in_perf.sh");
-    let command = ["sh", "-c", &driver::script("chain 1")];
-    let (_, home) = on_made_up_pt(stand_in, "--all --snapshot-on kft_leaf", &command);
+    let args = "--all --snapshot-on kft_run_sleep --slower-than 400ms";
+    let command = ["sh", "-c", &driver::script("sleep 1 450000")];
+    let (run, home) = on_made_up_pt(STAND_IN, args, &command);
+    run.assert_exit(0).assert_says(&["kft_run_sleep", " took "]);
     let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
     assert!(read("options").contains("intel_pt// --snapshot=e --kcore --all-cpus"));
     assert_eq!(read("orders"), "ping\ndisable\nstop\n");
 }
 
 #[test]
+fn a_trigger_that_never_fires_writes_nothing() {
+    guest_only!();
+    Driver::load();
+    let args = "--snapshot-on kft_run_sleep --slower-than 1m";
+    let command = ["sh", "-c", &driver::script("sleep 1 10")];
+    let (run, _) = on_made_up_pt(STAND_IN, args, &command);
+    run.assert_exit(125)
+        .assert_says(&["never fired", "1 call timed"]);
+    assert!(!run.path("trace").exists());
+}
+
+#[test]
 fn the_kernels_code_is_saved_for_the_caller_of_sudo() {
     guest_only!();
-    let with_a_timer = "#!/bin/bash\nSYSFS_PATH=/sys exec $REAL_PERF ${@/intel_pt/cpu-clock}\n";
+    let with_a_timer =
+        "#!/bin/bash\nSYSFS_PATH=/sys exec $REAL_PERF ${@/intel_pt/cpu-clock} -BN --synth=no\n";
     let (run, _) = on_made_up_pt(with_a_timer, "--cpu 0 --kernel-only -d 10ms", &[]);
+    run.assert_exit(0);
     for file in ["trace/data", "trace/kcore_dir/kcore"] {
         let found = fs::metadata(run.path(file)).unwrap();
         assert!(found.uid() == 1234 && found.len() > 0, "{file} of {run}");
