@@ -33,8 +33,8 @@ pub struct Decoder<'a> {
     is_beginning: bool,
     is_aborting: bool,
     last_gap: Gap,
-    /// Of the mapping that the gap under way has named as missing.
-    missing_start: Option<Option<u64>>,
+    /// The turn, and the start of the mapping, that the gap under way last named as missing.
+    missing: Option<(usize, Option<u64>)>,
     untraced_steps: u32,
     /// How many events there were when the last packet was used.
     vouched_for: usize,
@@ -65,7 +65,7 @@ impl<'a> Decoder<'a> {
             is_beginning: false,
             is_aborting: false,
             last_gap: Gap::Undecodable,
-            missing_start: None,
+            missing: None,
             untraced_steps: 0,
             vouched_for: 0,
         };
@@ -97,12 +97,19 @@ impl<'a> Decoder<'a> {
         self.code.select(self.script.space);
         let is_at_end = self.blocks.is_at_end();
         let is_enabled = self.blocks.is_enabled();
+        // libipt's cache ignores the mode, so reading code in another would spoil it.
+        if is_enabled && !self.blocks.is_64_bit() {
+            return Err(Stop::Gap(Gap::Undecodable));
+        }
         let (block, outcome) = self.blocks.next(self.code.image());
         if is_enabled {
             self.arrive(block.start());
         }
         match outcome {
             _ if is_at_end => Err(Stop::End),
+            // Damage can make libipt walk on from where tracing was turned off.
+            Err(Failure::NoCode) if !is_enabled => Err(Stop::Gap(Gap::Undecodable)),
+            _ if !is_enabled && block.instructions() > 0 => Err(Stop::Gap(Gap::Undecodable)),
             Err(Failure::NoCode) => self.fetch_code(&block),
             _ => {
                 self.take_block(&block)?;
@@ -126,7 +133,7 @@ impl<'a> Decoder<'a> {
     fn enter(&mut self, address: u64, was_disabled: bool) {
         self.script.look_for_task(address, was_disabled);
         self.script.enter(address, self.setup.is_timed);
-        self.missing_start = None;
+        self.missing = None;
     }
 
     fn take_block(&mut self, block: &Block) -> Result<(), Stop> {
@@ -137,7 +144,7 @@ impl<'a> Decoder<'a> {
             };
         }
         let last = self.code.last_of(self.recording, block);
-        let last = (last.filter(|_| block.is_64_bit())).ok_or(Stop::Gap(Gap::Undecodable))?;
+        let last = last.ok_or(Stop::Gap(Gap::Undecodable))?;
         let end = block.last().wrapping_add(last.length.into());
         self.script.run(block.start(), end, block.instructions());
         self.script.ended_with(block.last(), last);
@@ -168,9 +175,7 @@ impl<'a> Decoder<'a> {
         // Failing again tells where. The block may count the instruction that it failed at.
         let address = self.blocks.next(self.code.image()).0.start();
         let count = (block.instructions()).saturating_sub((block.last() == address).into());
-        if block.is_64_bit() {
-            self.script.run(block.start(), address, count);
-        }
+        self.script.run(block.start(), address, count);
         self.code.select(self.script.space);
         if self.code.load(self.recording, address) {
             return Ok(());
@@ -254,15 +259,24 @@ impl<'a> Decoder<'a> {
         loop {
             let new = || Scout::new(&self.setup.cpu, self.piece.trace.clone());
             let scout = self.scout.get_or_insert_with(new);
-            let (landmark, tsc) = (scout.landmark(from), scout.tsc);
+            let (landmark, tsc, has_skipped) = (scout.landmark(from), scout.tsc, scout.has_skipped);
             self.set_clock(tsc);
             let started = match landmark.ok_or(Stop::End)? {
-                Landmark::Psb(psb) => self.blocks.start_at(psb, self.code.image()),
+                Landmark::Psb(psb) => {
+                    let started = self.blocks.start_at(psb, self.code.image());
+                    if started.is_ok() && !self.blocks.is_enabled() && !has_skipped {
+                        self.script.close_gap();
+                    }
+                    started
+                }
                 Landmark::Address {
                     address,
                     offset,
                     was_disabled,
                 } => {
+                    if was_disabled && !has_skipped {
+                        self.script.close_gap();
+                    }
                     self.script.look_for_task(address, was_disabled);
                     if self.recording.source(self.script.space, address).is_none() {
                         self.lose(Gap::MissingCode { address });
@@ -272,9 +286,11 @@ impl<'a> Decoder<'a> {
                 }
             };
             if started.is_ok() {
+                self.scout.iter_mut().for_each(|it| it.has_skipped = false);
                 self.vouch();
                 return Ok(());
             }
+            self.lose(Gap::Undecodable);
         }
     }
 
@@ -282,8 +298,9 @@ impl<'a> Decoder<'a> {
     fn lose(&mut self, gap: Gap) {
         if let Gap::MissingCode { address } = gap {
             let mapping = self.recording.mapping(self.script.space, address);
-            let start = Some(mapping.map(|it| it.start));
-            if std::mem::replace(&mut self.missing_start, start) == start {
+            let missing = Some((self.script.turn, mapping.map(|it| it.start)));
+            let is_open = matches!(self.script.place(), Place::Lost(_));
+            if std::mem::replace(&mut self.missing, missing) == missing && is_open {
                 return;
             }
         }

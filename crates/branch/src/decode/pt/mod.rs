@@ -15,6 +15,8 @@ mod scout;
 mod script;
 mod setup;
 mod stitch;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod workers;
 

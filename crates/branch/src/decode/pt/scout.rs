@@ -27,6 +27,8 @@ pub struct Scout {
     /// Kept, since it is asked for at each address.
     next_psb: Option<usize>,
     is_64_bit: bool,
+    /// Whether it has passed trace in which some task may have run unnoticed.
+    pub has_skipped: bool,
     /// A decoder that starts between PSBs cannot tell the time, so it asks the scout.
     pub tsc: u64,
 }
@@ -40,6 +42,7 @@ impl Scout {
             ahead: None,
             started_at: 0,
             is_64_bit: true,
+            has_skipped: false,
             tsc: 0,
         };
         // If this fails, so does the reading, which then starts again.
@@ -85,14 +88,17 @@ impl Scout {
                     was_disabled: matches!(what, What::Enabled { .. }),
                 });
             }
+            self.has_skipped = true;
         }
     }
 
     fn pass(&mut self) {
         if let Some((notice, _)) = self.ahead {
             self.tsc = notice.tsc.unwrap_or(self.tsc);
-            if let What::Mode { is_64_bit } = notice.what {
-                self.is_64_bit = is_64_bit;
+            match notice.what {
+                What::Mode { is_64_bit } => self.is_64_bit = is_64_bit,
+                What::Overflow { .. } => self.has_skipped = true,
+                _ => {}
             }
         }
         self.read();
@@ -105,7 +111,7 @@ impl Scout {
             let Some(psb) = find_psb(&self.trace, from) else {
                 break;
             };
-            self.started_at = psb;
+            (self.started_at, self.has_skipped) = (psb, true);
             read = self.events.start_at(psb).and_then(|()| self.events.next());
         }
         self.ahead = read.ok().map(|it| (it, self.events.offset()));

@@ -47,7 +47,7 @@ pub struct Script<'a> {
     /// The last instruction that ran, until it is known where it led.
     last: Option<(u64, Instruction)>,
     /// The turn and the space of the code that is read next. They take effect after `last`.
-    turn: usize,
+    pub turn: usize,
     pub space: Space,
     written_space: Space,
     /// When either is next due to change.
@@ -89,9 +89,11 @@ impl<'a> Script<'a> {
         self.place
     }
 
-    /// Whether the last event is whole.
+    /// Only at places that do not depend on what libipt has cached.
     pub fn can_pause(&self) -> bool {
-        self.last.is_none() && !matches!(self.batch.events.last(), Some(Event::Run { .. }))
+        let is_at_branch = self.last.is_some_and(|it| it.1.branch.is_some());
+        (self.turn, self.space) == (self.slice.turn, self.written_space)
+            && (is_at_branch || !matches!(self.place, Place::At(_)))
     }
 
     pub fn take(&mut self) -> Batch {
@@ -123,10 +125,8 @@ impl<'a> Script<'a> {
 
     /// Chooses the task by the time, for code at the address.
     pub fn look_for_task(&mut self, address: u64, was_disabled: bool) {
-        let will_see_switch = !was_disabled
-            && mode_of(address) == Mode::Kernel
-            && self.recording.switch_address.is_some();
-        self.move_to(match will_see_switch {
+        let may_be_switching = !was_disabled && mode_of(address) == Mode::Kernel;
+        self.move_to(match may_be_switching {
             true => self.turns.surely_begun(self.time),
             false => self.turns.perhaps_begun(self.time),
         });
@@ -210,6 +210,11 @@ impl<'a> Script<'a> {
         self.follow_changes();
         (self.batch.events).extend((!is_repeated).then_some(Event::Gap(gap)));
         self.place = Place::Lost(gap);
+    }
+
+    /// The gap ended with tracing off, so it does not reach into the next task's turn.
+    pub fn close_gap(&mut self) {
+        self.place = Place::Outside;
     }
 
     /// Every task leaves and comes back at this address, so both flows stay unbroken.

@@ -2,7 +2,8 @@
 
 use libipt_sys as sys;
 
-use super::{Cpu, Failure, Image, Notice, PSB, allocated, checked};
+use super::returns::Returns;
+use super::{Cpu, Failure, Image, Notice, PSB, What, allocated, checked};
 
 /// Instructions in a row, of which only the last can be a branch. There may be none.
 pub struct Block(sys::pt_block);
@@ -25,10 +26,6 @@ impl Block {
         self.0.isid
     }
 
-    pub fn is_64_bit(&self) -> bool {
-        self.0.mode == sys::pt_exec_mode_ptem_64bit
-    }
-
     /// The last instruction, if it lies in several sections.
     pub fn straddler(&self) -> Option<&[u8]> {
         (self.0.truncated() != 0).then(|| self.0.raw.get(..self.0.size.into()))?
@@ -39,7 +36,9 @@ pub struct Blocks {
     decoder: *mut sys::pt_block_decoder,
     /// A copy, since [`Self::start_within`] writes to it.
     trace: *mut [u8],
+    returns: Option<Returns>,
     status: u32,
+    is_64_bit: bool,
 }
 
 // SAFETY: a decoder is tied to no thread, and the trace is its own.
@@ -58,11 +57,15 @@ impl Blocks {
         Self {
             decoder,
             trace,
+            // SAFETY: both are dropped together.
+            returns: unsafe { Returns::of(decoder) },
             status: 0,
+            is_64_bit: false,
         }
     }
 
     pub fn start_at(&mut self, psb: usize, image: &mut Image) -> Result<(), Failure> {
+        self.is_64_bit = false;
         // SAFETY: libipt checks the offset.
         let status = unsafe { sys::pt_blk_sync_set(self.with(image), psb as u64) };
         self.note(status)
@@ -89,6 +92,10 @@ impl Blocks {
 
     pub fn has_notice(&self) -> bool {
         self.status & sys::pt_status_flag_pts_event_pending != 0
+    }
+
+    pub fn is_64_bit(&self) -> bool {
+        self.is_64_bit
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -119,19 +126,29 @@ impl Blocks {
 
     /// After [`Failure::NoCode`] it can be asked again.
     pub fn next(&mut self, image: &mut Image) -> (Block, Result<(), Failure>) {
+        let top = self.returns.as_ref().map(Returns::top);
         // SAFETY: zeros are a valid block, and libipt is told its size.
-        unsafe {
+        let (block, status) = unsafe {
             let mut block: sys::pt_block = std::mem::zeroed();
             let size = size_of_val(&block);
             let status = sys::pt_blk_next(self.with(image), &mut block, size);
-            (Block(block), self.note(status))
+            (block, status)
+        };
+        if block.iclass == sys::pt_insn_class_ptic_return
+            && let Some(returns) = self.returns.as_mut().filter(|it| Some(it.top()) == top)
+        {
+            returns.pop();
         }
+        (Block(block), self.note(status))
     }
 
     pub fn notice(&mut self, image: &mut Image) -> Result<Notice, Failure> {
         // SAFETY: the event has that size.
         let fill = |event, size| unsafe { sys::pt_blk_event(self.with(image), event, size) };
         let (notice, status) = Notice::read(fill);
+        if let What::Mode { is_64_bit } = notice.what {
+            self.is_64_bit = is_64_bit;
+        }
         self.note(status).map(|()| notice)
     }
 

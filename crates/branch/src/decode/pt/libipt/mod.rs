@@ -4,6 +4,7 @@ mod blocks;
 mod events;
 mod image;
 mod packets;
+mod returns;
 
 use libipt_sys as sys;
 
