@@ -53,7 +53,8 @@ pub struct Exit {
     pub kind: Kind,
     /// The branch instruction; for an interrupt, the first instruction that did not run.
     pub from: u64,
-    /// Where a return would go on.
+    /// Where a return would go on. A jump that has `from` here stands for tail calls that were not
+    /// recorded.
     pub next: u64,
 }
 

@@ -2,12 +2,14 @@
 
 use std::os::unix::fs::FileExt;
 
+use kflame_perfdata::records::Mode;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::walk::Walker;
+use super::walk::{LONGEST_RUN, Walker};
 use super::{Counts, Sink};
-use crate::flow::{Event, Gap, Task};
-use crate::recording::{Buffer, Error, NoteKind, Recording};
+use crate::disassembly::MOST_BYTES;
+use crate::flow::{Event, Gap, Space, Task};
+use crate::recording::{Buffer, Error, NoteKind, Recording, mode_of};
 
 const RECORD_BYTES: usize = 24;
 const READ_BYTES: u64 = 4096 * RECORD_BYTES as u64;
@@ -19,6 +21,37 @@ struct Ring {
     at: Option<u64>,
     /// How much of all that was written to it has been read.
     read_up_to: Option<u64>,
+    /// When perf last copied it.
+    copied: Option<u64>,
+    /// The latest user address in it.
+    user: Option<u64>,
+    /// The programs that its task has yet to execute within the current buffer, the last first.
+    later: Vec<Space>,
+}
+
+impl Ring {
+    /// No record marks an exec. It shows as a return from the kernel to where the task had not
+    /// left off, in code that the next program maps.
+    fn follow_exec(&mut self, walker: &mut Walker, (from, to): (u64, u64), is_first: bool) {
+        let is_user = |address: &u64| *address != 0 && mode_of(*address) == Mode::User;
+        let before = self.user;
+        self.user = [to, from].into_iter().find(is_user).or(before);
+        let Some(&next) = (self.later.last()).filter(|_| is_user(&to) && !is_user(&from)) else {
+            return;
+        };
+        let reach = match walker.at.filter(is_user) {
+            Some(_) => LONGEST_RUN,
+            None => MOST_BYTES as u64,
+        };
+        let goes_on = before.is_some_and(|it| to.wrapping_sub(it) <= reach);
+        // A program's mappings stand in for any that the one before it lacks.
+        let [old, new] = [walker.space, next].map(|it| walker.recording.mapping(it, to));
+        if !goes_on && new.is_some() && (old == new || is_first) {
+            self.later.pop();
+            walker.at.take_if(|it| is_user(it));
+            walker.set_space(next);
+        }
+    }
 }
 
 pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Counts, Error> {
@@ -31,13 +64,21 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
             _ => None,
         })
         .collect();
+    let starts: FxHashMap<u32, u64> = (index.notes.iter().rev())
+        .filter_map(|note| match note.kind {
+            NoteKind::TraceStarts { tid, .. } => Some((tid, note.time)),
+            _ => None,
+        })
+        .collect();
     let mut walker = Walker::new(recording);
     let mut rings: FxHashMap<(u32, Option<u32>), Ring> = FxHashMap::default();
     let (mut bytes, mut records) = (Vec::new(), 0);
     let file_size = recording.file.metadata()?.len();
     'buffers: for buffer in &index.buffers {
         let ring = rings.entry((buffer.ring, buffer.tid)).or_default();
-        begin(recording, buffer, &mut walker);
+        let started = buffer.tid.and_then(|it| starts.get(&it).copied());
+        begin(buffer, started, ring, &mut walker);
+        let records_before = records;
         walker.at = ring.at;
         let size = buffer.bytes.end - buffer.bytes.start;
         let ring_end = buffer.ring_offset.saturating_add(size);
@@ -57,6 +98,7 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
                 let word = |index: usize| u64::from_le_bytes(record.as_chunks().0[index]);
                 // The kernel pads a buffer with zeros.
                 if word(0) != 0 || word(1) != 0 {
+                    ring.follow_exec(&mut walker, (word(0), word(1)), records == records_before);
                     walker.branch(word(0), word(1));
                     records += 1;
                 }
@@ -66,7 +108,7 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
                 break 'buffers;
             }
         }
-        if truncations.contains(&(buffer.tid, ring_end)) {
+        if truncations.contains(&(buffer.tid, ring_end)) || end < buffer.bytes.end {
             walker.gap(Gap::LostData);
         }
         ring.at = walker.at;
@@ -78,7 +120,8 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
 }
 
 /// All of a buffer is taken to have run when perf copied it.
-fn begin(recording: &Recording, buffer: &Buffer, walker: &mut Walker) {
+fn begin(buffer: &Buffer, started: Option<u64>, ring: &mut Ring, walker: &mut Walker) {
+    let recording = walker.recording;
     let tid = buffer.tid.unwrap_or(u32::MAX);
     let pid = recording.history.pid_of(tid).unwrap_or(tid);
     let clock = recording.index.info.as_ref().and_then(|it| it.clock());
@@ -86,6 +129,24 @@ fn begin(recording: &Recording, buffer: &Buffer, walker: &mut Walker) {
     let time = clock.map(|it| it.nanoseconds(buffer.reference));
     let cpu = buffer.cpu;
     walker.events.push(Event::Task(Task { pid, tid, cpu }));
-    walker.set_space(recording.history.space(pid, time.unwrap_or(u64::MAX)).0);
+    let until = time.unwrap_or(u64::MAX);
+    let since = ring.copied.replace(until).or(started).unwrap_or(until);
+    ring.later = last_spaces(recording, pid, since.min(until), until);
+    walker.set_space(ring.later.pop().unwrap_or_default());
     walker.events.extend(time.map(Event::Time));
+}
+
+/// Each program that a process ran between two times, as it last was then. The latest is first.
+fn last_spaces(recording: &Recording, pid: u32, since: u64, until: u64) -> Vec<Space> {
+    let (mut spaces, mut time) = (Vec::<Space>::new(), until);
+    loop {
+        let (space, _) = recording.history.space(pid, time);
+        if spaces.last().is_none_or(|it| it.program != space.program) {
+            spaces.push(space);
+        }
+        if space.time <= since || space.time > time {
+            return spaces;
+        }
+        time = space.time - 1;
+    }
 }

@@ -61,7 +61,17 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
 /// In call-stack mode the entries are the calls under way, so no code is needed to tell that.
 fn add_calls(recording: &Recording, space: Space, calls: &[Branch], events: &mut Vec<Event>) {
     events.extend(calls.first().map(|call| Event::Enter { to: call.from }));
+    let mut callee = None;
     for &Branch { from, to } in calls {
+        // The function that was called may have jumped to the one that makes the next call.
+        events.extend(callee.replace(to).map(|entry| Event::Branch {
+            exit: Exit {
+                kind: Kind::Jump,
+                from: entry,
+                next: entry,
+            },
+            to: from,
+        }));
         let length = recording.instruction(space, from).map_or(0, |it| it.length);
         let exit = Exit {
             kind: Kind::Call,

@@ -8,12 +8,12 @@ use crate::flow::{Event, Exit, Gap, Kind, Space};
 use crate::recording::{Recording, mode_of};
 
 /// Far longer than real code runs without a taken branch.
-const LONGEST_RUN: u64 = 64 << 10;
+pub(super) const LONGEST_RUN: u64 = 64 << 10;
 const MOST_REMEMBERED: usize = 1 << 18;
 
 pub(super) struct Walker<'a> {
-    recording: &'a Recording,
-    space: Space,
+    pub recording: &'a Recording,
+    pub space: Space,
     /// Where the task is, if that is known.
     pub at: Option<u64>,
     pub events: Vec<Event>,

@@ -76,7 +76,14 @@ impl<'a> Now<'a> {
     }
 
     pub fn task_name(&self) -> String {
-        task_name(self.functions.recording, self.task.tid, self.time)
+        // A coarse timestamp can lie on the other side of an exec.
+        let (recording, time) = (self.functions.recording, self.time.unwrap_or(u64::MAX));
+        let space_at = |time| recording.history.space(self.task.pid, time);
+        let time = match space_at(time).0.program == self.space.program {
+            true => time,
+            false => space_at(self.space.time).1.saturating_sub(1),
+        };
+        task_name(recording, self.task.tid, time)
     }
 
     /// The current thread's entry in a list that has one for each.
@@ -88,8 +95,8 @@ impl<'a> Now<'a> {
     }
 }
 
-fn task_name(recording: &Recording, tid: u32, time: Option<u64>) -> String {
-    let name = recording.history.task_name(tid, time.unwrap_or(u64::MAX));
+fn task_name(recording: &Recording, tid: u32, time: u64) -> String {
+    let name = recording.history.task_name(tid, time);
     name.map_or_else(|| format!(":{}", tid as i32), Into::into)
 }
 

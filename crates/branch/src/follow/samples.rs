@@ -156,7 +156,7 @@ impl<'a> Samples<'a> {
             let (space, _) = recording.history.space(sample.pid, sample.time);
             let mut locate = |&address: &u64| now.functions.locate(space, address).0;
             let (mut user, is_cut) = self.chains.shared(candidates);
-            let mut frames = vec![label(task_name(recording, sample.tid, Some(sample.time)))];
+            let mut frames = vec![label(task_name(recording, sample.tid, sample.time))];
             if user.is_empty() {
                 joined.unmatched += 1;
                 user.extend(sample.user.iter().map(&mut locate));

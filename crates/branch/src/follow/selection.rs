@@ -1,9 +1,12 @@
 //! Which parts of a trace a listing shows. All of it is still followed, so stacks are whole.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::Now;
 use crate::machine::Call;
+
+const MOST_SIMILAR: usize = 8;
 
 /// An empty list selects everything.
 #[derive(Clone, Debug, Default)]
@@ -18,12 +21,17 @@ pub struct Selector {
     selection: Selection,
     /// For each thread, the depth of its outermost frame that `under` names.
     tops: Vec<Option<usize>>,
+    /// Some functions whose names hold one of `under`, for when none is called so.
+    pub similar: BTreeSet<String>,
 }
 
 impl Selector {
     pub fn new(selection: Selection) -> Self {
-        let tops = Vec::new();
-        Self { selection, tops }
+        Self {
+            selection,
+            tops: Vec::new(),
+            similar: BTreeSet::new(),
+        }
     }
 
     pub fn pushed(&mut self, now: &Now, stack: &[Call]) {
@@ -31,6 +39,10 @@ impl Selector {
         let name = &now.functions.frame(stack[depth].function).name;
         if top.is_none() && self.selection.under.iter().any(|it| is_named(name, it)) {
             *top = Some(depth);
+        } else if self.similar.len() < MOST_SIMILAR
+            && self.selection.under.iter().any(|it| name.contains(it))
+        {
+            self.similar.insert(name.clone());
         }
     }
 

@@ -41,3 +41,32 @@ impl Sleeps {
         overlaps.fold(time.end.saturating_sub(time.start), u64::saturating_sub)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::Origin;
+
+    #[test]
+    fn only_time_on_a_cpu_counts() {
+        let (out, back) = (NoteKind::SwitchOut { next: None }, NoteKind::SwitchIn);
+        let notes = [(10, 0, out), (30, 1, back), (40, 1, out), (45, 0, back)];
+        let sleeps = Sleeps::new(&notes.map(|(time, cpu, kind)| Note {
+            time,
+            origin: Origin {
+                pid: Some(7),
+                tid: Some(7),
+                cpu: Some(cpu),
+            },
+            kind,
+        }));
+        let task = |tid| Task {
+            pid: 7,
+            tid,
+            cpu: Some(0),
+        };
+        let awake = [0..50, 5..20, 15..25, 35..42].map(|it| sleeps.awake(task(7), it));
+        assert_eq!(awake, [25, 5, 0, 5]);
+        assert_eq!(sleeps.awake(task(8), 0..50), 50);
+    }
+}

@@ -138,7 +138,7 @@ impl<O: Observer> Step<'_, O> {
         match exit.kind {
             Kind::Call => self.call(exit, to, place),
             Kind::Return => self.return_to(to, place),
-            _ => self.jump(exit.from, to, place),
+            _ => self.jump(exit, to, place),
         }
     }
 
@@ -166,11 +166,12 @@ impl<O: Observer> Step<'_, O> {
         self.push(place, How::Called, Some(exit));
     }
 
-    fn jump(&mut self, from: u64, to: u64, place: Place) {
+    fn jump(&mut self, Exit { from, next, .. }: Exit, to: u64, place: Place) {
         if (self.thread.stack.last()).is_some_and(|it| it.function == place.function) {
             return;
         }
         let is_tail_call = place.is_entry
+            || from == next
             || matches!(place.role, Role::Unnamed | Role::ColdPart)
             || self.observer.symbols().is_direct(self.thread.space, from);
         match is_tail_call {
