@@ -58,7 +58,13 @@ pub fn read_profile(
     let spans = (writer.as_mut()).map(|it| Timeline::new(&recording, |span| it.add(slice(span))));
     let mut followers = ((Graph::new(&recording), Samples::new(&recording)), spans);
     let mut now = Now::new(&recording, names);
-    let books = follow(&mut now, true, &mut followers, &mut progress_bar())?;
+    let books = match follow(&mut now, true, &mut followers, &mut progress_bar()) {
+        Err(error) if !is_asked_for && !recording.index.samples.is_empty() => {
+            console::warn(&format!("cannot follow the trace: {error}"));
+            return Ok(None);
+        }
+        books => books?,
+    };
     let ((graph, samples), spans) = followers;
     if spans.as_ref().is_some_and(|it| !it.has_times()) {
         console::note("the trace has no times, so the timeline shows each instruction as 1 ns");

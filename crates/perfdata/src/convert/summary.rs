@@ -134,7 +134,11 @@ fn recorded_kernel(machine: &Machine, features: &Features) -> RecordedKernel {
 
 /// The command that made the recording.
 fn title(features: &Features) -> String {
-    let mut title = String::from("perf");
+    let is_ours = features
+        .command_line()
+        .nth(1)
+        .is_some_and(|it| it == "branches");
+    let mut title = String::from(if is_ours { "kflame" } else { "perf" });
     for word in features.command_line().skip(1).take(LONGEST_TITLE) {
         title = format!("{title} {word}");
         if title.len() > LONGEST_TITLE {

@@ -106,6 +106,7 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
                 .inspect(|_| folded = listing.folded)
         }
     };
+    let similar = Vec::from_iter(std::mem::take(&mut page.selector.similar));
     let Some(shown) = page.finish()? else {
         return Ok(ExitCode::SUCCESS);
     };
@@ -120,6 +121,9 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
     }
     if shown == 0 && books.calls + books.instructions > 0 {
         console::warn(&nothing_selected(books.times));
+        if !similar.is_empty() {
+            console::say(&format!("  similar names to try: {}", similar.join(", ")));
+        }
     }
     if let Some(summary) = summary {
         let (mut accounting, mut findings) = (Accounting::default(), Findings::default());

@@ -1,0 +1,118 @@
+//! `branches calls`, `branches insns` and `view` on traces, as a script uses them.
+#![cfg(target_arch = "x86_64")]
+
+mod recorded;
+mod stepped;
+mod written;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Holds the program `chain`, whose labels are in chain.S.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.build("chain", 0x40_0000);
+        folder
+    }
+
+    fn build(&self, name: &str, address: u64) {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/branches/chain.S");
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-nostdlib", "-static", "-no-pie", "-o", name]);
+        gcc.arg(format!("-Wl,-Ttext-segment={address:#x}"));
+        assert!(
+            gcc.arg(source)
+                .current_dir(&self.0)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+        command.args(arguments.split(' ')).current_dir(&self.0);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn feed(&self, arguments: &str, input: &[u8]) -> Output {
+        let mut child = self
+            .command(arguments)
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    /// Standard output and standard error.
+    #[track_caller]
+    fn run(&self, arguments: &str) -> (String, String) {
+        let output = self.feed(arguments, b"");
+        let [out, error] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(output.status.success(), "{arguments}: {error}");
+        (out, error)
+    }
+
+    /// Sorted, and without the program's name as an object.
+    #[track_caller]
+    fn folded(&self, arguments: &str) -> Vec<String> {
+        let text = self.run(arguments).0.replace(" [chain]", "");
+        let mut lines = Vec::from_iter(text.lines().map(String::from));
+        lines.sort();
+        lines
+    }
+
+    #[track_caller]
+    fn objects(&self, arguments: &str) -> Vec<Value> {
+        let text = self.run(&format!("{arguments} --json")).0;
+        Vec::from_iter(text.lines().map(|it| serde_json::from_str(it).unwrap()))
+    }
+
+    /// As in `0?_start 1:outer`. A frame that was found has `?`, and one after a gap `!`.
+    #[track_caller]
+    fn calls(&self, arguments: &str) -> String {
+        let word = |it: &Value| {
+            let mark = match it["how"].as_str().unwrap() {
+                _ if it["after_gap"].is_string() => '!',
+                "found" | "caller" => '?',
+                _ => ':',
+            };
+            format!("{}{mark}{}", it["depth"], it["function"].as_str().unwrap())
+        };
+        let calls = self.objects(&format!("branches calls {arguments}"));
+        Vec::from_iter(calls.iter().map(word)).join(" ")
+    }
+
+    /// The start and the length of each slice of a timeline, in nanoseconds.
+    fn slices(&self, name: &str) -> Vec<(u64, u64)> {
+        let slice = |it: &Value| {
+            let nanoseconds = |key| Some((it.get(key)?.as_f64()? * 1e3).round() as u64);
+            Some((nanoseconds("ts")?, nanoseconds("dur")?))
+        };
+        let timeline = self.json(name);
+        Vec::from_iter(
+            timeline["traceEvents"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(slice),
+        )
+    }
+
+    fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
+    }
+}

@@ -1,0 +1,48 @@
+//! Branch stacks from real hardware, without their code.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::Folder;
+
+#[test]
+fn real_branch_stacks_give_their_counts_and_name_their_missing_code() {
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/perf");
+    if !data.exists() {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "{} is missing",
+            data.display()
+        );
+        return eprintln!("skipped: {} is missing", data.display());
+    }
+    let folder = Folder::new();
+    std::os::unix::fs::symlink(data, folder.path("data")).unwrap();
+    for (name, samples, entries, empty) in [
+        ("callgraph_and_branch-3.8", 1856, 29_696, None),
+        ("branch-4.14", 13, 416, Some(29)),
+        ("branch_stack_spec", 8, 128, None),
+    ] {
+        let (_, closing) = folder.run(&format!("branches calls data/perf.data.{name} --summary s"));
+        let trace = &folder.json("s")["trace"];
+        let counts = &trace["counts"];
+        assert_eq!(
+            json!([counts["samples"], counts["branch_entries"]]),
+            json!([samples, entries])
+        );
+        assert!(empty.is_none_or(|it| counts["empty_entries"] == it));
+        let first = &trace["missing_code"][0];
+        let [object, id] = ["object", "build_id"].map(|it| first[it].as_str().unwrap());
+        assert!(
+            closing.contains(&format!("{object} (build id {id})")),
+            "{closing}"
+        );
+
+        let stacks = folder.folded(&format!("view data/perf.data.{name}"));
+        let counts = stacks
+            .iter()
+            .map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
+        assert_eq!(counts.sum::<u64>(), samples);
+    }
+}
