@@ -43,9 +43,10 @@ impl Code {
         self.highest_section > MOST_SECTIONS
     }
 
-    pub fn select(&mut self, space: Space) {
+    /// Says whether that is a change.
+    pub fn select(&mut self, space: Space) -> bool {
         if space == self.space {
-            return;
+            return false;
         }
         let loaded = self.others.remove(&space).unwrap_or_default();
         if self.others.len() == MOST_SPACES {
@@ -53,6 +54,7 @@ impl Code {
         }
         let old = std::mem::replace(&mut self.loaded, loaded);
         (self.others).insert(std::mem::replace(&mut self.space, space), old);
+        true
     }
 
     /// Adds what an instruction at the address may lie in, and says whether any of that was new.

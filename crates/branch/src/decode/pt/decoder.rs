@@ -29,7 +29,7 @@ pub struct Decoder<'a> {
     /// What comes before the next step.
     stop: Option<Stop>,
     tsc: u64,
-    /// The piece started with tracing on, at an address that the first block will tell.
+    /// The piece started with tracing on, at an address that is yet to be told.
     is_beginning: bool,
     is_aborting: bool,
     last_gap: Gap,
@@ -176,8 +176,7 @@ impl<'a> Decoder<'a> {
         let address = self.blocks.next(self.code.image()).0.start();
         let count = (block.instructions()).saturating_sub((block.last() == address).into());
         self.script.run(block.start(), address, count);
-        self.code.select(self.script.space);
-        if self.code.load(self.recording, address) {
+        if self.code.select(self.script.space) || self.code.load(self.recording, address) {
             return Ok(());
         }
         let source = self.recording.source(self.script.space, address);
@@ -196,6 +195,8 @@ impl<'a> Decoder<'a> {
         self.read_clock();
         match what {
             What::Enabled { to } => self.enter(to, true),
+            // The task must be known before any of its code is read.
+            What::Passing { at } if !matches!(self.script.place(), Place::At(_)) => self.arrive(at),
             What::Disabled { at } => {
                 at.into_iter().for_each(|at| self.arrive(at));
                 self.script.leave();

@@ -41,9 +41,8 @@ pub struct Lane<'a> {
     borrowed_jobs: usize,
     batch: Batch,
     next_slice: usize,
-    /// The turn and the time of the last item.
+    /// That of the last slice.
     turn: usize,
-    time: u64,
     /// A gap that is still open, and the first turn that has not been told of it.
     lost: Option<(Gap, usize)>,
 }
@@ -58,7 +57,6 @@ impl<'a> Lane<'a> {
             batch: Batch::default(),
             next_slice: 0,
             turn: 0,
-            time: 0,
             lost: None,
         }
     }
@@ -67,12 +65,10 @@ impl<'a> Lane<'a> {
     pub fn wait(&mut self, supply: &mut Supply<'a>) -> io::Result<Option<u64>> {
         while self.next_slice == self.batch.slices.len() && self.receive(supply)? {}
         let slice = self.batch.slices.get(self.next_slice);
-        let time = match self.missed().next() {
+        Ok(match self.missed().next() {
             Some(turn) => Some(self.turns.get(turn).latest),
             None => slice.map(|it| it.time),
-        };
-        self.time = self.time.max(time.unwrap_or(0));
-        Ok(time.map(|_| self.time))
+        })
     }
 
     /// Only after [`Self::wait`] gave a time.

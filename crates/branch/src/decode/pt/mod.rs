@@ -111,9 +111,9 @@ fn merge<'a>(
         earliest.extend(lane.wait(supply)?.map(|time| Reverse((time, index))));
     }
     let mut reported = 0;
-    while let Some(Reverse((time, index))) = earliest.pop() {
+    while let Some(Reverse((_, index))) = earliest.pop() {
         let lane = &mut lanes[index];
-        if stitcher.give(lane.next(), time, sink).is_break() {
+        if stitcher.give(lane.next(), sink).is_break() {
             return Ok(());
         }
         if std::mem::replace(&mut reported, supply.bytes_done) != supply.bytes_done {

@@ -32,7 +32,7 @@ impl Stitcher {
         }
     }
 
-    pub fn give(&mut self, item: Item, time: u64, sink: &mut dyn Sink) -> ControlFlow<()> {
+    pub fn give(&mut self, item: Item, sink: &mut dyn Sink) -> ControlFlow<()> {
         match item {
             Item::Missed(task, gap) => match self.places.get_mut(&key(task)) {
                 Some((place @ (Place::At(_) | Place::Outside), space)) => {
@@ -45,19 +45,19 @@ impl Stitcher {
                 ControlFlow::Continue(())
             }
             Item::Slice(task, slice, events) => {
-                self.sew(task, slice, time);
+                self.sew(task, slice);
                 sink.take(&self.seam)?;
                 sink.take(events)
             }
         }
     }
 
-    fn sew(&mut self, task: Task, slice: &Slice, time: u64) {
+    fn sew(&mut self, task: Task, slice: &Slice) {
         let before = self.places.insert(key(task), (slice.end, slice.space));
         let before = before.map(|it| it.0);
         self.seam.clear();
         (self.seam).extend([Event::Task(task), Event::Space(slice.space)]);
-        (self.seam).extend(self.is_timed.then_some(Event::Time(time)));
+        (self.seam).extend(self.is_timed.then_some(Event::Time(slice.time)));
         if before == Some(slice.start) {
             return;
         }

@@ -18,6 +18,10 @@ pub enum What {
     Enabled {
         to: u64,
     },
+    /// A PSB says where control is.
+    Passing {
+        at: u64,
+    },
     /// By an interrupt at an address, or else by the last instruction.
     Disabled {
         at: Option<u64>,
@@ -49,6 +53,7 @@ impl Notice {
         let what = unsafe {
             match event.type_ {
                 sys::pt_event_type_ptev_enabled if is_news => What::Enabled { to: is.enabled.ip },
+                sys::pt_event_type_ptev_enabled => What::Passing { at: is.enabled.ip },
                 sys::pt_event_type_ptev_disabled if is_news => What::Disabled { at: None },
                 sys::pt_event_type_ptev_async_disabled => What::Disabled {
                     at: Some(is.async_disabled.at),
