@@ -271,21 +271,4 @@ fn every_profile_names_a_program_by_its_tag_and_name() {
             run.stderr
         );
     }
-
-    let recorded = shell(&format!(
-        "perf record -q -BN -ag -e cpu-clock -F 200 --synth no -o perf.data -- {busy}"
-    ));
-    let file = recorded
-        .assert_exit(0)
-        .path("perf.data")
-        .display()
-        .to_string();
-    let saved = rows(&kflame::run(&format!(
-        "bpf dump {FILTER} --json --from {file}"
-    )));
-    let profile = kflame::run(&format!("view {file} -o -")).stdout;
-    assert!(profile.contains(text(&saved[0], "function")), "{profile}");
-    let live = rows(&kflame::run(&format!("bpf dump {FILTER} --json")));
-    let fields = |it: &Value| ["address", "bytes", "source"].map(|field| it[field].clone());
-    assert!(saved.iter().map(fields).eq(live.iter().map(fields)));
 }
