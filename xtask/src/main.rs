@@ -6,6 +6,7 @@ mod cargo;
 mod demo;
 mod guest;
 mod kernel;
+mod logged;
 mod packages;
 mod page;
 mod paths;

@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: one module for each benchmark.
 
 pub mod attach;
+mod branch_trace;
 mod gate;
 pub mod hit_cost;
 mod perf_data;
 mod redraw;
 pub mod syscalls;
+mod usage;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -42,6 +44,8 @@ enum Benchmark {
     Attach,
     /// How long kflame and `perf script` with inferno take to draw a perf.data
     PerfData,
+    /// How long kflame takes to draw an Intel PT trace, and `perf script` to print its calls
+    BranchTrace,
     /// How long the views take to redraw a million nodes
     Redraw,
 }
@@ -73,6 +77,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
             Benchmark::Redraw => redraw::run()?,
             Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,
+            Benchmark::BranchTrace => branch_trace::run(&programs, args.no_build)?,
             Benchmark::Attach => attach::run(&guests(&args.on), &programs)?,
         }
     }

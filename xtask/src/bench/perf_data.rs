@@ -2,23 +2,17 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::usage::fastest;
 use crate::process::Run;
 use crate::{cargo, packages, paths};
 
 const SAMPLES: u64 = 200_000;
 const SAMPLES_A_SECOND: u64 = 20_000;
-const RUNS: usize = 3;
 const TARGET: f64 = 10.0;
-
-struct Cost {
-    seconds: f64,
-    peak_kib: i64,
-}
 
 pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
     packages::require(&[packages::BUILD, packages::PERF])?;
@@ -93,12 +87,12 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
     Ok(())
 }
 
-fn total(folded: &str) -> u64 {
+pub fn total(folded: &str) -> u64 {
     let count = |line: &str| line.rsplit_once(' ')?.1.parse::<u64>().ok();
     folded.lines().filter_map(count).sum()
 }
 
-fn ensure_drawn(picture: &Path) -> Result<()> {
+pub fn ensure_drawn(picture: &Path) -> Result<()> {
     let has_names = fs::read_to_string(picture)?.contains("add_up");
     ensure!(
         has_names,
@@ -106,28 +100,4 @@ fn ensure_drawn(picture: &Path) -> Result<()> {
         picture.display()
     );
     Ok(())
-}
-
-fn fastest(command: &mut Command) -> Result<Cost> {
-    let costs: Result<Vec<Cost>> = (0..RUNS).map(|_| measure(command)).collect();
-    let best = costs?
-        .into_iter()
-        .min_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    best.context("nothing ran")
-}
-
-fn measure(command: &mut Command) -> Result<Cost> {
-    let started = Instant::now();
-    let pid = command.stderr(Stdio::null()).spawn()?.id() as libc::pid_t;
-    let mut status = 0;
-    // SAFETY: zeros are a valid `rusage`, and both pointers outlive the call.
-    let (waited, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid, &mut status, 0, &mut usage), usage)
-    };
-    ensure!(waited == pid && status == 0, "{command:?} failed");
-    Ok(Cost {
-        seconds: started.elapsed().as_secs_f64(),
-        peak_kib: usage.ru_maxrss,
-    })
 }

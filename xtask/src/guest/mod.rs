@@ -30,6 +30,8 @@ pub struct Guest<'a> {
     pub icount: bool,
     /// More for the kernel's command line.
     pub append: String,
+    /// More for QEMU's.
+    pub qemu_arguments: Vec<String>,
     pub timeout: Option<Duration>,
     /// The host's side of $KFLAME_OUT.
     pub out: PathBuf,
@@ -46,6 +48,7 @@ impl<'a> Guest<'a> {
             cpus: 2,
             icount: false,
             append: String::new(),
+            qemu_arguments: Vec::new(),
             timeout: None,
             out: paths::default_out(),
             log: None,

@@ -45,6 +45,7 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
     let mut qemu = process::command(GUEST.qemu.what);
     qemu.current_dir(run)
         .args(GUEST.machine)
+        .args(&guest.qemu_arguments)
         .args(["-nodefaults", "-no-user-config", "-no-reboot"])
         .args(["-nic", "none", "-display", "none", "-m", "2G"]);
     if guest.icount {

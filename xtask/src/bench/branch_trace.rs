@@ -1,0 +1,72 @@
+//! From an Intel PT trace to a flame graph: kflame against `perf script --call-trace`.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+
+use super::perf_data::{ensure_drawn, total};
+use super::usage::fastest;
+use crate::process::Run;
+use crate::{cargo, packages, paths};
+
+/// In instructions. perf is timed only on the first.
+const SIZES: [&str; 2] = ["100000000", "500000000"];
+const TARGET: f64 = 3.0;
+
+pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
+    packages::require(&[packages::BUILD, packages::PERF])?;
+    if !no_build {
+        cargo::build(&["--package", "kflame-pt-encoder", "--example", "repeat"])?;
+    }
+    let folder = tempfile::tempdir()?;
+    let kflame = programs.iter().find(|path| path.ends_with("kflame"));
+    let kflame = kflame.context("kflame is not built")?;
+    let perf = packages::ubuntu_kernel_tools().map_or("perf".into(), |it| it.join("perf"));
+    let command = |program: &PathBuf, arguments: &str| {
+        let mut command = Command::new(program);
+        command.args(arguments.split(' ')).current_dir(&folder);
+        command
+    };
+    let row = |name: &str, mut command: Command| {
+        let cost = fastest(command.stdout(Stdio::null()))?;
+        let (seconds, mib) = (cost.seconds, cost.peak_kib / 1024);
+        let cores = cost.cpu_seconds / seconds;
+        println!("  {name:<24} {seconds:>7.3} s {mib:>5} MiB at most {cores:>5.2} cores");
+        anyhow::Ok(seconds)
+    };
+    let mut encoder = Command::new(paths::target().join("release/examples/repeat"));
+    let counts = encoder.arg(folder.path()).args(SIZES).read()?;
+
+    let cores = thread::available_parallelism()?;
+    println!("\none real round of a loop, repeated and encoded as Intel PT; {cores} cores");
+    let mut ratio = 0.0;
+    for (size, instructions) in SIZES.into_iter().zip(counts.lines()) {
+        let file = format!("{size}.data");
+        let megabytes = fs::metadata(folder.path().join(&file))?.len() / 1_000_000;
+        println!("\n{instructions} instructions, {megabytes} MB");
+        let view = |out| {
+            command(
+                kflame,
+                &format!("view {file} --metric instructions -o {out}"),
+            )
+        };
+        let counted = total(&view("-").read()?);
+        ensure!(
+            counted.to_string() == instructions,
+            "kflame counts {counted}"
+        );
+        let ours = row("kflame view", view("kflame.svg"))?;
+        ensure_drawn(&folder.path().join("kflame.svg"))?;
+        if size == SIZES[0] {
+            let script = |options| command(&perf, &format!("script -i {file} {options}"));
+            let errors = script("--itrace=e").read()?;
+            ensure!(errors.is_empty(), "perf cannot decode it: {errors:.300}");
+            ratio = row("perf script --call-trace", script("--call-trace"))? / ours;
+        }
+    }
+    let verdict = if ratio >= TARGET { "met" } else { "MISSED" };
+    println!("\nkflame is {ratio:.1} times as fast: {verdict} (at least {TARGET})\n");
+    Ok(())
+}
