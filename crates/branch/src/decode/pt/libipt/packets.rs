@@ -77,8 +77,11 @@ impl<'a> Packets<'a> {
             sys::pt_packet_type_ppt_psbend => PacketKind::PsbEnd,
             _ => PacketKind::Other,
         };
-        // SAFETY: the kind says which payload it has.
-        let tsc = (kind == PacketKind::Tsc).then(|| unsafe { packet.payload.tsc.tsc });
+        let tsc = match kind {
+            // SAFETY: the kind says which payload it has.
+            PacketKind::Tsc => Some(unsafe { packet.payload.tsc.tsc }),
+            _ => None,
+        };
         Ok(Packet { kind, tsc })
     }
 }
