@@ -36,6 +36,9 @@ struct Waiting {
     seen: FxHashMap<u64, Seen>,
     /// Where it went into the kernel, if it is still there.
     stop: Option<(u64, Chain)>,
+    /// That, as it was at the last timestamp. Unless kernel code is seen to run after it, the
+    /// timestamp is likely that of the return, so any later stop is preferred.
+    earlier_stop: Option<(u64, Chain)>,
     /// The chains of as many of its open frames as were needed.
     path: Vec<Chain>,
     ended: Option<Chain>,
@@ -95,7 +98,11 @@ impl Waiting {
             by_address.entry(address).or_default().push(index);
         }
         for (address, indexes) in by_address {
-            let Seen { stops, passes } = self.seen.remove(&address).unwrap_or_default();
+            let Seen { mut stops, passes } = self.seen.remove(&address).unwrap_or_default();
+            if stops.len() < indexes.len() {
+                let earlier = (self.earlier_stop).filter(|it| [it.0, ANYWHERE].contains(&address));
+                stops.splice(..0, earlier.map(|it| it.1));
+            }
             if stops.len() == indexes.len() && stops.len() < MOST_CHAINS {
                 for (index, chain) in indexes.into_iter().zip(stops) {
                     candidates[index] = [chain].into();
@@ -210,7 +217,7 @@ impl Follower for Samples<'_> {
         if let Some(until) = until {
             waiting.settle(until, self.samples, &mut self.candidates);
         }
-        waiting.add_stop();
+        waiting.earlier_stop = waiting.stop;
     }
 
     fn pushed(&mut self, now: &mut Now, stack: &[Call]) {
@@ -239,6 +246,10 @@ impl Follower for Samples<'_> {
             return;
         };
         if stack.last().is_none_or(|it| it.is_kernel) {
+            if waiting.earlier_stop.is_some() && waiting.earlier_stop == waiting.stop {
+                waiting.earlier_stop = None;
+                waiting.add_stop();
+            }
             return;
         }
         waiting.stop = None;
