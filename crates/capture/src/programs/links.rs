@@ -91,11 +91,8 @@ fn interface_name(index: u32) -> Option<String> {
 /// `text` must be null or a C string.
 pub(super) unsafe fn owned(text: *const c_char) -> Option<String> {
     // SAFETY: the caller vouches for it.
-    (!text.is_null()).then(|| {
-        unsafe { CStr::from_ptr(text) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    let text = unsafe { (!text.is_null()).then(|| CStr::from_ptr(text)) }?;
+    Some(text.to_string_lossy().into_owned())
 }
 
 /// The BTF objects that have been parsed, by id. Any may be null.
