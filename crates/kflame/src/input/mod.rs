@@ -209,9 +209,10 @@ impl Reader {
 pub fn open(path: &Path, next_step: &str) -> anyhow::Result<(File, String)> {
     if path != Path::new("-") {
         let name = format!("`{}`", path.display());
-        let inside =
-            Some(data_file(path)).filter(|it| it.exists() || it.metadata().is_err_and(is_denied));
-        let file = File::open(inside.as_deref().unwrap_or(path));
+        let file = File::open(data_file(path)).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if path.is_dir() => io::Error::from_raw_os_error(libc::EISDIR),
+            _ => error,
+        });
         return Ok((file.map_err(|it| cannot_read(&name, &it, next_step))?, name));
     }
     if io::stdin().is_terminal() {
@@ -220,10 +221,6 @@ pub fn open(path: &Path, next_step: &str) -> anyhow::Result<(File, String)> {
     }
     let file = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
     Ok((file.into(), "standard input".into()))
-}
-
-fn is_denied(error: io::Error) -> bool {
-    error.kind() == io::ErrorKind::PermissionDenied
 }
 
 fn cannot_read(name: &str, error: &io::Error, next_step: &str) -> anyhow::Error {
