@@ -46,6 +46,8 @@ pub enum BpfCode {
     /// perf cannot decode this.
     OnlyInKcore,
     AlsoInPerfData,
+    /// The records say that it was loaded after the kernel's code was copied.
+    LoadedLater,
 }
 
 /// `logged` is the folder that xtask left. Fills `out` as `perf record --kcore -a -e intel_pt//k`
@@ -98,8 +100,11 @@ pub fn encode(logged: &Path, bpf_code: BpfCode, out: &Path) -> Result<Decoded> {
     }
     let mut ring = Ring::new(settings, 0, None);
     for record in earlier.iter().filter(|it| it.kind != kind::SWITCH_CPU_WIDE) {
+        let mut record = record.clone();
+        record.stamp.time |=
+            u64::from(bpf_code == BpfCode::LoadedLater && record.kind == kind::KSYMBOL);
         ring.tracer.linger();
-        file.side_band(record, ring.tracer.ticks())?;
+        file.side_band(&record, ring.tracer.ticks())?;
     }
     let Stamp { pid, mut tid, .. } = later[0].stamp;
     ring.tracer.linger();

@@ -159,8 +159,8 @@ impl Code {
             Some((placed, &Some(offset))) => {
                 return (self.generated.0).source(placed.mapping.start, offset, visible);
             }
-            // The kernel's code is copied last, when something else may lie there.
-            Some((placed, None)) if placed.until != u64::MAX => return None,
+            // The kernel's code is copied first, so it lacks what was loaded later.
+            Some((placed, None)) if placed.from != 0 => return None,
             _ => {}
         }
         let (kcore, file) = self.kcore.as_ref()?;

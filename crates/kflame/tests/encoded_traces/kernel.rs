@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use kflame_branch::flow::Gap;
 use kflame_pt_encoder::Decoded;
 use kflame_pt_encoder::logged::{self, BpfCode};
 use serde_json::Value;
@@ -134,4 +135,15 @@ fn the_programs_prologue_is_disassembled() {
     let start = own.windows(2).position(|it| it == prologue);
     assert!(start.is_some_and(|it| it <= 3), "{:?}", own.get(..8));
     assert_eq!(own.windows(2).filter(|it| *it == prologue).count(), RUNS);
+}
+
+#[test]
+#[ignore = "`cargo xtask test --only logged` boots its guest"]
+fn a_program_that_is_newer_than_the_saved_code_is_missing() {
+    let (path, _) = encode("loaded-later", BpfCode::LoadedLater);
+    let gaps = Decoded::by_kflame(&path).unwrap().gaps;
+    assert!(
+        matches!(gaps[..], [Gap::MissingCode { .. }, ..]),
+        "{gaps:?}"
+    );
 }
