@@ -198,11 +198,15 @@ fn when_perf_fails_the_earlier_output_stays() {
 fn only_a_folder_that_is_a_recording_is_replaced() {
     let machine = Machine::with(&[PT]);
     fs::remove_file(machine.path("out/trace")).unwrap();
-    for file in ["data", "kcore_dir/kcore", "notes"] {
-        machine.write(&format!("out/trace/{file}"), "");
-    }
+    machine.write("out/trace/kcore_dir/kcore", "");
+    machine.write("out/trace/data", "hi");
     assert_ends(&mut machine.command("-- true"), 125, &["is a directory"]);
-    fs::remove_file(machine.path("out/trace/notes")).unwrap();
+    machine.write("out/trace/data", "PERFILE2");
+    for stranger in ["out/trace/notes", "out/trace/kcore_dir/vmlinux"] {
+        machine.write(stranger, "");
+        assert_ends(&mut machine.command("-- true"), 125, &["is a directory"]);
+        fs::remove_file(machine.path(stranger)).unwrap();
+    }
     assert_ends(&mut machine.command("-- true"), 0, &["wrote"]);
     assert!(machine.path("out/trace").is_file());
 }

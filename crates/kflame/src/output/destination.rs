@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, OFlags, PROC_SUPER_MAGIC};
 
 use super::atomic_file::{AtomicFile, folder_of, sudo_user};
+use super::staged::is_recording;
 use crate::console;
 
 /// The kernel's own limit.
@@ -35,7 +36,9 @@ impl Destination {
                 }
                 found => found?,
             };
-            if found.is_file() {
+            if found.is_file() && is_recording(&path) {
+                return Err(io::Error::other("it is a perf.data, which would be lost"));
+            } else if found.is_file() {
                 return AtomicFile::check(&path).map(Self::File);
             } else if found.is_dir() {
                 return Err(io::Error::other("it is a directory"));

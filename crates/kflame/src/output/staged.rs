@@ -3,10 +3,11 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
+use kflame_objects::open_regular;
 
 use super::atomic_file::{AtomicFile, folder_of, sudo_user, temporary_name};
 use crate::console;
@@ -42,6 +43,7 @@ impl Staged {
         let private = through(&parent).join(&private_name);
         DirBuilder::new().mode(0o700).create(&private)?;
         let private = open_folder(&private, libc::O_NOFOLLOW)?;
+        check_is_own(&private)?;
         Ok(Self {
             path: path.into(),
             parent,
@@ -126,12 +128,34 @@ fn check_replaceable(path: &Path) -> io::Result<()> {
 
 /// Whether it is as `perf record --kcore` left it.
 fn holds_only_a_recording(folder: &Path) -> io::Result<bool> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        names.push(entry?.file_name());
+    let holds_only = |folder: &Path, names: &[&str]| {
+        let is_known = |it: fs::DirEntry| names.iter().any(|&name| it.file_name() == name);
+        fs::read_dir(folder).map(|mut entries| entries.all(|it| it.is_ok_and(is_known)))
+    };
+    Ok(holds_only(folder, &["data", "kcore_dir"])?
+        && is_recording(&folder.join("data"))
+        && holds_only(&folder.join("kcore_dir"), &["kcore", "kallsyms", "modules"])
+            .unwrap_or(false))
+}
+
+pub(super) fn is_recording(path: &Path) -> bool {
+    let mut start = [0; kflame_perfdata::MAGIC_BYTES];
+    let read = open_regular(path, |_| true).and_then(|it| it.read_exact_at(&mut start, 0));
+    read.is_ok() && kflame_perfdata::is_perf_data(&start)
+}
+
+/// Whoever can write beside the output could have put a folder of their own in its place.
+fn check_is_own(folder: &File) -> io::Result<()> {
+    // Some file systems give all files one owner, so a new file tells which to expect.
+    let path = through(folder).join("owner");
+    let owner = File::create_new(&path)?.metadata()?.uid();
+    fs::remove_file(path)?;
+    match folder.metadata()?.uid() == owner {
+        true => Ok(()),
+        false => Err(io::Error::other(
+            "another user has interfered with its folder",
+        )),
     }
-    names.sort();
-    Ok(names == ["data", "kcore_dir"] && folder.join("data").is_file())
 }
 
 fn give(path: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
