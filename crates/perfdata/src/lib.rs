@@ -66,7 +66,7 @@ pub fn read_profile(
 ) -> Result<Opened, Error> {
     if file.metadata()?.is_file() {
         file.seek_relative(-(already_read.len() as i64))?;
-        return convert(Reader::open(file)?, options);
+        return convert(Reader::open_file(&file)?, options);
     }
     let mut start = already_read.to_vec();
     (&mut file).take(16).read_to_end(&mut start)?;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::sleeps::Sleeps;
 use super::tree::{NodeIndex, Tree};
-use super::{Follower, GAP_MARK, Now, Run, is_call, label};
+use super::{Follower, GAP_MARK, Now, Run, is_call, label, task_name};
 use crate::decode::{TraceKind, kind_of};
 use crate::flow::Gap;
 use crate::machine::{Call, FunctionId, How};
@@ -97,7 +97,14 @@ impl Graph {
     }
 
     fn top(&mut self, now: &Now) -> NodeId {
-        let task = self.profile.intern(label(now.task_name()));
+        // A thread names itself only after its outermost frames have begun.
+        let recording = now.functions.recording;
+        let name = task_name(
+            recording,
+            now.task.tid,
+            recording.history.program_end(now.space),
+        );
+        let task = self.profile.intern(label(name));
         let mut frames = vec![task];
         if self.current.gap_in == Some(now.space.program) {
             frames.push(self.profile.intern(label(GAP_MARK)));

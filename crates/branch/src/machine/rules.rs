@@ -185,8 +185,16 @@ impl<O: Observer> Step<'_, O> {
         let Some(start) = self.thread.chain_start() else {
             return self.push(place, How::Found { is_caller: false }, None);
         };
-        let mut chain = self.thread.stack[start..].iter();
-        match chain.position(|it| it.function == place.function) {
+        let is_same = |it: &Call| {
+            let was_entered = matches!(it.how, How::Called | How::TailCalled);
+            it.function == place.function && (was_entered || !place.is_entry)
+        };
+        match self.thread.stack[start..].iter().position(is_same) {
+            Some(index) if place.is_entry => {
+                let Call { how, exit, .. } = self.thread.stack[start + index];
+                self.pop_to(start + index);
+                self.push(place, how, exit);
+            }
             Some(index) => self.pop_to(start + index + 1),
             None => self.push(place, How::TailCalled, None),
         }
@@ -347,7 +355,7 @@ impl<O: Observer> Step<'_, O> {
             Some(exit) if place.is_kernel && !top.is_kernel => {
                 self.break_in(How::Trapped, exit, to)
             }
-            Some(exit) if place.is_entry || place.role == Role::Unnamed => {
+            Some(exit) if place.is_entry || (place.role == Role::Unnamed && !place.is_kernel) => {
                 self.break_in(How::Signalled, exit, to);
             }
             _ => {

@@ -182,6 +182,36 @@ fn tail_calls_end_together_and_loops_of_them_do_not_grow() {
 }
 
 #[test]
+fn each_turn_of_a_loop_of_tail_calls_is_an_entry() {
+    let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
+    let call = watcher.event(&["call", "main+1", "even"]);
+    let turn = [["jump", "even+4", "odd"], ["jump", "odd+4", "even"]].map(|it| watcher.event(&it));
+    machine.take(
+        &[&[task(1, None), call], &turn.repeat(50)[..]].concat(),
+        &mut watcher,
+    );
+    let entries = |name: &str| {
+        let is_it = |it: &&Call| watcher.names[it.function.0 as usize] == name;
+        watcher.pushes.iter().filter(is_it).count()
+    };
+    assert_eq!((entries("even"), entries("odd"), watcher.open), (51, 50, 2));
+}
+
+#[test]
+fn unnamed_kernel_code_is_not_taken_for_a_signal_handler() {
+    let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
+    watcher.address("[unknown]", true);
+    let events = [
+        ["enter", "[unknown]+3"],
+        ["irq", "[unknown]+4"],
+        ["enter", "[unknown]+9"],
+    ];
+    let events = events.map(|it| watcher.event(&it));
+    machine.take(&[&[task(1, None)], &events[..]].concat(), &mut watcher);
+    assert_eq!(watcher.text(), "?[unknown]");
+}
+
+#[test]
 fn a_call_into_the_same_function_is_no_frame() {
     check(
         "call main+1 f         | ?main f

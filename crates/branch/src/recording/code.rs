@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use kflame_perfdata::naming::{MappedFile, mapped_file};
 use kflame_perfdata::records::{Header, Mode};
 use kflame_perfdata::sideband::{ImageId, Machine};
 use rustc_hash::FxHashMap;
-use tempfile::NamedTempFile;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{History, bpf, mode_of};
 use crate::flow::Space;
@@ -43,7 +44,7 @@ pub struct Code {
     /// Holds each value of a byte at that offset, as the source of any byte that was patched.
     all_bytes: CodeFile,
     /// Code that was in no file.
-    scratch: Vec<NamedTempFile>,
+    scratch: Vec<File>,
 }
 
 impl CodeFile {
@@ -52,10 +53,10 @@ impl CodeFile {
         Ok(Self { path, size })
     }
 
-    fn holding(bytes: &[u8], scratch: &mut Vec<NamedTempFile>) -> io::Result<Self> {
-        let mut file = NamedTempFile::with_prefix("kflame-code-")?;
+    fn holding(bytes: &[u8], scratch: &mut Vec<File>) -> io::Result<Self> {
+        let mut file = File::from(memfd_create("code", MemfdFlags::CLOEXEC)?);
         file.write_all(bytes)?;
-        let path = file.path().into();
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd()).into();
         scratch.push(file);
         Self::at(path)
     }

@@ -120,6 +120,14 @@ impl History {
         Some(&names[names.partition_point(|it| it.0 <= time).max(1) - 1].1)
     }
 
+    /// The last moment before the process executes another program.
+    pub fn program_end(&self, space: Space) -> u64 {
+        let successor = self.programs[space.program as usize].successor;
+        successor.map_or(u64::MAX, |it| {
+            self.programs[it as usize].began.saturating_sub(1)
+        })
+    }
+
     pub fn pid_of(&self, tid: u32) -> Option<u32> {
         self.pids.get(&tid).copied()
     }

@@ -82,7 +82,7 @@ impl Recording {
         kcore: Option<&Path>,
         options: &Options,
     ) -> Result<(Self, Names), Error> {
-        let mut reader = Reader::open(&file)?;
+        let mut reader = Reader::open_file(&file)?;
         let mut names = Names::new(options)?;
         for entry in reader.header().features.build_ids() {
             names.machine.add_build_id(entry);

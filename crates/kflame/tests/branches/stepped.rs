@@ -119,3 +119,38 @@ fn the_graph_and_the_timeline_hold_every_instruction() {
     slices.sort_unstable();
     assert_eq!(slices, [(0, 19), (1, 8), (2, 2), (5, 4), (6, 2), (14, 2)]);
 }
+
+#[test]
+fn no_output_replaces_a_recording() {
+    let folder = recorded();
+    let before = fs::read(folder.path("trace")).unwrap();
+    for arguments in [
+        "branches calls trace --summary trace",
+        "view trace --timeline trace",
+        "view trace -o trace --format folded",
+    ] {
+        let error = String::from_utf8(folder.feed(arguments, b"").stderr).unwrap();
+        assert!(error.contains("would be lost"), "{arguments}: {error}");
+    }
+    assert_eq!(fs::read(folder.path("trace")).unwrap(), before);
+}
+
+#[test]
+fn a_program_without_a_build_id_is_not_trusted_once_it_has_changed() {
+    let folder = Folder::new();
+    let mut strip = std::process::Command::new("objcopy");
+    strip.args(["-R", ".note.gnu.build-id"]);
+    assert!(strip.arg(folder.path("chain")).status().unwrap().success());
+    folder.run("branches record --source step -o trace -- ./chain");
+    assert_ne!(
+        folder.run("branches insns trace").0.matches("call").count(),
+        0
+    );
+
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(9);
+    let program = fs::File::open(folder.path("chain")).unwrap();
+    program.set_modified(later).unwrap();
+    let (listing, warnings) = folder.run("branches insns trace");
+    assert!(!listing.contains("call"), "{listing}");
+    assert!(warnings.contains("chain (no build id)"), "{warnings}");
+}

@@ -141,7 +141,12 @@ fn read_object(file: &File, debug_folder: &Path) -> Option<Rc<Object>> {
 /// For recordings without build ids: those in pipe mode, and those that were cut off.
 pub(super) fn is_recorded_file(image: &Image, features: &Features, file: &Metadata) -> bool {
     let device = (libc::major(file.dev()), libc::minor(file.dev()));
-    image.inode.is_some_and(|inode| {
+    // A rebuilt program often gets its old inode again.
+    let times = file.modified().ok().zip(features.written);
+    let inode = image
+        .inode
+        .filter(|_| times.is_none_or(|(changed, recorded)| changed <= recorded));
+    inode.is_some_and(|inode| {
         // btrfs and overlays give `stat` another device than they give perf.
         inode.number == file.ino() && host::made(features).unwrap_or(inode.device == device)
     })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::SystemTime;
 
 use super::{ByteOrder, Cursor, Mode, Record};
 use crate::error::Limit;
@@ -26,6 +27,8 @@ pub mod feature {
 pub struct Features {
     order: ByteOrder,
     sections: BTreeMap<u8, Vec<u8>>,
+    /// When its file was last written, if it is in one.
+    pub written: Option<SystemTime>,
 }
 
 impl Features {
@@ -33,6 +36,7 @@ impl Features {
         Self {
             order,
             sections: BTreeMap::new(),
+            written: None,
         }
     }
 

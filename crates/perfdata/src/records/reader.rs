@@ -1,5 +1,6 @@
 //! Gives the records in the order of the file, unpacking those that are compressed.
 
+use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Take};
 
 use super::compressed::Unpacker;
@@ -69,6 +70,14 @@ fn read_start(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     input.take(PIPE_HEADER_BYTES).read_to_end(&mut start)?;
     Ok(start)
+}
+
+impl<'a> Reader<&'a File> {
+    pub fn open_file(file: &'a File) -> Result<Self, Error> {
+        let mut reader = Self::open(file)?;
+        reader.header.features.written = file.metadata()?.modified().ok();
+        Ok(reader)
+    }
 }
 
 impl<R: Read + Seek> Reader<R> {

@@ -4,8 +4,8 @@
 mod damage;
 mod fresh;
 mod recorded;
-mod symbols;
 mod round_trip;
+mod symbols;
 mod writer;
 mod written;
 
