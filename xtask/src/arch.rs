@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use crate::kernel::image;
 use crate::packages::Need;
 
 pub struct Arch {
@@ -11,31 +12,111 @@ pub struct Arch {
     pub name: &'static str,
     /// Debian's name for it, which also ends the names of its kernel packages.
     pub debian: &'static str,
+    /// What the names of its compiler and binary tools start with.
+    pub tool_prefix: &'static str,
+    /// What another processor needs to build for it.
+    pub cross_tools: &'static [Need],
     pub qemu: Need,
-    pub machine: &'static [&'static str],
-    pub tpm_device: &'static str,
+    pub machine: &'static str,
+    /// QEMU's models with their settings. The first is the default.
+    cpus: &'static [&'static str],
+    pub tpm_device: Option<&'static str>,
     pub console: &'static str,
     /// Where a kernel build tree keeps its bootable image.
     pub image_in_tree: &'static str,
     /// Reads the kernel's release from a bootable image.
     pub release: fn(&[u8]) -> Option<String>,
-    /// Finds the compressed vmlinux in a bootable image.
+    /// Finds the part of a bootable image that holds its BTF. It may be compressed.
     pub payload: fn(&[u8]) -> Option<&[u8]>,
 }
 
-pub const GUEST: Arch = Arch {
+pub const X86_64: Arch = Arch {
     name: "x86_64",
     debian: "amd64",
+    tool_prefix: "x86_64-linux-gnu-",
+    cross_tools: &[
+        Need::program("x86_64-linux-gnu-gcc", "gcc-x86-64-linux-gnu"),
+        Need::file("/usr/x86_64-linux-gnu/lib/libc.a", "libc6-dev-amd64-cross"),
+    ],
     qemu: Need::program("qemu-system-x86_64", "qemu-system-x86"),
-    machine: &["-M", "q35", "-cpu", "max"],
-    tpm_device: "tpm-tis",
+    machine: "q35",
+    cpus: &["max"],
+    tpm_device: Some("tpm-tis"),
     console: "ttyS0",
     image_in_tree: "arch/x86/boot/bzImage",
-    release: bzimage_release,
-    payload: bzimage_payload,
+    release: image::bzimage_release,
+    payload: image::bzimage_payload,
 };
 
+pub const ARM64: Arch = Arch {
+    name: "aarch64",
+    debian: "arm64",
+    tool_prefix: "aarch64-linux-gnu-",
+    cross_tools: &[
+        Need::program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+        Need::file("/usr/aarch64-linux-gnu/lib/libc.a", "libc6-dev-arm64-cross"),
+    ],
+    qemu: Need::program("qemu-system-aarch64", "qemu-system-arm"),
+    machine: "virt,gic-version=3",
+    // QEMU's own algorithm for pointer authentication is far faster than the architecture's.
+    cpus: &["max,pauth-impdef=on", "cortex-a72"],
+    // Debian's arm64 kernels have no driver for QEMU's TPM.
+    tpm_device: None,
+    console: "ttyAMA0",
+    image_in_tree: "arch/arm64/boot/Image",
+    release: image::arm64_release,
+    payload: image::arm64_btf,
+};
+
+/// The options that choose a guest's processor.
+#[derive(clap::Args)]
+pub struct Processor {
+    /// The guest's architecture: x86-64 or arm64
+    #[arg(long, default_value = "x86-64", value_parser = Arch::named)]
+    pub arch: &'static Arch,
+    /// The processor: max, or on arm64 cortex-a72, which has no pointer authentication
+    #[arg(long, value_name = "MODEL", default_value = "max")]
+    cpu: String,
+}
+
+impl Processor {
+    /// The value of QEMU's `-cpu`.
+    pub fn model(&self) -> Result<&'static str> {
+        let name = |model: &&'static str| model.split(',').next().unwrap_or_default();
+        let models = self.arch.cpus;
+        let found = models.iter().find(|model| name(model) == self.cpu);
+        found.copied().with_context(|| {
+            format!(
+                "{} guests have no processor `{}`\n  --cpu takes {}",
+                self.arch.name,
+                self.cpu,
+                models.iter().map(name).collect::<Vec<_>>().join(" or ")
+            )
+        })
+    }
+}
+
 impl Arch {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        match name {
+            "x86-64" | "x86_64" | "amd64" => Ok(&X86_64),
+            "arm64" | "aarch64" => Ok(&ARM64),
+            _ => bail!("the architectures are x86-64 and arm64"),
+        }
+    }
+
+    pub fn is_host(&self) -> bool {
+        self.name == std::env::consts::ARCH
+    }
+
+    pub fn rust_target(&self) -> String {
+        format!("{}-unknown-linux-gnu", self.name)
+    }
+
+    pub fn default_cpu(&self) -> &'static str {
+        self.cpus[0]
+    }
+
     pub fn release_of(&self, image: &Path) -> Result<String> {
         let bytes = std::fs::read(image)
             .with_context(|| format!("cannot read the kernel {}", image.display()))?;
@@ -48,31 +129,4 @@ impl Arch {
             )
         })
     }
-}
-
-// Offsets into the setup header, from the kernel's Documentation/arch/x86/boot.rst.
-const SETUP_SECTORS: usize = 0x1f1;
-const MAGIC: usize = 0x202;
-const KERNEL_VERSION: usize = 0x20e;
-const PAYLOAD_OFFSET: usize = 0x248;
-const PAYLOAD_LENGTH: usize = 0x24c;
-const SECTOR: usize = 512;
-
-fn field<const N: usize>(image: &[u8], offset: usize) -> Option<[u8; N]> {
-    image.get(offset..)?.first_chunk().copied()
-}
-
-fn bzimage_release(image: &[u8]) -> Option<String> {
-    field(image, MAGIC).filter(|magic| magic == b"HdrS")?;
-    let start = usize::from(u16::from_le_bytes(field(image, KERNEL_VERSION)?)) + SECTOR;
-    let word = image.get(start..)?.split(|b| b" \0".contains(b)).next()?;
-    String::from_utf8(word.to_vec()).ok()
-}
-
-fn bzimage_payload(image: &[u8]) -> Option<&[u8]> {
-    let setup = (usize::from(*image.get(SETUP_SECTORS)?) + 1) * SECTOR;
-    let offset = u32::from_le_bytes(field(image, PAYLOAD_OFFSET)?) as usize;
-    let length = u32::from_le_bytes(field(image, PAYLOAD_LENGTH)?) as usize;
-    // The kernel appends the unpacked size, which decompressors take for garbage.
-    image.get(setup + offset..)?.get(..length.checked_sub(4)?)
 }

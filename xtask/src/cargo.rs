@@ -1,14 +1,15 @@
 //! Building the programs that guests run.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::arch::{Arch, X86_64};
 use crate::process::Run;
-use crate::{packages, paths};
+use crate::{cross, packages, paths};
 
 pub const GUEST_TESTS: &str = "kflame-guest-tests";
 
@@ -27,10 +28,58 @@ pub fn command() -> Command {
 
 /// Builds kflame and the workloads for release, with `more` targets, and returns the executables.
 pub fn build(more: &[&str]) -> Result<Vec<PathBuf>> {
-    let messages = command()
-        .args(["build", "--release", "--bins"])
-        .args(["--package", "kflame", "--package", GUEST_TESTS])
-        .args(more)
+    build_for(&X86_64, more)
+}
+
+/// As `build`. Programs for another processor are static, like those that users are given.
+pub fn build_for(arch: &Arch, more: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut cargo = if arch.is_host() {
+        release()
+    } else {
+        static_release(arch)?
+    };
+    executables(cargo.arg("--bins").args(more))
+}
+
+/// Builds a release kflame that needs no libraries, and returns its path.
+pub fn static_kflame(arch: &Arch) -> Result<PathBuf> {
+    packages::require(&[packages::BUILD])?;
+    executables(static_release(arch)?.args(["--bin", "kflame"]))?
+        .pop()
+        .context("cargo built no kflame")
+}
+
+fn static_release(arch: &Arch) -> Result<Command> {
+    let mut cargo = release();
+    cargo
+        .args(["--target", &arch.rust_target()])
+        .env(
+            cross::cargo_variable(arch, "RUSTFLAGS"),
+            "-Ctarget-feature=+crt-static",
+        )
+        // Either would take the place of those flags.
+        .env_remove("RUSTFLAGS")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS");
+    if !arch.is_host() {
+        cross::equip(&mut cargo, arch)?;
+    }
+    Ok(cargo)
+}
+
+/// Always the same packages, since they decide the features of the libraries.
+fn release() -> Command {
+    let mut cargo = command();
+    cargo.args(["build", "--release", "--keep-going"]).args([
+        "--package",
+        "kflame",
+        "--package",
+        GUEST_TESTS,
+    ]);
+    cargo
+}
+
+fn executables(cargo: &mut Command) -> Result<Vec<PathBuf>> {
+    let messages = cargo
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .read()?;
@@ -43,15 +92,22 @@ pub fn build(more: &[&str]) -> Result<Vec<PathBuf>> {
 
 /// kflame and the workloads: freshly built, or as an earlier build left them.
 pub fn programs(no_build: bool) -> Result<Vec<PathBuf>> {
-    if no_build {
-        return Ok(already_built());
-    }
-    packages::require(&[packages::BUILD])?;
-    build(&[])
+    programs_for(&X86_64, no_build)
 }
 
-fn already_built() -> Vec<PathBuf> {
-    let mut files = paths::entries(&paths::target().join("release")).unwrap_or_default();
+pub fn programs_for(arch: &Arch, no_build: bool) -> Result<Vec<PathBuf>> {
+    if no_build {
+        let target = (!arch.is_host()).then(|| arch.rust_target());
+        return Ok(already_built(
+            &paths::target().join(target.unwrap_or_default()),
+        ));
+    }
+    packages::require(&[packages::BUILD])?;
+    build_for(arch, &[])
+}
+
+fn already_built(target: &Path) -> Vec<PathBuf> {
+    let mut files = paths::entries(&target.join("release")).unwrap_or_default();
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("kflame") && !name.contains('.')

@@ -1,8 +1,10 @@
 //! `cargo xtask`: set-up, guests, tests and benchmarks.
 
+mod apt;
 mod arch;
 mod bench;
 mod cargo;
+mod cross;
 mod demo;
 mod guest;
 mod kernel;

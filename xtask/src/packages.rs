@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::arch::GUEST;
+use crate::arch::X86_64;
 use crate::paths;
 use crate::process::{self, Run};
 
@@ -29,7 +29,7 @@ pub const BUILD: &[Need] = &[
 ];
 
 pub const BOOT: &[Need] = &[
-    GUEST.qemu,
+    X86_64.qemu,
     Need::program("swtpm", "swtpm"),
     Need::program("busybox", "busybox-static"),
     Need::program("modprobe", "kmod"),
@@ -85,6 +85,7 @@ pub const GUEST_TOOLS: &[Need] = &[
     Need::program("bpftool", "bpftool").on_ubuntu("linux-tools-generic"),
     Need::program("perf", "linux-perf").on_ubuntu("linux-tools-generic"),
     Need::program("ping", "iputils-ping"),
+    Need::program("setcap", "libcap2-bin"),
     Need::program("strace", "strace"),
     Need::program("tmux", "tmux"),
 ];

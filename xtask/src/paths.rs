@@ -69,3 +69,16 @@ pub fn lock(name: &str) -> Result<File> {
     .with_context(|| format!("cannot lock {}", path.display()))?;
     Ok(file)
 }
+
+/// The cache's folder `name`, which `fill` makes anew unless it was last made for this `state`.
+pub fn cached(name: &str, state: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = cache()?.join(name);
+    let _lock = lock(name)?;
+    // Written last, so that interrupted work starts again.
+    let stamp = root.join("state");
+    if fs::read_to_string(&stamp).ok().as_deref() != Some(state) {
+        fill(&empty_folder(&root)?)?;
+        fs::write(stamp, state)?;
+    }
+    Ok(root)
+}

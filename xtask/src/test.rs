@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::arch::Processor;
 use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
@@ -28,6 +29,8 @@ exit $status
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    processor: Processor,
     /// 6.1, 6.12, or the path of a kernel image or build tree; repeatable
     #[arg(long, default_values = kernel::SERIES)]
     kernel: Vec<String>,
@@ -46,7 +49,15 @@ enum Part {
     Logged,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<()> {
+    let (arch, model) = (args.processor.arch, args.processor.model()?);
+    if !arch.is_host() {
+        ensure!(
+            *args.only.get_or_insert(Part::Guest) == Part::Guest,
+            "only the guest tests run on {}\n  leave out --only or --arch",
+            arch.debian
+        );
+    }
     let wanted = |part| args.only.is_none_or(|only| only == part);
     let mut needs = vec![packages::BUILD];
     if wanted(Part::Lint) {
@@ -62,8 +73,11 @@ pub fn run(args: Args) -> Result<()> {
         needs.extend([packages::NODE, packages::CHROMIUM]);
     }
     if wanted(Part::Guest) {
-        needs.extend([packages::BOOT, packages::MODULES, packages::TPM_TOOLS]);
-        needs.extend([packages::PEERS, packages::GUEST_TOOLS]);
+        needs.extend([packages::BOOT, packages::MODULES]);
+        // Other guests bring their own.
+        if arch.is_host() {
+            needs.extend([packages::TPM_TOOLS, packages::PEERS, packages::GUEST_TOOLS]);
+        }
     }
     if wanted(Part::Logged) {
         needs.extend([packages::BOOT, packages::PERF]);
@@ -82,17 +96,19 @@ pub fn run(args: Args) -> Result<()> {
         phases.run("unit tests", || unit_tests(args.filter.as_deref()));
     }
     if wanted(Part::Guest)
-        && let Some(programs) = phases.run("release build", || cargo::build(&["--test", "guest"]))
+        && let Some(programs) = phases.run("release build", || {
+            cargo::build_for(arch, &["--test", "guest"])
+        })
     {
         let prepare = |choice: &String| {
             phases.run(&format!("kernel and driver, {choice}"), || {
-                let kernel = Kernel::get(choice)?;
+                let kernel = Kernel::get_for(arch, choice)?;
                 Ok((choice.clone(), testdriver::build(&kernel)?, kernel))
             })
         };
         let kernels: Vec<_> = args.kernel.iter().filter_map(prepare).collect();
         phases.run("guest tests", || {
-            all_guest_tests(&kernels, &programs, &args)
+            all_guest_tests(&kernels, &programs, model, &args)
         });
     }
     if wanted(Part::Logged) && (args.filter.is_none() || args.only.is_some()) {
@@ -140,6 +156,7 @@ fn unit_tests(filter: Option<&str>) -> Result<()> {
 fn all_guest_tests(
     kernels: &[(String, Vec<PathBuf>, Kernel)],
     programs: &[PathBuf],
+    model: &'static str,
     args: &Args,
 ) -> Result<()> {
     let _interrupts = DeferInterrupts::new();
@@ -151,6 +168,7 @@ fn all_guest_tests(
             let log = (index > 0).then(|| logs.path().join(index.to_string()));
             let mut guest = Guest::new(kernel, programs);
             guest.test_modules = modules.clone();
+            guest.model = model;
             guest.timeout = Some(GUEST_TIMEOUT);
             guest.log = log.clone();
             runs.push((

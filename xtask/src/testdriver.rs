@@ -3,13 +3,13 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::arch::Arch;
 use crate::kernel::Kernel;
 use crate::process::{self, Run};
-use crate::{packages, paths};
+use crate::{cross, packages, paths};
 
 /// Returns the test driver's modules, which are built again if the source or the kernel changed.
 pub fn build(kernel: &Kernel) -> Result<Vec<PathBuf>> {
@@ -33,11 +33,14 @@ pub fn build(kernel: &Kernel) -> Result<Vec<PathBuf>> {
     if !stamp.exists() {
         eprintln!("building the test driver for {}", kernel.release);
         packages::require(&[packages::MODULES])?;
+        if !kernel.arch.is_host() {
+            packages::require(&[kernel.arch.cross_tools])?;
+        }
         paths::empty_folder(&folder)?;
         for file in &sources {
             paths::copy_into(file, &folder)?;
         }
-        make(headers, &folder)
+        make(kernel.arch, headers, &folder)
             .with_context(|| format!("cannot build the test driver for {}", kernel.release))?;
         fs::write(stamp, "")?;
     }
@@ -55,12 +58,12 @@ fn fingerprint(kernel: &Kernel, sources: &[PathBuf]) -> Result<String> {
     Ok(format!("{:016x}", hasher.finish()))
 }
 
-fn make(headers: &Path, folder: &Path) -> Result<()> {
+fn make(arch: &Arch, headers: &Path, folder: &Path) -> Result<()> {
     ensure!(
         !format!("{}{}", headers.display(), folder.display()).contains([' ', ':']),
         "Kbuild cannot work in a path with a space or a colon\n  set KFLAME_CACHE to another folder"
     );
-    let mut make = Command::new("make");
+    let mut make = cross::kbuild(arch);
     make.current_dir(headers)
         .arg(format!("-j{}", std::thread::available_parallelism()?))
         .arg(format!("M={}", folder.display()))
@@ -70,8 +73,9 @@ fn make(headers: &Path, folder: &Path) -> Result<()> {
     let compiler = variables
         .split([')', '\n'])
         .find(|word| word.starts_with("gcc-"));
-    if compiler.is_some_and(|compiler| process::find(compiler).is_none()) {
-        make.arg("CC=gcc");
+    let prefix = if arch.is_host() { "" } else { arch.tool_prefix };
+    if compiler.is_some_and(|compiler| process::find(&format!("{prefix}{compiler}")).is_none()) {
+        make.arg(format!("CC={prefix}gcc"));
     }
     // Debian's 6.1 leaves this tool out. Only modules that export kfuncs need it.
     if !headers

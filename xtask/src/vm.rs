@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::arch::Processor;
 use crate::guest::Guest;
 use crate::kernel::{self, Kernel};
 use crate::{cargo, packages, testdriver};
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    processor: Processor,
     /// 6.1, 6.12, or the path of a kernel image or build tree
     #[arg(long, default_value = kernel::DEFAULT)]
     kernel: String,
@@ -20,7 +23,7 @@ pub struct Args {
     /// One CPU, on which a nanosecond is exactly one instruction
     #[arg(long, conflicts_with = "cpus")]
     icount: bool,
-    /// Do not run cargo; use what is in target/release
+    /// Do not run cargo; use what was last built
     #[arg(long)]
     no_build: bool,
     /// More for the kernel's command line
@@ -38,15 +41,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    let (arch, model) = (args.processor.arch, args.processor.model()?);
     packages::require(&[packages::BOOT])?;
-    let kernel = Kernel::get(&args.kernel)?;
-    let programs = cargo::programs(args.no_build)?;
+    let kernel = Kernel::get_for(arch, &args.kernel)?;
+    let programs = cargo::programs_for(arch, args.no_build)?;
     let mut guest = Guest::new(&kernel, &programs);
     // Most commands have no use for the driver, so a broken one does not stop them.
     match testdriver::build(&kernel) {
         Ok(modules) => guest.test_modules = modules,
         Err(error) => eprintln!("warning: {error:#}"),
     }
+    guest.model = model;
     guest.cpus = args.cpus;
     guest.icount = args.icount;
     guest.append = args.append.unwrap_or_default();

@@ -14,8 +14,16 @@ prepare_root() {
     done
 
     share=trans=virtio,version=9p2000.L,msize=512000
-    mount -t 9p -o "ro,$share,cache=loose" host /new
-    mount --bind /new /host
+    mount -t 9p -o "ro,$share,cache=loose" host /host
+    if [ -n "$userland" ]; then
+        # The host's programs are for another processor.
+        mount -t tmpfs -o mode=755 tmpfs /new
+        (cd /new && mkdir -p dev etc proc run sys tmp usr var/tmp && ln -s usr/bin usr/sbin usr/lib .)
+        mount --bind "/host$userland/usr" /new/usr
+        mount --bind "/host$userland/etc" /new/etc
+    else
+        mount --bind /host /new
+    fi
     mount -t proc proc /new/proc
     mount -t sysfs sysfs /new/sys
     mount -t devtmpfs devtmpfs /new/dev

@@ -27,10 +27,11 @@ const BOOT_MODULES: [&str; 5] = [
 const COVERED: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 const PASSED_ON: [&str; 3] = ["CI", "NO_COLOR", "TERM"];
 
-pub fn write(guest: &Guest, command: &[&str], run: &Path) -> Result<()> {
+pub fn write(guest: &Guest, userland: Option<&Path>, command: &[&str], run: &Path) -> Result<()> {
     let root = paths::folder(&run.join("initramfs"))?;
     let busybox = process::find("busybox").context("cannot find busybox")?;
-    paths::copy_into(&busybox, &paths::folder(&root.join("bin"))?)?;
+    let guests_busybox = userland.map_or(busybox.clone(), |root| root.join("bin/busybox"));
+    paths::copy_into(&guests_busybox, &paths::folder(&root.join("bin"))?)?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
     fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
     add_boot_modules(guest.kernel, &paths::folder(&root.join("modules"))?)?;
@@ -43,8 +44,8 @@ pub fn write(guest: &Guest, command: &[&str], run: &Path) -> Result<()> {
             paths::copy_into(file, &folder)?;
         }
     }
-    fs::write(own.join("settings"), settings(guest, command)?)?;
-    fs::write(own.join("visible"), visible_folders()?)?;
+    fs::write(own.join("settings"), settings(guest, userland, command)?)?;
+    fs::write(own.join("visible"), visible_folders(userland.is_some())?)?;
     fs::write(own.join("command"), script(guest, command)?)?;
 
     // Tests also run these programs as other users, whatever the umask here.
@@ -83,23 +84,26 @@ fn add_boot_modules(kernel: &Kernel, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn settings(guest: &Guest, command: &[&str]) -> Result<String> {
+fn settings(guest: &Guest, userland: Option<&Path>, command: &[&str]) -> Result<String> {
     let modules = guest.kernel.modules().map(fs::canonicalize).transpose()?;
+    let lib = userland.map_or_else(|| fs::canonicalize("/lib"), |_| Ok("/usr/lib".into()))?;
     Ok(format!(
-        "lib={}\nmodules={}\ninteractive={}\n",
-        quote(&fs::canonicalize("/lib")?.to_string_lossy()),
+        "userland={}\nlib={}\nmodules={}\ninteractive={}\n",
+        quote(&userland.unwrap_or(Path::new("")).to_string_lossy()),
+        quote(&lib.to_string_lossy()),
         quote(&modules.unwrap_or_default().to_string_lossy()),
         if command.is_empty() { "yes" } else { "" },
     ))
 }
 
-fn visible_folders() -> Result<String> {
+/// The host's folders that keep their paths, though the guest's own would hide them.
+fn visible_folders(own_root: bool) -> Result<String> {
     let checkout = paths::checkout();
     let wanted = [checkout.into(), checkout.join("../shared"), paths::target()];
     Ok(wanted
         .iter()
         .filter_map(|folder: &PathBuf| folder.canonicalize().ok())
-        .filter(|folder| COVERED.iter().any(|covered| folder.starts_with(covered)))
+        .filter(|folder| own_root || COVERED.iter().any(|covered| folder.starts_with(covered)))
         .map(|folder| format!("{}\n", folder.display()))
         .collect())
 }

@@ -3,6 +3,7 @@
 mod console;
 mod initramfs;
 mod qemu;
+mod userland;
 mod watch;
 
 use std::io::IsTerminal;
@@ -11,9 +12,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::arch::GUEST;
+use crate::arch::X86_64;
 use crate::kernel::Kernel;
-use crate::paths;
+use crate::{packages, paths};
 pub use watch::DeferInterrupts;
 
 /// The guest's folder of the programs that it was given.
@@ -25,6 +26,8 @@ pub struct Guest<'a> {
     programs: &'a [PathBuf],
     /// Put in $KFLAME_TEST_MODULES.
     pub test_modules: Vec<PathBuf>,
+    /// The value of QEMU's `-cpu`.
+    pub model: &'static str,
     pub cpus: u8,
     /// One CPU, whose clock counts instructions.
     pub icount: bool,
@@ -45,6 +48,7 @@ impl<'a> Guest<'a> {
             kernel,
             programs,
             test_modules: Vec::new(),
+            model: kernel.arch.default_cpu(),
             cpus: 2,
             icount: false,
             append: String::new(),
@@ -58,17 +62,16 @@ impl<'a> Guest<'a> {
     /// Boots, runs `command` (a shell if it is empty) and returns its exit status.
     /// Trouble in the guest's kernel is an error.
     pub fn run(&self, command: &[impl AsRef<str>]) -> Result<u8> {
-        ensure!(
-            std::env::consts::ARCH == GUEST.name,
-            "guests run this machine's programs, so they need an {} machine",
-            GUEST.name
-        );
+        ensure!(X86_64.is_host(), "guests need an x86-64 machine");
         let interactive = command.is_empty();
         ensure!(
             !interactive || std::io::stdin().is_terminal(),
             "a shell needs a terminal\n  give a command: cargo xtask vm -- COMMAND"
         );
         let out = paths::folder(&self.out)?;
+        let arch = self.kernel.arch;
+        packages::require(&[&[arch.qemu]])?;
+        let userland = userland::get(arch)?;
         // Dropped last, so that an interrupted run ends only after it has cleaned up.
         let _interrupts = DeferInterrupts::new();
         let run = tempfile::Builder::new()
@@ -76,8 +79,11 @@ impl<'a> Guest<'a> {
             .tempdir()
             .context("cannot create a temporary folder")?;
         let command: Vec<_> = command.iter().map(AsRef::as_ref).collect();
-        initramfs::write(self, &command, run.path())?;
-        let _tpm = qemu::start_tpm(run.path())?;
+        initramfs::write(self, userland.as_deref(), &command, run.path())?;
+        let _tpm = arch
+            .tpm_device
+            .map(|_| qemu::start_tpm(run.path()))
+            .transpose()?;
         let qemu = qemu::start(self, interactive, run.path(), &out)?;
         watch::until_done(qemu, run.path(), self.timeout, self.log.as_deref())
     }

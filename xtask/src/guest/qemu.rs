@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::{Guest, initramfs};
-use crate::arch::GUEST;
 use crate::process::{self, Tethered};
 
 /// Files that the guest writes through virtio ports of the same names.
@@ -42,9 +41,10 @@ pub fn start_tpm(run: &Path) -> Result<Tethered> {
 }
 
 pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result<Tethered> {
-    let mut qemu = process::command(GUEST.qemu.what);
+    let arch = guest.kernel.arch;
+    let mut qemu = process::command(arch.qemu.what);
     qemu.current_dir(run)
-        .args(GUEST.machine)
+        .args(["-M", arch.machine, "-cpu", guest.model])
         .args(&guest.qemu_arguments)
         .args(["-nodefaults", "-no-user-config", "-no-reboot"])
         .args(["-nic", "none", "-display", "none", "-m", "2G"]);
@@ -61,15 +61,17 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
     }
 
     // Level 5 lets warnings through to the console, and little else.
-    let append = format!("console={} loglevel=5 panic=-1 oops=panic", GUEST.console);
+    let append = format!("console={} loglevel=5 panic=-1 oops=panic", arch.console);
     qemu.arg("-kernel")
         .arg(&guest.kernel.image)
         .args(["-initrd", initramfs::FILE])
         .args(["-append", &format!("{append} {}", guest.append)]);
 
-    qemu.args(["-chardev", &format!("socket,id=tpm,path={TPM_SOCKET}")])
-        .args(["-tpmdev", "emulator,id=tpm0,chardev=tpm"])
-        .args(["-device", &format!("{},tpmdev=tpm0", GUEST.tpm_device)]);
+    if let Some(device) = arch.tpm_device {
+        qemu.args(["-chardev", &format!("socket,id=tpm,path={TPM_SOCKET}")])
+            .args(["-tpmdev", "emulator,id=tpm0,chardev=tpm"])
+            .args(["-device", &format!("{device},tpmdev=tpm0")]);
+    }
 
     let share = "local,security_model=none,multidevs=remap";
     let out = out.to_string_lossy().replace(',', ",,");

@@ -1,7 +1,7 @@
 //! Kernels for guests: Debian's, or the user's own.
 
-mod apt;
 mod debian;
+pub mod image;
 mod own;
 
 use std::fs::File;
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::arch::{Arch, X86_64};
 use crate::process::{self, Run};
 
 /// The series of Debian kernels that kflame is tested on.
@@ -16,6 +17,7 @@ pub const SERIES: [&str; 2] = ["6.1", "6.12"];
 pub const DEFAULT: &str = SERIES[1];
 
 pub struct Kernel {
+    pub arch: &'static Arch,
     /// As `uname -r` prints it.
     pub release: String,
     pub image: PathBuf,
@@ -26,13 +28,18 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Finds the kernel that `--kernel` names, and downloads it if need be.
+    /// The x86-64 kernel that `--kernel` names.
     pub fn get(choice: &str) -> Result<Self> {
+        Self::get_for(&X86_64, choice)
+    }
+
+    /// Finds the kernel that `--kernel` names, and downloads it if need be.
+    pub fn get_for(arch: &'static Arch, choice: &str) -> Result<Self> {
         if SERIES.contains(&choice) {
-            return debian::get(choice);
+            return debian::get(arch, choice);
         }
         match Path::new(choice).canonicalize() {
-            Ok(path) => own::get(&path),
+            Ok(path) => own::get(arch, &path),
             Err(error) => bail!(
                 "cannot use the kernel `{choice}`: {error}\n  \
                  --kernel takes {}, a kernel image or a build tree",

@@ -2,31 +2,31 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 
 use super::Kernel;
-use crate::arch::GUEST;
-use crate::paths;
+use crate::arch::Arch;
 use crate::process::Run;
+use crate::{cross, paths};
 
-pub fn get(path: &Path) -> Result<Kernel> {
+pub fn get(arch: &'static Arch, path: &Path) -> Result<Kernel> {
     if path.is_dir() {
-        return from_tree(path);
+        return from_tree(arch, path);
     }
     let tree = path
         .ancestors()
-        .find(|tree| tree.join(GUEST.image_in_tree) == path && tree.join(".config").exists());
-    tree.map_or_else(|| from_image(path), from_tree)
+        .find(|tree| tree.join(arch.image_in_tree) == path && tree.join(".config").exists());
+    tree.map_or_else(|| from_image(arch, path), |tree| from_tree(arch, tree))
 }
 
 /// An installed or unpacked kernel has ROOT/boot/IMAGE beside ROOT/lib/modules.
-fn from_image(image: &Path) -> Result<Kernel> {
-    let release = GUEST.release_of(image)?;
+fn from_image(arch: &'static Arch, image: &Path) -> Result<Kernel> {
+    let release = arch.release_of(image)?;
     let modules = Path::new("lib/modules").join(&release);
     let root = image.ancestors().find(|root| root.join(&modules).is_dir());
     Ok(Kernel {
+        arch,
         image: image.to_owned(),
         headers: root.and_then(|root| root.join(&modules).join("build").canonicalize().ok()),
         module_root: root.map(Path::to_owned),
@@ -34,13 +34,14 @@ fn from_image(image: &Path) -> Result<Kernel> {
     })
 }
 
-fn from_tree(tree: &Path) -> Result<Kernel> {
-    let image = tree.join(GUEST.image_in_tree);
-    let release = GUEST.release_of(&image)?;
+fn from_tree(arch: &'static Arch, tree: &Path) -> Result<Kernel> {
+    let image = tree.join(arch.image_in_tree);
+    let release = arch.release_of(&image)?;
     let has_modules = tree.join("modules.order").exists();
     Ok(Kernel {
+        arch,
         module_root: has_modules
-            .then(|| install_modules(tree, &release))
+            .then(|| install_modules(arch, tree, &release))
             .transpose()?,
         headers: has_modules.then(|| tree.to_owned()),
         image,
@@ -49,7 +50,7 @@ fn from_tree(tree: &Path) -> Result<Kernel> {
 }
 
 /// Installs a tree's modules in the cache, unless none has changed since the last time.
-fn install_modules(tree: &Path, release: &str) -> Result<PathBuf> {
+fn install_modules(arch: &Arch, tree: &Path, release: &str) -> Result<PathBuf> {
     let name = format!("own-{release}");
     let root = paths::cache()?.join(&name);
     let _lock = paths::lock(&name)?;
@@ -64,7 +65,7 @@ fn install_modules(tree: &Path, release: &str) -> Result<PathBuf> {
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&state) {
         eprintln!("installing the modules of {} in the cache", tree.display());
         paths::empty_folder(&root)?;
-        Command::new("make")
+        cross::kbuild(arch)
             .current_dir(tree)
             .args(["modules_install", "INSTALL_MOD_STRIP=1"])
             .arg(format!("INSTALL_MOD_PATH={}", root.display()))

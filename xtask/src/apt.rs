@@ -1,12 +1,13 @@
 //! Finding and downloading Debian 12's packages without installing them.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use crate::arch::GUEST;
+use crate::arch::Arch;
 use crate::packages::{self, Need};
 use crate::paths;
 use crate::process::Run;
@@ -18,13 +19,22 @@ pub struct Apt {
 }
 
 impl Apt {
-    /// The system's own package lists and mirrors.
-    pub fn system() -> Self {
-        Self { config: None }
+    /// Does `job` with the system's own lists and mirrors, or else with lists of Debian's archive.
+    /// The system's may be stale, or those of another release or architecture.
+    pub fn with<T>(arch: &Arch, job: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        ensure!(packages::has_apt(), "that needs Debian or Ubuntu");
+        if arch.is_host()
+            && let Ok(done) = job(&Self { config: None })
+        {
+            return Ok(done);
+        }
+        let name = format!("apt-{}", arch.debian);
+        let _lock = paths::lock(&name)?;
+        job(&Self::private(arch, &paths::cache()?.join(name))?)
     }
 
     /// Fresh lists of Debian's archive, kept in `state`. The system's lists stay as they are.
-    pub fn private(state: &Path) -> Result<Self> {
+    fn private(arch: &Arch, state: &Path) -> Result<Self> {
         packages::require(&[&[Need::file(KEYRING, "debian-archive-keyring")]])?;
         for folder in ["lists/partial", "archives/partial", "empty"] {
             paths::folder(&state.join(folder))?;
@@ -39,7 +49,7 @@ impl Apt {
 
         // Read after the system's settings, so that its proxies apply and its hooks do not.
         let config = state.join("apt.conf");
-        let (state, arch) = (state.display(), GUEST.debian);
+        let (state, arch) = (state.display(), arch.debian);
         fs::write(
             &config,
             format!(
@@ -83,10 +93,22 @@ Dir::Etc::PreferencesParts "{state}/empty";
         Ok(names.map(|(_, name)| name.to_owned()).collect())
     }
 
-    pub fn download(&self, packages: &[String], folder: &Path) -> Result<()> {
+    pub fn download(&self, packages: &[impl AsRef<OsStr>], folder: &Path) -> Result<()> {
         let mut apt_get = self.command("apt-get");
         apt_get.arg("download").args(packages).current_dir(folder);
         apt_get.read().map(drop)
+    }
+
+    /// Also downloads what the packages depend on, unless the lists count it as installed.
+    pub fn download_with_dependencies(&self, packages: &[&str], folder: &Path) -> Result<()> {
+        paths::folder(&folder.join("partial"))?;
+        self.command("apt-get")
+            .args(["install", "--download-only", "--yes"])
+            .args(["--no-install-recommends", "-o"])
+            .arg(format!("Dir::Cache::Archives={}", folder.display()))
+            .args(packages)
+            .read()
+            .map(drop)
     }
 
     fn command(&self, program: &str) -> Command {
@@ -97,4 +119,27 @@ Dir::Etc::PreferencesParts "{state}/empty";
         }
         command
     }
+}
+
+/// Unpacks the packages in the folder `debs` into `root`, through its links, and removes `debs`.
+pub fn unpack(debs: &Path, root: &Path) -> Result<()> {
+    let mut files = paths::entries(debs)?;
+    files.retain(|file| file.extension().is_some_and(|ending| ending == "deb"));
+    for deb in files {
+        let mut dpkg = Command::new("dpkg-deb")
+            .arg("--fsys-tarfile")
+            .arg(&deb)
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start dpkg-deb")?;
+        let unpacked = Command::new("tar")
+            .args(["-x", "--keep-directory-symlink", "--no-same-owner"])
+            .arg("--no-same-permissions")
+            .current_dir(root)
+            .stdin(dpkg.stdout.take().context("dpkg-deb has no output")?)
+            .run();
+        ensure!(dpkg.wait()?.success(), "cannot unpack {}", deb.display());
+        unpacked?;
+    }
+    Ok(fs::remove_dir_all(debs)?)
 }
