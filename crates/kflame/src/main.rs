@@ -1,8 +1,9 @@
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use kflame::commands::{
-    bpf, branches, callers, cost, diff, doctor, driver, events, list, sample, syscalls, view,
+    bpf, branches, callers, cost, diff, doctor, driver, events, generate, list, sample, syscalls,
+    view,
 };
 use kflame::{console, exit};
 
@@ -40,6 +41,9 @@ enum Command {
     List(list::Args),
     /// Check what this kernel allows, and say how to fix what it does not
     Doctor(doctor::Args),
+    /// Write the man pages, or the completions for a shell
+    #[command(subcommand)]
+    Generate(generate::Args),
 }
 
 fn main() -> ExitCode {
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => (diff::run(args), false),
         Command::List(args) => (list::run(args), false),
         Command::Doctor(args) => (doctor::run(args), false),
+        Command::Generate(args) => (generate::run(args, Cli::command()), false),
     };
     result.unwrap_or_else(|error| {
         console::error(&error);

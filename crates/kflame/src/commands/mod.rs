@@ -8,6 +8,7 @@ pub mod diff;
 pub mod doctor;
 pub mod driver;
 pub mod events;
+pub mod generate;
 pub mod list;
 pub mod sample;
 pub mod syscalls;
