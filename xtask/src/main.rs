@@ -6,6 +6,7 @@ mod bench;
 mod cargo;
 mod cross;
 mod demo;
+mod dist;
 mod guest;
 mod kernel;
 mod logged;
@@ -33,6 +34,8 @@ enum Task {
     Test(test::Args),
     /// Measure kflame beside its peers
     Bench(bench::Args),
+    /// Build static binaries and Debian packages, and try them in guests
+    Dist(dist::Args),
     /// The part of `bench hit-cost` that runs in a guest or in namespaces
     #[command(hide = true)]
     MeasureHitCost(bench::hit_cost::MeasureArgs),
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Vm(args) => vm::run(args),
         Task::Demo(args) => demo::run(args).map(|()| 0),
+        Task::Dist(args) => dist::run(args).map(|()| 0),
         Task::Test(args) => test::run(args).map(|()| 0),
         Task::Bench(args) => bench::run(args).map(|()| 0),
         Task::MeasureAttach => bench::attach::measure().map(|()| 0),
