@@ -34,7 +34,8 @@ https://crates.io/crates/NAME/VERSION.
 
 Debian systems keep the licences that are not printed here in
 /usr/share/common-licenses/Apache-2.0, /usr/share/common-licenses/LGPL-2.1,
-/usr/share/common-licenses/LGPL-3 and /usr/share/common-licenses/GPL-3.
+/usr/share/common-licenses/LGPL-3, /usr/share/common-licenses/GPL-2 and
+/usr/share/common-licenses/GPL-3.
 ";
 
 /// The notices of the C libraries that crates bring, below the crates' own folders.
@@ -49,7 +50,8 @@ struct Crate {
     name: String,
     version: String,
     licence: String,
-    authors: Vec<String>,
+    /// Its authors and its repository.
+    origin: Vec<String>,
     folder: PathBuf,
 }
 
@@ -63,8 +65,9 @@ pub fn text(triple: &str) -> Result<String> {
             writeln!(text, "  {name} {version}: {}", linked.licence)?;
         }
         let files = linked.licence_files()?;
-        if files.is_empty() && !linked.authors.is_empty() {
-            writeln!(text, "    by {}", linked.authors.join(", "))?;
+        if files.is_empty() {
+            let origin = linked.origin.join(", ");
+            writeln!(text, "    its archive has no notice; it is from {origin}")?;
         }
         for file in files {
             let notice = fs::read_to_string(&file)
@@ -84,9 +87,24 @@ pub fn text(triple: &str) -> Result<String> {
     Ok(text)
 }
 
-/// Whether this is the whole Apache licence, which Debian's policy is to refer to.
+/// The licences that `text` only refers to, for a binary that travels without its package.
+pub fn common_licences() -> Result<String> {
+    let mut text = String::new();
+    for name in ["Apache-2.0", "LGPL-2.1", "LGPL-3", "GPL-2", "GPL-3"] {
+        let path = format!("/usr/share/common-licenses/{name}");
+        let licence = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        write!(text, "\n{:=<80}\n{name}\n\n{licence}", "")?;
+    }
+    Ok(text)
+}
+
+/// Whether this is a whole licence that Debian's policy is to refer to.
 fn is_common(notice: &str) -> bool {
-    notice.trim_start().starts_with("Apache License") && notice.contains("TERMS AND CONDITIONS")
+    let start: String = notice.trim_start().chars().take(200).collect();
+    ["Apache License", "GENERAL PUBLIC LICENSE"]
+        .iter()
+        .any(|title| start.contains(title))
+        && notice.contains("TERMS AND CONDITIONS")
 }
 
 impl Crate {
@@ -128,11 +146,13 @@ fn linked_crates(triple: &str) -> Result<Vec<Crate>> {
         let mut packages = metadata["packages"].as_array()?.iter();
         let package = packages.find(|it| it["name"] == name && it["version"] == version)?;
         let manifest = Path::new(package["manifest_path"].as_str()?);
+        let authors = package["authors"].as_array()?.iter();
+        let origin = authors.chain([&package["repository"]]);
         Some(Crate {
             name: name.into(),
             version: version.into(),
             licence: package["license"].as_str()?.into(),
-            authors: serde_json::from_value(package["authors"].clone()).ok()?,
+            origin: origin.filter_map(Value::as_str).map(String::from).collect(),
             folder: manifest.parent()?.into(),
         })
     };

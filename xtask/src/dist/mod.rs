@@ -64,7 +64,8 @@ pub fn run(mut args: Args) -> Result<()> {
             (stripped_kflame(arch, &folder)?, &[][..])
         };
         let copyright = copyright::text(&arch.rust_target())?;
-        fs::write(folder.join("copyright"), &copyright)?;
+        let in_full = copyright.clone() + &copyright::common_licences()?;
+        fs::write(folder.join("copyright"), in_full)?;
         let contents = deb::Contents {
             architecture: arch.debian,
             binary: &binary,

@@ -46,7 +46,10 @@ pub fn run(
     let status = guest.run(&[&["installed", file_name(package)], &others[..]].concat())?;
     ensure!(status == 0, "the trial failed (exit status {status})");
     for name in ["static", "deb"].into_iter().chain(others) {
-        let read = |ending| fs::read_to_string(out.join(name).with_extension(ending));
+        let read = |ending| {
+            fs::read_to_string(out.join(name).with_extension(ending))
+                .with_context(|| format!("`{name}` wrote no .{ending} file"))
+        };
         check(&read("folded")?, &read("svg")?)
             .with_context(|| format!("the profile of `{name}` in {} is wrong", out.display()))?;
     }
