@@ -1,6 +1,7 @@
 /* Where a hit lies on its stack. */
 #pragma once
 
+#include "arch.h"
 #include "shared.h"
 
 static __always_inline u64 anchor_of(void *ctx, enum hook_kind kind)
@@ -11,7 +12,7 @@ static __always_inline u64 anchor_of(void *ctx, enum hook_kind kind)
 
 static __always_inline u64 frame_register(void *ctx, enum hook_kind kind)
 {
-	return kind == HOOK_KPROBE ? READ_ONCE(((struct pt_regs *)ctx)->bp) : 0;
+	return kind == HOOK_KPROBE ? READ_ONCE(FRAME_POINTER((struct pt_regs *)ctx)) : 0;
 }
 
 static __always_inline u64 task_stack_top(void)

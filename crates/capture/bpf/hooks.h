@@ -25,7 +25,7 @@ static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 
 	if (visible_tgid() != scope.own_pid || task_stack_top() - here > STACK_ALIGNMENT)
 		return false;
-	return (long)((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->orig_ax >= 0;
+	return SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf())) >= 0;
 }
 
 /* Only work that was queued from within the scope has an origin. */
@@ -89,7 +89,7 @@ int kflame_return(struct pt_regs *regs, u32 hook)
 	struct cpu_area *cpu;
 
 	if (!settings.saves_arguments || take_call(regs, hook, &call)) {
-		call.retval = regs->ax;
+		call.retval = RESULT(regs);
 		admit(regs, HOOK_RETURN_KPROBE, hook, generated_filter(&call), &call);
 	} else if (READ_ONCE(control.counting) && in_scope() && (cpu = this_cpu())) {
 		bump(cpu->books.unmatched_returns);

@@ -40,24 +40,6 @@ typedef _Bool bool;
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-#if defined(__TARGET_ARCH_x86)
-struct pt_regs {
-	unsigned long ax;
-	unsigned long bp;
-	unsigned long cx;
-	unsigned long di;
-	unsigned long dx;
-	unsigned long orig_ax;
-	unsigned long r8;
-	unsigned long r9;
-	unsigned long si;
-	unsigned long ip;
-	unsigned long sp;
-};
-#else
-#error "kflame runs on x86-64 only"
-#endif
-
 struct __kernel_timespec {
 	long long tv_sec;
 };

@@ -1,12 +1,10 @@
 /* Names frames in the kernel, while their code is certain to be loaded. */
 #pragma once
 
+#include "arch.h"
 #include "state.h"
 
 #define MAX_NAMES (1 << 17)
-
-/* The hook is a function's first call: after it lies this offset at most. */
-#define LAST_ENTRY_DIGIT '9'
 
 enum frame_class {
 	FRAME_PLAIN,
@@ -119,7 +117,8 @@ static __always_inline bool is_guard(const u8 *text)
 	       STARTS_WITH(text, "fprobe_handler") || STARTS_WITH(text, "arch_ftrace_ops_") ||
 	       STARTS_WITH(text, "ftrace_regs_call") || STARTS_WITH(text, "ftrace_call+") ||
 	       STARTS_WITH(text, "ftrace_graph_fun") || STARTS_WITH(text, "arch_rethook_tra") ||
-	       STARTS_WITH(text, "return_to_handle") || STARTS_WITH(text, "ftrace_return_to");
+	       STARTS_WITH(text, "return_to_handle") || STARTS_WITH(text, "ftrace_return_to") ||
+	       IS_ARCH_GUARD(text);
 }
 
 static __always_inline bool is_glue(const u8 *text)
@@ -144,7 +143,7 @@ static __always_inline enum frame_class classify(struct row *row, bool exact)
 		return STARTS_WITH(text + 25, "_kflame_") ? FRAME_OWN_PROGRAM : FRAME_PROGRAM;
 	if (STARTS_WITH(text, "bpf_trampoline_") && is_digit(text[15]))
 		return FRAME_TRAMPOLINE;
-	if (STARTS_WITH(text, "asm_"))
+	if (IS_EXCEPTION_ENTRY(text))
 		return FRAME_INTERRUPT;
 	/* An interrupt can come at a guard's first instruction. */
 	if (is_entry(row) && !(exact && is_guard(text)))

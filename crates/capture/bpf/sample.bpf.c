@@ -1,16 +1,8 @@
 /* Counts the stacks that a timer or a counter interrupts. */
 #include "counters.h"
+#include "sampled_caller.h"
 #include "scope.h"
 #include "user_stack.h"
-
-/* The start of struct bpf_perf_event_data, from the stable user-space interface. */
-struct sampled_registers {
-	u64 general[16];
-	u64 ip;
-	u64 cs;
-};
-
-#define PRIVILEGE_LEVEL 3
 
 /* The stack starts at the interrupted instruction, so it holds no frame of this program's. */
 static long kflame_take_sampled_frame(u32 index, struct walk_context *context)
@@ -32,20 +24,22 @@ static long kflame_take_sampled_frame(u32 index, struct walk_context *context)
 static __always_inline bool take_sample(struct sampled_registers *regs, struct walk *walk)
 {
 	struct walk_context context = {walk};
-	bool in_user_mode = regs->cs & PRIVILEGE_LEVEL;
-	/* One frame past the depth tells a cut stack from a whole one. */
-	long frames =
-		in_user_mode ? 0 : get_frames(regs, HOOK_SAMPLE, walk->raw, settings.depth + 1);
+	bool in_user_mode = sampled_user_mode(regs);
+	/* One frame past the depth tells a cut stack from a whole one. Mending may drop another. */
+	u64 limit = settings.depth + 1 + HAS_LINK_REGISTER;
+	long unwound = in_user_mode ? 0 : get_frames(regs, HOOK_SAMPLE, walk->raw, limit);
+	long frames;
 
-	if (frames < 0)
+	if (unwound < 0)
 		return false;
+	frames = mend_sample(regs, walk, unwound);
 	walk->at = (struct walk_progress){
 		.state = IN_CALLERS,
 		.generation = READ_ONCE(control.generation),
 		.after_interrupt = true,
 	};
 	walk->key.hook = in_user_mode;
-	walk->key.cut = frames > settings.depth || frames >= settings.kernel_max_frames;
+	walk->key.cut = frames > settings.depth || unwound >= settings.kernel_max_frames;
 	walk->key.frames = frames > settings.depth ? settings.depth : frames;
 	bpf_loop(walk->key.frames, kflame_take_sampled_frame, &context, 0);
 	bpf_loop(settings.depth - walk->key.frames, kflame_clear_name, &context, 0);

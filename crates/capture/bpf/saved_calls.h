@@ -1,6 +1,7 @@
 /* Keeps a call's arguments for its return kprobe, by when the registers have other uses. */
 #pragma once
 
+#include "arch.h"
 #include "shared.h"
 
 struct saved_call {
@@ -23,7 +24,7 @@ struct {
 
 static __always_inline void save_call(struct pt_regs *regs, u32 hook)
 {
-	struct saved_call call = {{regs->di, regs->si, regs->dx, regs->cx, regs->r8, regs->r9}};
+	struct saved_call call = {{ARGUMENTS(regs)}};
 	struct call_key key = {regs->sp, hook};
 
 	bpf_map_update_elem(&saved_calls, &key, &call, BPF_ANY);
@@ -31,7 +32,7 @@ static __always_inline void save_call(struct pt_regs *regs, u32 hook)
 
 static __always_inline bool take_call(struct pt_regs *regs, u32 hook, struct saved_call *call)
 {
-	struct call_key key = {regs->sp - sizeof(u64), hook};
+	struct call_key key = {regs->sp - CALL_BYTES, hook};
 	struct saved_call *saved = bpf_map_lookup_elem(&saved_calls, &key);
 
 	if (!saved)

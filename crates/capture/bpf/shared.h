@@ -93,6 +93,8 @@ struct stack_settings {
 	u32 has_origins;
 	/* Each event wakes the reader. */
 	u64 urgent;
+	/* Only arm64 needs it. */
+	u64 page_shift;
 };
 
 struct control {

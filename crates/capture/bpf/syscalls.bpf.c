@@ -151,7 +151,12 @@ int kflame_enter(u64 *context)
 	if (!control.counting)
 		return 0;
 	task = current_task();
-	compat = in_32_bit_call(task);
+	compat = IN_32_BIT_CALL(task);
+	if (compat && !KNOWS_32_BIT_CALLS) {
+		if (in_scope())
+			bump(books.foreign);
+		return 0;
+	}
 	slot = at_most(number, UNKNOWN_SLOT) + (compat ? SYSCALL_SLOTS : 0);
 	rule = rule_of(slot);
 	if (!(rule->flags & (SYSCALL_SELECTED | SYSCALL_MULTIPLEXES)))
@@ -172,7 +177,7 @@ int kflame_enter(u64 *context)
 	if (claim(call))
 		lose_untracked();
 
-	read_arguments(task, compat, call->record.args);
+	read_syscall_arguments((void *)bpf_task_pt_regs((void *)task), compat, call->record.args);
 	call->record.number = number;
 	call->record.slot = slot;
 	if (rule->flags & SYSCALL_MULTIPLEXES && kflame_unwrap_socketcall(call))

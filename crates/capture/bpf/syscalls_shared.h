@@ -105,4 +105,6 @@ struct syscall_books {
 	/* Calls that were under way at the end, and so never met the filter. */
 	u64 unjudged;
 	u64 failed_reads;
+	/* Calls of 32-bit Arm programs, which are not traced */
+	u64 foreign;
 };

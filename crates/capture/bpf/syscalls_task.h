@@ -1,6 +1,7 @@
 /* The call that a task is in, and who the task is. */
 #pragma once
 
+#include "arch.h"
 #include "scope.h"
 #include "syscalls_shared.h"
 
@@ -14,17 +15,13 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct thread_info___calls {
-	u32 status;
-};
-
 struct mm_struct___calls {
 	unsigned long arg_start;
 	unsigned long arg_end;
 };
 
 struct task_struct___calls {
-	struct thread_info___calls thread_info;
+	struct thread_info thread_info;
 	int pid;
 	char comm[16];
 	u64 self_exec_id;
@@ -32,10 +29,6 @@ struct task_struct___calls {
 	struct mm_struct___calls *mm;
 	struct task_struct___calls *group_leader;
 	struct task_struct___calls *real_parent;
-};
-
-struct pt_regs___calls {
-	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
 };
 
 #pragma clang attribute pop
@@ -85,35 +78,6 @@ static __always_inline struct task_struct___calls *current_task(void)
 static __always_inline struct call *call_of(struct task_struct___calls *task, u64 flags)
 {
 	return bpf_task_storage_get(&calls, (void *)task, 0, flags);
-}
-
-/* Set for the length of any call through the 32-bit table, whatever program makes it. */
-static __always_inline bool in_32_bit_call(struct task_struct___calls *task)
-{
-	const u32 TS_COMPAT = 2;
-
-	return task->thread_info.status & TS_COMPAT;
-}
-
-static __always_inline void read_arguments(struct task_struct___calls *task, bool compat, u64 *args)
-{
-	struct pt_regs___calls *regs = (void *)bpf_task_pt_regs((void *)task);
-
-	if (compat) {
-		args[0] = (u32)READ_ONCE(regs->bx);
-		args[1] = (u32)READ_ONCE(regs->cx);
-		args[2] = (u32)READ_ONCE(regs->dx);
-		args[3] = (u32)READ_ONCE(regs->si);
-		args[4] = (u32)READ_ONCE(regs->di);
-		args[5] = (u32)READ_ONCE(regs->bp);
-	} else {
-		args[0] = READ_ONCE(regs->di);
-		args[1] = READ_ONCE(regs->si);
-		args[2] = READ_ONCE(regs->dx);
-		args[3] = READ_ONCE(regs->r10);
-		args[4] = READ_ONCE(regs->r8);
-		args[5] = READ_ONCE(regs->r9);
-	}
 }
 
 static __always_inline u32 process_id(struct task_struct___calls *task)

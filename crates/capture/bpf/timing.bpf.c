@@ -206,14 +206,6 @@ static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
 	return 1 + (generated_filter(ctx) & 1);
 }
 
-static __always_inline bool return_is_hooked(u64 return_slot)
-{
-	u64 address;
-
-	bpf_probe_read_kernel(&address, sizeof(address), (void *)return_slot);
-	return is_return_trampoline(address);
-}
-
 static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments)
 {
@@ -226,7 +218,8 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		return;
 	stack_pointer = anchor_of(ctx, kind);
 	/* A call whose return will not be seen would stay open, and adopt those after it. */
-	if (kind == HOOK_KPROBE && timing.return_comes_first && !return_is_hooked(stack_pointer)) {
+	if (kind == HOOK_KPROBE && timing.return_comes_first &&
+	    !is_return_trampoline(return_address(ctx, stack_pointer))) {
 		bump(cpu->books.unarmed);
 		return;
 	}
@@ -270,7 +263,7 @@ int kflame_fexit(void *ctx, u32 hook)
 SEC("kprobe")
 int kflame_leave(struct pt_regs *regs, u32 hook)
 {
-	return on_return(regs->sp - sizeof(u64), hook);
+	return on_return(regs->sp - CALL_BYTES, hook);
 }
 
 /* The stack down to the scheduler, under a hook number that no site has. */

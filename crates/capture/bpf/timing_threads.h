@@ -1,6 +1,7 @@
 /* Each task's open calls, and the charging of time and counters to the innermost one. */
 #pragma once
 
+#include "arch.h"
 #include "timing_tree.h"
 
 #define NO_SLOT -1
@@ -62,7 +63,7 @@ static __always_inline void release_slot(u64 slot)
 {
 	barrier_var(slot);
 	if (slot < THREAD_SLOTS)
-		WRITE_ONCE(slot_owners[slot], 0);
+		STORE_LAST(slot_owners[slot], 0);
 }
 
 static __always_inline struct thread *thread_at(u32 slot)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "anchor.h"
+#include "first_caller.h"
 #include "names.h"
 
 #define NO_FREE_WALK -1
@@ -18,6 +19,9 @@ enum walk_state {
 	AFTER_TRAMPOLINE,
 	IN_CALLERS,
 };
+
+/* With a link register, the caller has already taken the hooked address's place. */
+#define KPROBE_STATE (HAS_LINK_REGISTER ? IN_CALLERS : AFTER_TRAMPOLINE)
 
 struct stack_key {
 	u32 hook;
@@ -189,12 +193,6 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	return class == FRAME_TRAMPOLINE;
 }
 
-static __always_inline bool is_return_trampoline(u64 address)
-{
-	return address == settings.return_trampolines[0] ||
-	       address == settings.return_trampolines[1];
-}
-
 static long kflame_take_frame(u32 index, struct walk_context *context)
 {
 	struct walk *walk = context->walk;
@@ -254,20 +252,6 @@ static long kflame_clear_name(u32 index, struct walk_context *context)
 	return 0;
 }
 
-/*
- * A frame-pointer unwinder misses the caller of a function that has not yet pushed its frame.
- * The hooked address is dropped anyway, so the caller can take its place.
- */
-static __always_inline void restore_caller(struct pt_regs *regs, u64 *raw)
-{
-	u64 caller;
-
-	if (bpf_probe_read_kernel(&caller, sizeof(caller), (void *)regs->sp))
-		return;
-	if (raw[0] == regs->ip && raw[1] != caller && !is_return_trampoline(caller))
-		raw[0] = caller;
-}
-
 /* Inlined, since each BPF function on the way would be one more frame to unwind. */
 static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw, u64 limit)
 {
@@ -284,6 +268,9 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw,
 		return bytes;
 	if (kind == HOOK_KPROBE && settings.frame_pointers)
 		restore_caller(ctx, raw);
+	/* arm64 gives an event's first frame twice. One with no name is dropped as the probe's. */
+	if (HAS_LINK_REGISTER && kind == HOOK_TRACE_EVENT && raw[0] == raw[1])
+		raw[0] = 1;
 	return (u64)bytes / sizeof(u64);
 }
 
@@ -298,8 +285,8 @@ static __noinline void kflame_take_frames(struct walk_context *context, enum hoo
 	struct walk *walk = context->walk;
 
 	walk->at = (struct walk_progress){
-		.state = kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE ? AFTER_TRAMPOLINE
-									   : IN_PROBE,
+		.state =
+			kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE ? KPROBE_STATE : IN_PROBE,
 		/* User space adds the hooked function, which some probes leave out. */
 		.wanted = settings.depth - is_function(kind),
 		.expects_probe = walk->above_walk,

@@ -6,7 +6,6 @@
 #include "user_objects.h"
 
 #define BPF_F_USER_STACK 256
-#define PAGE_SHIFT 12
 /* In place of an origin: there was no room to take the stack, or to publish it. */
 #define USER_STACK_LOST 0xffffffff
 
@@ -152,9 +151,7 @@ __noinline u32 kflame_user_stack(u32 index, u32 frames)
 	if (!BPF_CORE_READ(mm, start_code))
 		return 0;
 	regs = (void *)task_stack_top();
-	/* The system call instruction leaves its return address in cx. */
-	walk->header.exact = (long)BPF_CORE_READ(regs, orig_ax) < 0 ||
-			     BPF_CORE_READ(regs, cx) != BPF_CORE_READ(regs, ip);
+	walk->header.exact = user_address_is_exact(regs);
 	walk->header.frames = 0;
 	walk->start = walk->end = 0;
 	walk->ended = walk->failed = false;

@@ -152,6 +152,10 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
     if rest.is_empty() || rest.starts_with(b"__pfx_") || rest.starts_with(b"__cfi_") {
         return None;
     }
+    // In an arm64 module, `$x` and `$d` mark where code and data begin.
+    if rest[0] == b'$' {
+        return None;
+    }
     let address = u64::from_str_radix(&text[span.start..span.start + digits], 16).ok()?;
     let end = u32::try_from(span.end).ok()?;
     let start = end - rest.len() as u32;

@@ -63,7 +63,9 @@ pub(crate) fn configure<'a>(
         .ring_bytes
         .map_or(default_ring, |bytes| bytes as usize);
     setup.size_ring(ring, size_of::<types::stack_header>(), frame_bytes)?;
-    let remember = options.remember && transport == Transport::Counts && !hidden;
+    // Layouts describe x86 frames.
+    let can_remember = cfg!(target_arch = "x86_64") && !hidden;
+    let remember = options.remember && transport == Transport::Counts && can_remember;
     let Setup {
         object, settings, ..
     } = &mut setup;

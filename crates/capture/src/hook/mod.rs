@@ -75,7 +75,9 @@ impl Hooks {
             .follow_reload
             .then_some(Backend::Kprobe)
             .or(options.backend);
-        let frame_pointers = kernel.btf()?.unwinds_by_frame_pointers();
+        // arm64's trampolines push a frame record for the caller.
+        let frame_pointers =
+            cfg!(target_arch = "x86_64") && kernel.btf()?.unwinds_by_frame_pointers();
         for backend in function_backends(forced, functions.len(), frame_pointers) {
             plan.try_backend(backend, &functions)?;
         }

@@ -1,7 +1,7 @@
 //! Fits the settings and maps of `user_stack.h` to a run that takes user stacks.
 
-use crate::bpf::Unloaded;
 use crate::bpf::types::{limit, stack_settings, user_limit};
+use crate::bpf::{Unloaded, page_size};
 use crate::error::Error;
 
 /// Call it before any key is sized by `value_bytes`.
@@ -13,6 +13,7 @@ pub(crate) fn take_user_stacks(
     let word = size_of::<u64>();
     settings.user_depth = (depth as u32).clamp(1, limit::MAX_FRAMES.0);
     settings.has_origins = 1;
+    settings.page_shift = page_size().trailing_zeros().into();
     // Only a stack that has a value has a key with room for an origin.
     settings.value_bytes = settings.value_bytes.max(word as u32);
     object.set_entries("user_walks", limit::WALKS_PER_CPU.0 as usize)?;

@@ -110,6 +110,11 @@ impl Syscalls {
         self.book(offset_of!(types::syscall_books, unjudged))
     }
 
+    /// How many calls 32-bit Arm programs have made. None of them is traced.
+    pub fn foreign(&self) -> u64 {
+        self.book(offset_of!(types::syscall_books, foreign))
+    }
+
     fn set_counting(&self, on: bool) {
         let counting = self.control.u32(offset_of!(types::control, counting));
         counting.store(on.into(), SeqCst);

@@ -147,6 +147,12 @@ impl Stream for Trace {
             lines.push(|out| std::io::Write::write_all(out, table.as_bytes()));
             lines.flush();
         }
+        if let foreign @ 1.. = self.syscalls.foreign() {
+            let calls = text::counted(foreign, "call");
+            console::note(&format!(
+                "left out {calls} by 32-bit Arm programs, which kflame cannot decode"
+            ));
+        }
         if let unjudged @ 1.. = self.syscalls.unjudged() {
             let calls = text::counted(unjudged, "call");
             console::note(&format!(

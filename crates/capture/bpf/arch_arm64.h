@@ -1,0 +1,81 @@
+/* arm64, where a call leaves its return address in the link register. arch_x86.h explains names. */
+#pragma once
+
+#include "kernel.h"
+
+#define HAS_LINK_REGISTER true
+#define CALL_BYTES 0
+/* A landing pad, a copy of the link register, and the call */
+#define LAST_ENTRY_DIGIT 'c'
+#define KNOWS_32_BIT_CALLS false
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	u64 regs[31];
+	u64 sp;
+	u64 orig_x0;
+	s32 syscallno;
+};
+
+struct thread_info {
+	unsigned long flags;
+};
+
+#pragma clang attribute pop
+
+struct sampled_registers {
+	u64 regs[31];
+	u64 sp;
+	u64 pc;
+	u64 pstate;
+};
+
+#define ARGUMENTS(r)                                                                               \
+	(r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3], (r)->regs[4], (r)->regs[5]
+#define RESULT(r) ((r)->regs[0])
+#define FRAME_POINTER(r) ((r)->regs[29])
+#define LINK_REGISTER(r) ((r)->regs[30])
+#define SYSCALL_NUMBER(r) ((r)->syscallno)
+/* Pages of 4, 16 and 64 KiB are all in use. */
+#define PAGE_SHIFT settings.page_shift
+#define STORE_LAST(x, value) ((void)__sync_lock_test_and_set(&(x), value))
+#define TIF_32BIT 22
+#define IN_32_BIT_CALL(task) ((task)->thread_info.flags >> TIF_32BIT & 1)
+
+/* No frame follows an entry from user mode. */
+#define IS_EXCEPTION_ENTRY(text)                                                                   \
+	(STARTS_WITH(text, "el1h_64_irq+") || STARTS_WITH(text, "el1h_64_sync+") ||                \
+	 STARTS_WITH(text, "el1h_64_fiq+") || STARTS_WITH(text, "el1h_64_error+"))
+#define IS_ARCH_GUARD(text)                                                                        \
+	(STARTS_WITH(text, "ftrace_caller") || STARTS_WITH(text, "ftrace_common") ||               \
+	 STARTS_WITH(text, "trampoline_probe") || STARTS_WITH(text, "__kretprobe_tram"))
+
+/* It is not signed yet: that is the function's own work. */
+static __always_inline u64 return_address(struct pt_regs *regs, u64 stack_pointer)
+{
+	return LINK_REGISTER(regs);
+}
+
+static __always_inline bool sampled_user_mode(struct sampled_registers *regs)
+{
+	const u64 PSR_MODE_MASK = 0xf;
+
+	return !(regs->pstate & PSR_MODE_MASK);
+}
+
+static __always_inline bool user_address_is_exact(struct pt_regs *regs)
+{
+	/* An exec keeps the call's number, and clears the other registers. */
+	return BPF_CORE_READ(regs, syscallno) < 0 || !BPF_CORE_READ(regs, regs[30]);
+}
+
+static __always_inline void read_syscall_arguments(struct pt_regs *regs, bool compat, u64 *args)
+{
+	args[0] = READ_ONCE(regs->orig_x0);
+	args[1] = READ_ONCE(regs->regs[1]);
+	args[2] = READ_ONCE(regs->regs[2]);
+	args[3] = READ_ONCE(regs->regs[3]);
+	args[4] = READ_ONCE(regs->regs[4]);
+	args[5] = READ_ONCE(regs->regs[5]);
+}

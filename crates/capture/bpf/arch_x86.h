@@ -1,0 +1,91 @@
+/* x86-64, where a call pushes its return address. */
+#pragma once
+
+#include "kernel.h"
+
+#define HAS_LINK_REGISTER false
+/* What a call puts on the stack, and its return takes off. */
+#define CALL_BYTES sizeof(u64)
+/* The hook is a function's first call: after it lies this offset at most. */
+#define LAST_ENTRY_DIGIT '9'
+#define KNOWS_32_BIT_CALLS true
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	unsigned long ax, bx, cx, dx, si, di, bp, r8, r9, r10;
+	unsigned long orig_ax;
+	unsigned long ip;
+	unsigned long sp;
+};
+
+struct thread_info {
+	u32 status;
+};
+
+#pragma clang attribute pop
+
+/* The start of struct bpf_perf_event_data, from the stable user-space interface. */
+struct sampled_registers {
+	u64 general[16];
+	u64 ip;
+	u64 cs;
+};
+
+#define ARGUMENTS(regs) (regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
+#define RESULT(regs) ((regs)->ax)
+#define FRAME_POINTER(regs) ((regs)->bp)
+/* Negative if the task entered the kernel in another way */
+#define SYSCALL_NUMBER(regs) ((long)(regs)->orig_ax)
+#define PAGE_SHIFT 12
+/* Other CPUs see it only after all earlier stores. */
+#define STORE_LAST(x, value) WRITE_ONCE(x, value)
+/* Set for the length of any call through the 32-bit table, whatever program makes it. */
+#define TS_COMPAT 2
+#define IN_32_BIT_CALL(task) ((task)->thread_info.status & TS_COMPAT)
+
+#define IS_EXCEPTION_ENTRY(text) STARTS_WITH(text, "asm_")
+#define IS_ARCH_GUARD(text) false
+
+/* At a function's first instruction. 0 if it cannot be read. */
+static __always_inline u64 return_address(struct pt_regs *regs, u64 stack_pointer)
+{
+	u64 address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), (void *)stack_pointer);
+	return address;
+}
+
+static __always_inline bool sampled_user_mode(struct sampled_registers *regs)
+{
+	const u64 PRIVILEGE_LEVEL = 3;
+
+	return regs->cs & PRIVILEGE_LEVEL;
+}
+
+/* Whether the user's instruction pointer is not just past a system call instruction. */
+static __always_inline bool user_address_is_exact(struct pt_regs *regs)
+{
+	/* That instruction leaves its return address in cx. */
+	return (long)BPF_CORE_READ(regs, orig_ax) < 0 ||
+	       BPF_CORE_READ(regs, cx) != BPF_CORE_READ(regs, ip);
+}
+
+static __always_inline void read_syscall_arguments(struct pt_regs *regs, bool compat, u64 *args)
+{
+	if (compat) {
+		args[0] = (u32)READ_ONCE(regs->bx);
+		args[1] = (u32)READ_ONCE(regs->cx);
+		args[2] = (u32)READ_ONCE(regs->dx);
+		args[3] = (u32)READ_ONCE(regs->si);
+		args[4] = (u32)READ_ONCE(regs->di);
+		args[5] = (u32)READ_ONCE(regs->bp);
+	} else {
+		args[0] = READ_ONCE(regs->di);
+		args[1] = READ_ONCE(regs->si);
+		args[2] = READ_ONCE(regs->dx);
+		args[3] = READ_ONCE(regs->r10);
+		args[4] = READ_ONCE(regs->r8);
+		args[5] = READ_ONCE(regs->r9);
+	}
+}
