@@ -11,8 +11,11 @@ const USER_STACKS: &str = "workloads/user_stacks.c";
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for bits in [32, 64] {
-        let status = Command::new("cc")
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    let cc = env::var(format!("CC_{}", target.replace('-', "_"))).unwrap_or("cc".into());
+    let is_x86 = target.starts_with("x86_64");
+    for bits in [32, 64].into_iter().filter(|_| is_x86) {
+        let status = Command::new(&cc)
             .args(["-O1", "-Wall", "-Werror", "-nostdlib", "-static", "-no-pie"])
             .args(["-ffreestanding", "-fno-pie", "-fno-stack-protector"])
             .args([&format!("-m{bits}"), SOURCE, "-o"])
@@ -38,8 +41,9 @@ fn main() {
         ("one.so", &["-fPIC", "-shared", "-DPLUGIN=one"]),
         ("two.so", &["-fPIC", "-shared", "-DPLUGIN=two"]),
     ] {
-        let status = Command::new("cc")
+        let status = Command::new(&cc)
             .args(["-O0", "-Wall", "-Werror", "-fno-omit-frame-pointer"])
+            .arg("-mno-omit-leaf-frame-pointer")
             .args(flags)
             .args([USER_STACKS, "-o"])
             .arg(out.join(name))

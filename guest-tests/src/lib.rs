@@ -12,6 +12,7 @@ pub mod kernel;
 pub mod kflame;
 pub mod layouts;
 pub mod load;
+pub mod platform;
 pub mod process;
 pub mod report;
 pub mod stacks;
@@ -41,11 +42,12 @@ pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
-/// The first line of every test: returns unless [`in_guest`].
+/// The first line of every test: returns unless [`in_guest`], and that guest meets each
+/// [`platform::Need`] that is named.
 #[macro_export]
 macro_rules! guest_only {
-    () => {
-        if !$crate::in_guest() {
+    ($($need:ident),*) => {
+        if !$crate::in_guest() $(|| !$crate::platform::has($crate::platform::Need::$need))* {
             return;
         }
     };

@@ -11,8 +11,15 @@
 /* The C library's own wrappers keep no frame pointer. */
 static inline __attribute__((always_inline)) long enter(long number, long a, long b, long c)
 {
+#ifdef __aarch64__
+	register long x8 asm("x8") = number, x0 asm("x0") = a, x1 asm("x1") = b, x2 asm("x2") = c;
+
+	asm volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
+	return x0;
+#else
 	asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
 	return number;
+#endif
 }
 
 #ifdef PLUGIN

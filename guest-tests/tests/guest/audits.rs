@@ -79,7 +79,7 @@ fn with_a_wrong_layout(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<
 
 #[test]
 fn misplaced_hits_are_suspect() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let (calls, reports) = with_a_wrong_layout(&SPARSE_AUDITS, |calls| calls.make(1500, 100));
     let misplaced =
         |report: &Report| report.stacks.through("kft_recurse").total() - calls.recursions;
@@ -98,7 +98,7 @@ fn misplaced_hits_are_suspect() {
 
 #[test]
 fn auditing_every_hit_keeps_the_profile_exact() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let (calls, reports) = with_a_wrong_layout(&[1], |calls| calls.make(500, 300));
     reports[0].assert_stacks(&driver::stacks(&[
         ("kft_chain_inner;kft_leaf", calls.chains),

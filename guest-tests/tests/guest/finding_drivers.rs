@@ -26,7 +26,7 @@ fn source_names(text: &str) -> BTreeSet<&str> {
 
 #[test]
 fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
-    guest_only!();
+    guest_only!(Tpm);
     let release = kernel::read("/proc/sys/kernel/osrelease");
     let series = Vec::from_iter(release.split('.').take(2)).join(".");
     let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -50,7 +50,7 @@ fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
 
 #[test]
 fn other_built_in_drivers_are_found_by_sysfs_name_and_device() {
-    guest_only!();
+    guest_only!(X86);
     for (name, prefix, members) in [
         ("i8042", "i8042_", ["i8042_interrupt", "i8042_probe"]),
         ("rtc_cmos", "cmos_", ["cmos_read_time", "rtc_handler"]),
@@ -87,7 +87,7 @@ fn a_module_has_all_that_ftrace_lists_for_it() {
 
 #[test]
 fn a_file_of_another_build_is_refused() {
-    guest_only!();
+    guest_only!(Tpm);
     let run = list("tpm --vmlinux /bin/sh");
     run.assert_says(&["/bin/sh", "the running kernel's is"]);
     assert!(!run.status.success() && run.stdout.is_empty(), "{run}");

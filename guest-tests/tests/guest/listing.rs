@@ -17,11 +17,11 @@ fn list_shows_the_functions_that_ftrace_can_hook() {
     guest_only!();
     let hookable = kernel::read(&format!("{TRACEFS}/available_filter_functions"));
     let expected: BTreeSet<&str> = first_words(&hookable)
-        .filter(|name| name.starts_with("tpm2_"))
+        .filter(|name| name.starts_with("vfs_"))
         .collect();
     assert!(expected.len() > 10, "{expected:?}");
 
-    let run = kflame::run("list tpm2_*");
+    let run = kflame::run("list vfs_*");
     run.assert_exit(0);
     let listed = first_words(&run.stdout)
         .filter(|name| !name.starts_with("tp:"))

@@ -1,6 +1,7 @@
 //! Black-box tests of the kflame binary. They run as root in a guest, one at a time.
 
 mod accounting;
+mod arm64;
 mod audits;
 mod command;
 mod events;

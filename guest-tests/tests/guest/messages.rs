@@ -30,7 +30,7 @@ fn not_root() {
         "--clear-groups",
     ];
     assert_refused(
-        &run_under(&nobody, "callers tpm_transmit -d 1", &[]),
+        &run_under(&nobody, "callers vfs_read -d 1", &[]),
         &["root", "sudo"],
     );
 }
@@ -57,7 +57,7 @@ fn no_btf() {
     guest_only!();
     let hide = r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#;
     let wrapper = ["unshare", "--mount", "sh", "-c", hide, "sh"];
-    let run = run_under(&wrapper, "callers tpm_transmit -d 1", &[]);
+    let run = run_under(&wrapper, "callers vfs_read -d 1", &[]);
     assert_refused(&run, &["CONFIG_DEBUG_INFO_BTF"]);
 }
 
@@ -67,7 +67,7 @@ fn no_function_hooks_but_tracepoints_work() {
     guest_only!();
     let _off = Setting::sysctl("kernel/ftrace_enabled", "0");
     assert_refused(
-        &run("callers tpm_transmit -d 1"),
+        &run("callers vfs_read -d 1"),
         &["ftrace_enabled", "tracepoint"],
     );
     let doctor = run("doctor");
@@ -82,7 +82,7 @@ fn a_backend_that_the_kernel_lacks() {
     guest_only!();
     for backend in ["fentry", "kprobe-multi"] {
         if !kernel::backends().contains(&backend) {
-            let run = run(&format!("callers tpm_transmit --backend {backend} -d 1"));
+            let run = run(&format!("callers vfs_read --backend {backend} -d 1"));
             assert_refused(&run, &[backend]);
         }
     }
@@ -92,8 +92,8 @@ fn a_backend_that_the_kernel_lacks() {
 fn a_misspelt_name_gets_the_closest() {
     guest_only!();
     assert_refused(
-        &run("callers tpm_tarnsmit -d 1"),
-        &["tpm_tarnsmit", "tpm_transmit", "kflame list"],
+        &run("callers vfs_wirte -d 1"),
+        &["vfs_wirte", "vfs_write", "kflame list"],
     );
     assert_refused(
         &run("callers tp:net_dev_qeue -d 1"),
@@ -103,7 +103,7 @@ fn a_misspelt_name_gets_the_closest() {
 
 #[test]
 fn an_inlined_function() {
-    guest_only!();
+    guest_only!(Tpm);
     assert_eq!(
         kernel::find_symbol("tpm_try_transmit"),
         None,
@@ -123,7 +123,7 @@ fn an_unwritable_output_is_found_before_attaching() {
         ("--summary", "/proc/summary.json"),
     ] {
         assert_refused(
-            &run(&format!("callers tpm_transmit -d 1 {flag} {path}")),
+            &run(&format!("callers vfs_read -d 1 {flag} {path}")),
             &[path],
         );
     }

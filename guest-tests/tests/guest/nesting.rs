@@ -20,7 +20,7 @@ fn is_unwinder(frame: &str) -> bool {
 
 #[test]
 fn calls_by_kflames_own_programs_are_missed_and_not_counted() {
-    guest_only!();
+    guest_only!(Fentry);
     let _driver = Driver::load();
     for transport in kernel::TRANSPORTS {
         let args = format!("kft_leaf {USED_BY_PROGRAMS} --backend fentry --transport {transport}");
@@ -53,7 +53,7 @@ fn a_function_that_takes_stack_traces_appears_once() {
 
 #[test]
 fn a_tick_inside_a_probe_shows_no_unwinder_frames() {
-    guest_only!();
+    guest_only!(Fentry);
     const TICK: &str = "update_process_times";
     let report = kflame::profile(
         &format!("vfs_read {TICK} -n 10 --unwind kernel --backend fentry"),

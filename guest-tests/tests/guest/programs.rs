@@ -6,6 +6,7 @@ use std::os::unix::process::parent_id;
 use std::time::{Duration, Instant};
 
 use kflame_guest_tests::kernel::{Setting, read};
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::process::{Finished, Process, eventually, shell};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, guest_only, kflame};
@@ -69,7 +70,7 @@ fn number(row: &Value, field: &str) -> u64 {
 
 #[test]
 fn the_list_agrees_with_bpftool_and_says_where_each_is_attached() {
-    guest_only!();
+    guest_only!(Fentry);
     let loaded = Loaded::new();
     let _attached = [
         bpf::link(&loaded.open("on_exec"), Some(c"sched_process_exec")),
@@ -136,7 +137,7 @@ fn a_dump_has_the_bytes_of_kcore_with_names_and_lines() {
     );
     let calls = Vec::from_iter(
         rows.iter()
-            .filter(|it| text(it, "text").starts_with("call")),
+            .filter(|it| text(it, "text").starts_with(pick("call", "bl"))),
     );
     assert!(text(calls[0], "text").ends_with("_draw_many>"), "{calls:?}");
     assert_eq!(calls[1]["target"], "bpf_user_rnd_u32");
@@ -247,7 +248,7 @@ fn helpers_are_charged_to_a_tracepoint_program_and_to_its_call() {
 
 #[test]
 fn every_profile_names_a_program_by_its_tag_and_name() {
-    guest_only!();
+    guest_only!(Fentry);
     let loaded = Loaded::new();
     let _link = bpf::link(&loaded.open("on_sync"), None);
     let symbol = |name| {

@@ -30,7 +30,7 @@ fn both_halves_of_the_stack_equal_ftraces() {
 
 #[test]
 fn a_tpm_command_is_shown_under_the_write_that_asked_for_it() {
-    guest_only!();
+    guest_only!(Tpm);
     let args = "tpm_transmit --through-work --only-command";
     let report = kflame::profile(args, "tpm2_pcrread sha256:0");
     assert!(report.stacks.total() > 0, "{report}");

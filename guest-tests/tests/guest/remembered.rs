@@ -49,7 +49,7 @@ fn is_trampoline(frame: &str) -> bool {
 
 #[test]
 fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let reports = DEPTHS.map(|depth| {
         let args = format!("kmem_cache_free -n {depth} --audit 1 --where '$context == task'");
         let report = kflame::profile(&args, "kflame-load mixed 50");
@@ -67,7 +67,7 @@ fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
 
 #[test]
 fn other_tracers_cause_no_mismatch() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let driver = Driver::load();
     let truth = driver.truth(|| driver.run("chain 1"));
     let backends = kernel::backends();
@@ -103,7 +103,7 @@ fn other_tracers_cause_no_mismatch() {
 
 #[test]
 fn frames_of_varying_size_are_never_mistaken() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let driver = Driver::load();
     let mut watchers = Watcher::start_all(
         ["", "--audit 1", "--unwind kernel"]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kernel::{Setting, TRACEFS};
+use kflame_guest_tests::platform::{ARM64, SYSCALL_ENTRY, pick};
 use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
 use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::{guest_only, kflame};
@@ -29,7 +30,11 @@ fn every_page_fault_beneath_a_function_is_sampled_at_its_instruction() {
     // `kft_run_toll` lies beyond the depth.
     let args = "--event page-faults --under kft_run_toll --depth 2 --ips --json";
     let report = sample(args, &driver::script("toll 4 50"));
-    let stack = format!("{};__get_user_1", driver::in_module("kft_fault"));
+    // arm64 has no function for `get_user`.
+    let stack = match ARM64 {
+        true => driver::in_module("kft_toll;kft_fault"),
+        false => format!("{};__get_user_1", driver::in_module("kft_fault")),
+    };
     report.assert_stacks(&[(stack, 200)].into_iter().collect());
     assert!(figure(&report, "left_out") > 0, "{report}");
     report
@@ -39,7 +44,10 @@ fn every_page_fault_beneath_a_function_is_sampled_at_its_instruction() {
     let row: Value = serde_json::from_str(&report.run.stdout).expect("one instruction");
     assert_eq!(row["samples"], 200);
     let offset = row["offset"].as_u64().unwrap();
-    assert_eq!(row["instruction"], format!("__get_user_1+{offset:#x}"));
+    let function = pick("__get_user_1", "kft_fault");
+    let instruction = row["instruction"].as_str().unwrap();
+    let instruction = instruction.trim_end_matches(" [kflame_test]");
+    assert_eq!(instruction, format!("{function}+{offset:#x}"));
 }
 
 #[test]
@@ -84,7 +92,7 @@ fn the_timer_finds_a_busy_loop_and_user_mode() {
     );
     for (stack, _) in culprit.iter() {
         let frames: Vec<_> = stack.split(';').map(symbol).collect();
-        assert!(frames[0].starts_with("entry_SYSCALL_64"), "{stack}");
+        assert!(frames[0].starts_with(SYSCALL_ENTRY), "{stack}");
         assert!(
             frames
                 .join(";")
@@ -151,7 +159,11 @@ fn refusals_say_what_to_do() {
     guest_only!();
     for (args, code, phrase) in [
         ("--under vfs_reed", 1, "closest: vfs_read"),
-        ("--event cycles", 1, "page-faults"),
+        (
+            pick("--event cycles", "--event branch-misses"),
+            1,
+            "page-faults",
+        ),
         ("--event page-faults -F 99", 2, "--period N"),
         ("--period 5", 2, "-F HZ"),
     ] {

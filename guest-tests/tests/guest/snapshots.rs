@@ -93,7 +93,7 @@ fn on_made_up_pt(perf: &str, args: &str, command: &[&str]) -> (Finished, TempDir
 
 #[test]
 fn a_slow_call_freezes_a_hardware_trace_before_perf_saves_it() {
-    guest_only!();
+    guest_only!(X86);
     Driver::load();
     let args = "--all --snapshot-on kft_run_sleep --slower-than 400ms";
     let command = ["sh", "-c", &driver::script("sleep 1 450000")];

@@ -30,7 +30,7 @@ fn watch_every_way<T>(args: &str, workload: impl FnOnce() -> T) -> (T, Vec<Repor
 
 #[test]
 fn tpm_transmit_equals_ftrace() {
-    guest_only!();
+    guest_only!(Tpm);
     let (truth, reports) = watch_every_way("tpm_transmit", || {
         let ftrace = Ftrace::functions(&["tpm_transmit"]);
         load::tpm(4).unwrap();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::process::{Finished, Process, shell};
 use kflame_guest_tests::report::Summary;
 use kflame_guest_tests::{guest_only, kflame};
@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 const PROGRAM_32: &str = "/tmp/syscalls32";
 const PROGRAM_64: &str = "/tmp/syscalls64";
 
+#[cfg(target_arch = "x86_64")]
 fn install(path: &str, bytes: &[u8]) {
+    use std::os::unix::fs::PermissionsExt;
     fs::write(path, bytes).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
@@ -20,14 +22,17 @@ fn install(path: &str, bytes: &[u8]) {
 /// Runs a script, which must succeed, with the workloads in place.
 #[track_caller]
 fn run(script: &str) -> Finished {
-    install(
-        PROGRAM_32,
-        include_bytes!(concat!(env!("OUT_DIR"), "/syscalls32")),
-    );
-    install(
-        PROGRAM_64,
-        include_bytes!(concat!(env!("OUT_DIR"), "/syscalls64")),
-    );
+    #[cfg(target_arch = "x86_64")]
+    {
+        install(
+            PROGRAM_32,
+            include_bytes!(concat!(env!("OUT_DIR"), "/syscalls32")),
+        );
+        install(
+            PROGRAM_64,
+            include_bytes!(concat!(env!("OUT_DIR"), "/syscalls64")),
+        );
+    }
     let run = shell(script);
     run.assert_exit(0);
     run
@@ -69,7 +74,7 @@ fn agreed_calls(set_up: &str, ours: &str, theirs: &str, command: &str) -> Vec<St
 
 #[test]
 fn agrees_with_strace_in_both_abis() {
-    guest_only!();
+    guest_only!(X86);
     for program in [PROGRAM_64, PROGRAM_32] {
         let found = agreed_calls("", "", "", program);
         assert_eq!(found.len(), 28, "{found:#?}");
@@ -80,7 +85,7 @@ fn agrees_with_strace_in_both_abis() {
 
 #[test]
 fn recovers_the_cold_strings_of_an_exec_into_another_abi_or_a_script() {
-    guest_only!();
+    guest_only!(X86);
     let script = "printf '#!/bin/true -x\\n' > next; chmod +x next";
     for set_up in ["ln -s /bin/true next", script] {
         let found = agreed_calls(set_up, "-e execve", "-e execve", PROGRAM_32);
@@ -93,7 +98,7 @@ fn recovers_the_cold_strings_of_an_exec_into_another_abi_or_a_script() {
 
 #[test]
 fn selects_by_name_glob_and_failure() {
-    guest_only!();
+    guest_only!(X86);
     let theirs = "-e '/^(.*link|bind|close)$'";
     let found = agreed_calls("", "-e '*link,bind' -e close", theirs, PROGRAM_32);
     assert_eq!(found.len(), 8, "{found:#?}");
@@ -105,7 +110,7 @@ fn selects_by_name_glob_and_failure() {
 
 #[test]
 fn counts_agree_with_strace() {
-    guest_only!();
+    guest_only!(X86);
     let command = format!("sh -c '{PROGRAM_64}; {PROGRAM_32}; ls /'");
     let run = run(&format!(
         "$KFLAME syscalls --counts -- {command} 2> log && strace -f -c -o peer {command} > log"
@@ -131,7 +136,7 @@ fn counts_agree_with_strace() {
 
 #[test]
 fn filters_on_registers_names_and_results() {
-    guest_only!();
+    guest_only!(X86);
     let filtered = |args: &str, program: &str| {
         calls(&run(&format!("$KFLAME syscalls {args} -- {program}")).stdout)
     };
@@ -161,7 +166,7 @@ fn filters_on_registers_names_and_results() {
 
 #[test]
 fn json_has_named_arguments_and_results() {
-    guest_only!();
+    guest_only!(X86);
     let run = run(&format!("$KFLAME syscalls --json -- {PROGRAM_64}"));
     let calls = objects(&run.stdout);
     let first = |name: &str| calls.iter().find(|call| call["name"] == name).unwrap();
@@ -213,13 +218,15 @@ fn never_traces_itself() {
 fn shows_restarts_and_calls_that_are_still_under_way() {
     guest_only!();
     let mut sleeper = Process::spawn(&["sleep", "1000"]);
-    let wait_until_in = |sleeper: &mut Process, number: &str| {
+    let wait_until_in = |sleeper: &mut Process, number: i64| {
         let state = format!("/proc/{}/syscall", sleeper.id());
         sleeper.wait_until("it sleeps", |_| {
-            fs::read_to_string(&state).unwrap().starts_with(number)
+            fs::read_to_string(&state)
+                .unwrap()
+                .starts_with(&format!("{number} "))
         });
     };
-    wait_until_in(&mut sleeper, "230 ");
+    wait_until_in(&mut sleeper, libc::SYS_clock_nanosleep);
     let pid = sleeper.id().to_string();
     let mut tracer = Process::spawn(&[
         &kflame::binary(),
@@ -233,7 +240,7 @@ fn shows_restarts_and_calls_that_are_still_under_way() {
     for _ in 0..2 {
         sleeper.pause();
         sleeper.resume();
-        wait_until_in(&mut sleeper, "219 ");
+        wait_until_in(&mut sleeper, libc::SYS_restart_syscall);
     }
     tracer.signal(libc::SIGINT);
     let run = tracer.wait();
@@ -251,7 +258,7 @@ fn shows_restarts_and_calls_that_are_still_under_way() {
 fn losses_balance_and_appear_where_they_happened() {
     guest_only!();
     let run = run(
-        "$KFLAME syscalls -e write,mkdir --json --ring-size 4K --summary summary -- sh -c \
+        "$KFLAME syscalls -e write,mkdir* --json --ring-size 4K --summary summary -- sh -c \
          'kill -STOP $PPID; kflame-syscall-load bytes 4000; kill -CONT $PPID; sleep 1; mkdir end'",
     );
     let (lines, books) = (objects(&run.stdout), summary(&run));
@@ -263,6 +270,6 @@ fn losses_balance_and_appear_where_they_happened() {
     );
     assert!(lost > 0 && printed + lost == 2001, "{run}");
     assert_eq!(lines[0]["name"], "write");
-    assert_eq!(lines[lines.len() - 1]["name"], "mkdir");
+    assert_eq!(lines[lines.len() - 1]["name"], pick("mkdir", "mkdirat"));
     run.assert_says(&["lost"]);
 }

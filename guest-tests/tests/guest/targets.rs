@@ -50,7 +50,7 @@ fn a_glob_hooks_each_match_once() {
 
 #[test]
 fn a_base_name_finds_its_clone() {
-    guest_only!();
+    guest_only!(Tpm);
     let clone = kernel::find_symbol("tpm_dev_transmit.").expect("tpm_dev_transmit has a clone");
     let watcher = Watcher::start("tpm_dev_transmit");
     let ftrace = Ftrace::functions(&[clone]);

@@ -58,7 +58,7 @@ fn ftrace_sees_the_drivers_documented_stacks() {
 
 #[test]
 fn tpm_traffic_takes_four_paths() {
-    guest_only!();
+    guest_only!(Tpm);
     let ftrace = Ftrace::functions(&["tpm_transmit"]);
     load::tpm(1).unwrap();
     let truth = ftrace.stop();

@@ -5,14 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 
 use kflame_guest_tests::driver::{DEVICE, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::process::{Process, shell};
 use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{guest_only, kernel, timing};
 use tempfile::TempDir;
 
-const TARGET: &str = "__x64_sys_getpriority";
-const ENTRY: &str = ";entry_SYSCALL_64";
+const TARGET: &str = pick("__x64_sys_getpriority", "__arm64_sys_getpriority");
+const ENTRY: &str = pick(";entry_SYSCALL_64", ";el0t_64_sync");
+const DISPATCHER: &str = pick("do_syscall_64", "invoke_syscall");
 
 macro_rules! built {
     ($name:literal) => {
@@ -183,7 +185,7 @@ fn depth_cuts_each_stack_under_a_label() {
     let args = format!("{TARGET} --user --depth 2 --by $comm");
     let report = kflame::profile(&args, &programs.script("./fixed chain 50"));
     let stack =
-        format!("$comm=fixed;outer [fixed];inner [fixed];[stack cut];do_syscall_64;{TARGET}");
+        format!("$comm=fixed;outer [fixed];inner [fixed];[stack cut];{DISPATCHER};{TARGET}");
     report.assert_stacks(&[(stack, 50)].into_iter().collect());
 }
 
@@ -258,7 +260,10 @@ fn samples_in_user_mode_have_stacks_and_instructions() {
     assert_eq!([&row["function"], &row["module"]], ["touch", "moving"]);
     assert_eq!(row["samples"], 2000);
 
-    let timer = sample("--under do_syscall_64 --depth 2", "./moving chain 30000");
+    let timer = sample(
+        &format!("--under {DISPATCHER} --depth 2"),
+        "./moving chain 30000",
+    );
     let mut stacks = timer.stacks.iter();
     let start = "outer [moving];inner [moving];[stack cut];";
     assert!(stacks.any(|it| it.0.starts_with(start)), "{timer}");

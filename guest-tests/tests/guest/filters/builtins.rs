@@ -4,6 +4,7 @@ use kflame_guest_tests::driver::{self, Driver, script};
 use kflame_guest_tests::events::{self, Stream, events};
 use kflame_guest_tests::guest_only;
 use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::platform::cheapest_backend;
 use serde_json::json;
 
 #[test]
@@ -34,7 +35,10 @@ fn context_tells_tasks_from_interrupts() {
     let driver = Driver::load();
     let watchers = Watcher::start_all([
         "kft_leaf -n 2 --where '$context == softirq'",
-        "kft_leaf -n 2 --by $context --backend fentry",
+        &format!(
+            "kft_leaf -n 2 --by $context --backend {}",
+            cheapest_backend()
+        ),
         "kft_leaf -n 2 --by $context --backend kprobe",
     ]);
     for command in ["chain 2", "timer 3", "irq 4", "work 5"] {

@@ -132,7 +132,7 @@ fn conditions_pick_exactly_their_hits() {
 
 #[test]
 fn a_failed_read_is_false_and_counted() {
-    guest_only!();
+    guest_only!(Fentry);
     let driver = Driver::load();
     let either_way = "sample->nothing->s_32 == 0 || sample->nothing->s_32 != 0 || round == 4";
     let watchers = Watcher::start_all([

@@ -40,7 +40,7 @@ fn distinct(generator: &mut Generator) -> Vec<Expression> {
 
 #[test]
 fn random_values_equal_cs() {
-    guest_only!();
+    guest_only!(Fentry);
     let driver = Driver::load();
     let mut generator = Generator(1);
     let batches = BACKENDS.map(|_| distinct(&mut generator));
@@ -59,7 +59,7 @@ fn random_values_equal_cs() {
 
 #[test]
 fn random_filters_pick_the_rounds_that_c_does() {
-    guest_only!();
+    guest_only!(Fentry);
     let driver = Driver::load();
     let mut generator = Generator(2);
     let filters = BACKENDS.map(|_| selective(&mut generator));

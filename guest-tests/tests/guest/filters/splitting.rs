@@ -12,7 +12,7 @@ const COMMAND_CODE: &str = "be32(*(u32 *)(buf + 6))";
 
 #[test]
 fn tpm_commands_are_split_by_their_code() {
-    guest_only!();
+    guest_only!(Tpm);
     let watchers =
         Watcher::start_all(TRANSPORTS.map(|transport| {
             format!("tpm_transmit --by '{COMMAND_CODE}' --transport {transport}")
@@ -35,7 +35,7 @@ fn tpm_commands_are_split_by_their_code() {
 
 #[test]
 fn a_remembered_stack_is_still_split() {
-    guest_only!();
+    guest_only!(RememberedStacks);
     let driver = Driver::load();
     let mut watcher = Watcher::start("kft_typed -n 2 --by round%3 --interval 100ms");
     for batch in 1..=3 {

@@ -61,7 +61,7 @@ fn each_call_is_charged_exactly_even_if_it_migrates() {
 
 #[test]
 fn two_hundred_tasks_may_sleep_in_one_function() {
-    guest_only!();
+    guest_only!(Fentry);
     let driver = Driver::load();
     let args = format!("cost kft_waiter {COUNTERS} --backend fentry");
     let before = driver.parameter("extra_switches");
@@ -159,7 +159,7 @@ fn calls_that_are_picked_together_widen_the_interval() {
 
 #[test]
 fn software_counters_are_offered_where_hardware_has_none() {
-    guest_only!();
+    guest_only!(X86);
     Driver::load();
     kflame::run("cost kft_leaf --counters cycles -d 1")
         .assert_exit(1)

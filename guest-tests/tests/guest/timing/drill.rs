@@ -31,7 +31,7 @@ fn a_culprit_is_found_four_levels_down_and_through_a_pointer() {
 /// Whether sending or waiting costs more depends on the host, but it is never `tpm_transmit` itself.
 #[test]
 fn the_tpm_is_followed_beneath_tpm_transmit() {
-    guest_only!();
+    guest_only!(Tpm);
     let run = shell(
         "$KFLAME cost tpm_transmit --drill --json --backend kprobe -- \
          sh -c 'while :; do read -r pcr </sys/class/tpm/tpm0/pcr-sha256/0; done'",

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use kflame_guest_tests::driver::{Driver, MODULE};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::kernel::{self, TRACEFS};
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::stacks::{Stacks, symbol};
 use kflame_guest_tests::timing::{self, Timers};
 use kflame_guest_tests::waiters::Waiters;
@@ -66,7 +67,10 @@ fn a_drivers_calls_equal_ftraces() {
         let timed = timing::measure(&args, workload);
         timed.assert_same(&repeatable(&timed.stacks), &truth);
         assert_eq!(timed.books("hits"), truth.total(), "hits of {timed}");
-        for (handler, entry) in [("kft_in_irq", "sysvec"), ("kft_in_timer", "softirq")] {
+        for (handler, entry) in [
+            ("kft_in_irq", pick("sysvec", "gic_handle_irq")),
+            ("kft_in_timer", "softirq"),
+        ] {
             let stacks = timed.stacks.through(handler);
             assert!(
                 stacks.iter().all(|(stack, _)| stack.contains(entry)),

@@ -9,7 +9,7 @@ const COMMAND_CODE: &str = "be32(*(u32 *)(buf + 6))";
 
 #[test]
 fn the_tpm_driver_sleeps_under_tpm_transmit() {
-    guest_only!();
+    guest_only!(Tpm);
     // The emulated TPM often answers before the driver would sleep, so it takes many commands.
     let timed = timing::measure("driver tpm --metric sleep", || load::tpm(150).unwrap());
     let sleeps = from("tpm_transmit", &timed.stacks);
@@ -25,7 +25,7 @@ fn the_tpm_driver_sleeps_under_tpm_transmit() {
 
 #[test]
 fn by_gives_a_row_for_each_tpm_command() {
-    guest_only!();
+    guest_only!(Tpm);
     let args =
         format!("cost tpm_transmit --json --by '{COMMAND_CODE}' --where '$comm != \"hwrng\"'");
     let commands = [(&GET_RANDOM[..], 0x17b, 5), (&READ_CLOCK[..], 0x181, 3)];
