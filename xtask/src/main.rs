@@ -42,6 +42,9 @@ enum Task {
     /// The part of `bench syscalls` that runs in a guest
     #[command(hide = true)]
     MeasureSyscalls,
+    /// The part of `bench start` that runs in a guest or in namespaces
+    #[command(hide = true)]
+    MeasureStart(bench::start::MeasureArgs),
     /// The part of `bench attach` that runs in a guest
     #[command(hide = true)]
     MeasureAttach,
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(args).map(|()| 0),
         Task::Bench(args) => bench::run(args).map(|()| 0),
         Task::MeasureAttach => bench::attach::measure().map(|()| 0),
+        Task::MeasureStart(args) => bench::start::measure(args).map(|()| 0),
         Task::MeasureSyscalls => bench::syscalls::measure().map(|()| 0),
         Task::MeasureHitCost(args) => bench::hit_cost::measure(args).map(|()| 0),
     };

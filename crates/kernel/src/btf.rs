@@ -45,6 +45,16 @@ impl Btf {
         let raw_base = base.as_ref().map_or(ptr::null_mut(), |b| b.raw.as_ptr());
         // SAFETY: the path is a C string, and the base is null or kept alive in the result.
         let raw = unsafe { sys::btf__parse_raw_split(path.as_ptr(), raw_base) };
+        Self::own(raw, base)
+    }
+
+    /// Since Linux 6.16 this maps the kernel's own copy, and reads nothing.
+    pub(crate) fn of_running_kernel() -> io::Result<Self> {
+        // SAFETY: the call has no preconditions.
+        Self::own(unsafe { sys::btf__load_vmlinux_btf() }, None)
+    }
+
+    fn own(raw: *mut sys::btf, base: Option<Arc<Btf>>) -> io::Result<Self> {
         Ok(Self {
             raw: NonNull::new(raw).ok_or_else(io::Error::last_os_error)?,
             base,
@@ -114,10 +124,8 @@ impl Btf {
     }
 
     fn find(&self, name: &str, kind: u32) -> Option<u32> {
-        let name = CString::new(name).ok().filter(|name| !name.is_empty())?;
-        // SAFETY: `raw` is live and the name is a C string.
-        let id = unsafe { sys::btf__find_by_name_kind(self.raw.as_ptr(), name.as_ptr(), kind) };
-        u32::try_from(id).ok().filter(|&id| id != 0)
+        let in_base = self.base.as_ref().and_then(|base| base.find(name, kind));
+        in_base.or_else(|| self.named(name, &[kind]).next())
     }
 
     /// One more than the highest type id.

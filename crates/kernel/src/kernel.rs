@@ -98,6 +98,46 @@ impl Kernel {
         self.load_symbols().cloned()
     }
 
+    /// The symbols, if something has needed them already.
+    pub fn symbols_if_read(&self) -> Option<Arc<Symbols>> {
+        self.symbols.get()?.clone().ok()
+    }
+
+    /// What function_graph, and then what return probes, put in place of a return address. Each is
+    /// zero if the kernel lacks it or hides it.
+    pub fn return_trampolines(&self) -> Result<[u64; 2], Error> {
+        const NAMES: [&[&str]; 2] = [
+            &["return_to_handler"],
+            &["arch_rethook_trampoline", "__kretprobe_trampoline"],
+        ];
+        const USERS: [&[&str]; 2] = [
+            &["register_ftrace_graph", "ftrace_return_to_handler"],
+            &["register_kretprobe", "rethook_hook"],
+        ];
+        let symbols = match self.symbols_if_read() {
+            Some(symbols) => symbols,
+            // They come early in the file, so it pays to know when there is no more to find.
+            None => {
+                let btf = self.btf()?;
+                let is_built = |users: &&[&str]| users.iter().any(|it| btf.function(it).is_some());
+                let mut awaited = USERS.into_iter().filter(is_built).count();
+                let is_last = |line: &[u8]| {
+                    let name = line.trim_ascii_end().rsplit(|&it| it == b' ').next();
+                    let mut names = NAMES.into_iter().flatten();
+                    let is_awaited = names.any(|it| Some(it.as_bytes()) == name);
+                    awaited = awaited.saturating_sub(is_awaited.into());
+                    awaited == 0
+                };
+                let path = self.root.join("proc/kallsyms");
+                Arc::new(Symbols::read_until(&path, is_last)?)
+            }
+        };
+        Ok(NAMES.map(|names| {
+            let found = names.iter().find_map(|name| symbols.named(name).next());
+            found.map_or(0, |symbol| symbol.address)
+        }))
+    }
+
     fn load_symbols(&self) -> Result<&Arc<Symbols>, Error> {
         let read = || Symbols::read_from(&self.root.join("proc/kallsyms")).map(Arc::new);
         cached(&self.symbols, read)
@@ -111,7 +151,11 @@ impl Kernel {
     pub(crate) fn load_btf(&self) -> Result<&Arc<Btf>, Error> {
         cached(&self.btf, || {
             let path = self.root.join("sys/kernel/btf/vmlinux");
-            match Btf::load(&path, None) {
+            let loaded = match self.root == Path::new("/") && path.exists() {
+                true => Btf::of_running_kernel(),
+                false => Btf::load(&path, None),
+            };
+            match loaded {
                 Ok(btf) => Ok(Arc::new(btf)),
                 Err(_) if !path.exists() => Err(Problem::no_btf().into()),
                 Err(error) => Err(Error::read(&path, &error)),
@@ -150,7 +194,13 @@ impl Kernel {
 
     /// The kernel's own BTF object for a module, which fentry takes with the function's type id.
     pub fn module_btf_fd(&self, module: &str) -> io::Result<OwnedFd> {
-        btf_object::open(&module.replace('-', "_"))
+        btf_object::open(&module.replace('-', "_")).map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => io::Error::other(Problem::new(
+                "a module's function needs CAP_SYS_ADMIN",
+                "use sudo",
+            )),
+            _ => error,
+        })
     }
 
     /// The type id by which fentry hooks this function, if one stands for it and for no other.

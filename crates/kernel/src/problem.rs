@@ -1,6 +1,6 @@
 //! Things about a machine that stand in the way of tracing, each with its cause and its fix.
 
-use std::{fmt, io};
+use std::{fmt, fs, io};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -33,14 +33,21 @@ impl Problem {
     }
 
     pub(crate) fn no_tracefs(error: &io::Error) -> Self {
+        let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+        let is_mounted = mounts.contains(" /sys/kernel/tracing tracefs ");
         match error.raw_os_error() {
             Some(libc::ENODEV) => Self::new(
                 "this kernel has no tracefs",
                 "boot a kernel built with CONFIG_FTRACE=y",
             ),
+            Some(libc::EPERM | libc::EACCES) if !is_mounted => Self::new(
+                "tracefs is not mounted, and mounting it needs CAP_SYS_ADMIN",
+                "run `sudo mount -t tracefs -o gid=$(id -g),mode=750 tracefs /sys/kernel/tracing`; \
+                 in a container, mount that folder into it",
+            ),
             Some(libc::EPERM | libc::EACCES) => Self::new(
-                "this process may neither read tracefs nor mount it",
-                "run kflame as root; in a container, mount /sys/kernel/tracing into it",
+                "this user may not read tracefs without CAP_DAC_READ_SEARCH",
+                "use sudo, or run `sudo mount -o remount,gid=$(id -g),mode=750 /sys/kernel/tracing`",
             ),
             _ => Self::new(
                 format!("tracefs is not mounted, and mounting it failed: {error}"),
@@ -55,3 +62,5 @@ impl fmt::Display for Problem {
         write!(f, "{}\n  {}", self.cause, self.fix)
     }
 }
+
+impl std::error::Error for Problem {}

@@ -1,11 +1,20 @@
 //! The running kernel's text symbols, with an index by name.
 
-use std::{fmt, fs::File, io::Read, ops::Deref, path::Path, sync::OnceLock};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, BufRead, BufReader},
+    ops::Deref,
+    path::Path,
+    sync::OnceLock,
+};
 
 use kflame_objects::Kallsyms;
 pub use kflame_objects::KernelSymbol as Symbol;
 
 use crate::{Error, name_index::NameIndex, names::base_name};
+
+const INITCALL: &str = "__initcall__kmod_";
 
 /// A snapshot of /proc/kallsyms.
 pub struct Symbols {
@@ -20,11 +29,15 @@ impl Symbols {
     }
 
     pub(crate) fn read_from(path: &Path) -> Result<Self, Error> {
-        // Files in /proc report no size, and this one has several megabytes.
-        let mut bytes = Vec::with_capacity(16 << 20);
-        File::open(path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(|error| Error::read(path, &error))?;
+        Self::read_until(path, |_| false)
+    }
+
+    /// Stops after the line that `is_last` picks. The kernel takes long to print each.
+    pub(crate) fn read_until(
+        path: &Path,
+        is_last: impl FnMut(&[u8]) -> bool,
+    ) -> Result<Self, Error> {
+        let bytes = useful_lines(path, is_last).map_err(|error| Error::read(path, &error))?;
         let text = String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
         Ok(Self::parse(text))
@@ -48,9 +61,8 @@ impl Symbols {
     /// Each built-in module with an init function, from the data symbols named
     /// `__initcall__kmod_MODULE__COUNTER_LINE_FUNCTIONLEVEL`. They need CONFIG_KALLSYMS_ALL.
     pub(crate) fn initcalls(&self) -> impl Iterator<Item = (&str, &str)> {
-        const MARK: &str = " __initcall__kmod_";
-        memchr::memmem::find_iter(self.text().as_bytes(), MARK).filter_map(|start| {
-            let line = self.text()[start + MARK.len()..].lines().next()?;
+        memchr::memmem::find_iter(self.text().as_bytes(), INITCALL).filter_map(|start| {
+            let line = self.text()[start + INITCALL.len()..].lines().next()?;
             let (module, rest) = line.split_once("__")?;
             let call = rest.splitn(3, '_').nth(2)?;
             let numbered = call.strip_suffix('s').unwrap_or(call);
@@ -73,6 +85,28 @@ impl Symbols {
             .candidates(base.as_bytes())
             .map(|position| position as usize)
             .filter(move |&position| base_at(position) == base)
+    }
+}
+
+/// Padding and data are most of the file, and are never held.
+fn useful_lines(path: &Path, mut is_last: impl FnMut(&[u8]) -> bool) -> io::Result<Vec<u8>> {
+    let mut file = BufReader::new(File::open(path)?);
+    // Files in /proc report no size. Room that stays unused costs no memory.
+    let mut kept = Vec::with_capacity(16 << 20);
+    loop {
+        let start = kept.len();
+        if file.read_until(b'\n', &mut kept)? == 0 || is_last(&kept[start..]) {
+            return Ok(kept);
+        }
+        let line = &kept[start..];
+        let is_useful = match &line[memchr::memchr(b' ', line).unwrap_or(0)..] {
+            [_, b't' | b'T' | b'w' | b'W', _, name @ ..] => !name.starts_with(b"__pfx_"),
+            [_, _, _, name @ ..] => name.starts_with(INITCALL.as_bytes()),
+            _ => false,
+        };
+        if !is_useful {
+            kept.truncate(start);
+        }
     }
 }
 

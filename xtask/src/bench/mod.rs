@@ -6,6 +6,7 @@ mod gate;
 pub mod hit_cost;
 mod perf_data;
 mod redraw;
+pub mod start;
 pub mod syscalls;
 mod usage;
 
@@ -36,6 +37,8 @@ enum Benchmark {
     HitCost,
     /// What a hit that the filter rejects costs with kflame and with bpftrace
     FilterCost,
+    /// The time and memory that kflame and bpftrace take to start, and their use of a CPU when idle
+    Start,
     /// What `kflame syscalls` and strace add to a system call
     Syscalls,
     /// What timing a call costs with `kflame cost` and with bpftrace
@@ -75,6 +78,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
             Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
+            Benchmark::Start => start::run(&args.on, &programs)?,
             Benchmark::Redraw => redraw::run()?,
             Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,
             Benchmark::BranchTrace => branch_trace::run(&programs, args.no_build)?,

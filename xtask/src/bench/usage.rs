@@ -1,7 +1,7 @@
 //! The time and memory that a command takes.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -24,18 +24,40 @@ pub fn fastest(command: &mut Command) -> Result<Cost> {
 
 fn measure(command: &mut Command) -> Result<Cost> {
     let started = Instant::now();
-    let pid = command.stderr(Stdio::null()).spawn()?.id() as libc::pid_t;
-    let mut status = 0;
-    // SAFETY: zeros are a valid `rusage`, and both pointers outlive the call.
-    let (waited, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid, &mut status, 0, &mut usage), usage)
-    };
-    ensure!(waited == pid && status == 0, "{command:?} failed");
+    let pid = command.stderr(Stdio::null()).spawn()?.id();
+    let usage = wait(pid).with_context(|| format!("{command:?} failed"))?;
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Ok(Cost {
         seconds: started.elapsed().as_secs_f64(),
         cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
         peak_kib: usage.ru_maxrss,
     })
+}
+
+/// Reaps a child, which must succeed.
+pub fn wait(pid: u32) -> Result<libc::rusage> {
+    let (pid, mut status) = (pid as libc::pid_t, 0);
+    // SAFETY: zeros are a valid `rusage`, and both pointers outlive the call.
+    let (waited, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid, &mut status, 0, &mut usage), usage)
+    };
+    ensure!(waited == pid && status == 0, "wait status {status:#x}");
+    Ok(usage)
+}
+
+/// Of all the threads of a running process.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let mut clock = 0;
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: both pointers outlive the calls.
+    let was_read = unsafe {
+        libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(was_read, "cannot read the CPU time of process {pid}");
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

@@ -29,7 +29,11 @@ impl Consumer {
         options: &CallersOptions,
     ) -> Result<(Self, Vec<Option<Frame>>), Error> {
         let (selection, settings) = (&prepared.selection, prepared.settings);
-        let mut namer = FrameNamer::new(kernel.symbols_shared()?, options.offsets);
+        // Rows would overflow their ring while the consumer read the symbols.
+        let mut namer = match settings.rows == 0 && kernel.symbols_if_read().is_none() {
+            true => FrameNamer::without_symbols(options.offsets),
+            false => FrameNamer::new(kernel.symbols_shared()?, options.offsets),
+        };
         let hooked = namer.hooked(&selection.sites);
         let layouts = selection.bounds.iter().map(|bound| bound.layout().clone());
         let splits = options.by.as_ref().map(|_| layouts.collect());

@@ -141,7 +141,7 @@ fn choose_transport(
     options: &CallersOptions,
     progress: &mut dyn Progress,
 ) -> Result<(Transport, bool), Error> {
-    if !kernel.symbols()?.hidden() {
+    if !kernel.environment().addresses_hidden {
         return Ok((options.transport.unwrap_or(Transport::Counts), false));
     }
     let transport = options.transport.unwrap_or(Transport::Rows);

@@ -19,13 +19,6 @@ const SAVED_CALLS: usize = 16 << 10;
 /// The free entries of an LRU map that each CPU keeps in hand.
 pub(crate) const LRU_ENTRIES_PER_CPU: usize = 128;
 
-/// What function_graph and kretprobes put in place of a return address.
-const RETURN_TRAMPOLINES: [&str; 3] = [
-    "return_to_handler",
-    "arch_rethook_trampoline",
-    "__kretprobe_trampoline",
-];
-
 /// Its owner may change the settings and size its own maps, and then loads it.
 pub(crate) struct Setup<'a> {
     kernel: &'a Kernel,
@@ -76,13 +69,7 @@ impl<'a> Setup<'a> {
             .unwrap_or(u32::MAX)
             .min(MAX_FRAMES);
         settings.frame_pointers = btf.unwinds_by_frame_pointers().into();
-        let symbols = self.kernel.symbols()?;
-        let trampolines = RETURN_TRAMPOLINES
-            .iter()
-            .flat_map(|name| symbols.named(name));
-        for (setting, symbol) in settings.return_trampolines.iter_mut().zip(trampolines) {
-            *setting = symbol.address;
-        }
+        settings.return_trampolines = self.kernel.return_trampolines()?;
         if btf.typedef("btf_trace_module_load").is_some() {
             self.object.run_helper("kflame_load");
             self.object.run_helper("kflame_unload");

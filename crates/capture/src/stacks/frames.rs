@@ -55,7 +55,9 @@ impl<'a> Row<'a> {
 }
 
 pub(crate) struct FrameNamer {
-    symbols: Arc<Symbols>,
+    /// If there were none at the start, they are read for the first frame of a module.
+    symbols: Option<Arc<Symbols>>,
+    started_with_symbols: bool,
     pub offsets: bool,
     /// A function of one of these stays one frame, however it is rebuilt.
     hooked_modules: FxHashSet<String>,
@@ -66,7 +68,17 @@ pub(crate) struct FrameNamer {
 impl FrameNamer {
     pub fn new(symbols: Arc<Symbols>, offsets: bool) -> Self {
         Self {
-            symbols,
+            symbols: Some(symbols),
+            started_with_symbols: true,
+            ..Self::without_symbols(offsets)
+        }
+    }
+
+    /// Its frames of the kernel proper all have their address as `namesake`, even unique ones.
+    pub fn without_symbols(offsets: bool) -> Self {
+        Self {
+            symbols: None,
+            started_with_symbols: false,
             offsets,
             hooked_modules: FxHashSet::default(),
             newcomers: FxHashMap::default(),
@@ -109,7 +121,12 @@ impl FrameNamer {
 
     /// Tells functions of one name apart, yet keeps one function one when its module is reloaded.
     fn namesake(&mut self, name: &str, module: Option<&str>, start: u64, size: u64) -> u64 {
-        let named = self.symbols.named(name).filter(|it| it.module == module);
+        if module.is_none() && !self.started_with_symbols {
+            return start;
+        }
+        let read = || Arc::new(Symbols::read().unwrap_or_else(|_| Symbols::parse("")));
+        let symbols = self.symbols.get_or_insert_with(read);
+        let named = symbols.named(name).filter(|it| it.module == module);
         let known: Vec<u64> = named.map(|symbol| symbol.address).collect();
         let is_awaited =
             known.is_empty() && module.is_some_and(|it| self.hooked_modules.contains(it));
@@ -160,6 +177,16 @@ mod tests {
         let high = namer.frame(0xffffffff81000210, "show+0x10/0x80");
         let low = namer.frame(0xffffffff81000110, "show+0x10/0x80");
         assert!(low.namesake < high.namesake);
+    }
+
+    #[test]
+    fn the_kernel_proper_needs_no_symbols() {
+        let mut namer = FrameNamer::without_symbols(false);
+        let high = namer.frame(0xffffffff81000210, "show+0x10/0x80");
+        let low = namer.frame(0xffffffff81000110, "show+0x10/0x80");
+        assert!(low.namesake < high.namesake);
+        assert_eq!(low, namer.frame(0xffffffff81000120, "show+0x20/0x80"));
+        assert!(namer.symbols.is_none());
     }
 
     #[test]

@@ -175,7 +175,7 @@ fn measure_counted(
     table::check(&rows)
 }
 
-fn prepare_namespaces() -> Result<()> {
+pub(super) fn prepare_namespaces() -> Result<()> {
     process::command("ip")
         .args(["link", "set", "lo", "up"])
         .run()?;
