@@ -5,10 +5,11 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::str::FromStr;
 
+use kflame_kernel::{Kernel, Problem};
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::owned_fd;
-use crate::error::{Error, describe};
+use crate::error::{Error, describe, problem_in};
 
 const HARDWARE: [(&str, u32); 9] = [
     ("cycles", sys::PERF_COUNT_HW_CPU_CYCLES),
@@ -93,6 +94,12 @@ impl Counter {
 
     /// Why it would not open.
     pub(crate) fn unavailable(&self, error: &io::Error) -> Error {
+        if let Some(problem) = problem_in(error) {
+            return Error::Forbidden {
+                action: format!("count `{}`", self.name),
+                problem: problem.clone(),
+            };
+        }
         let absent = matches!(
             error.raw_os_error(),
             Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV)
@@ -124,7 +131,29 @@ pub(crate) fn open_on_cpu(event: &mut sys::perf_event_attr, cpu: usize) -> io::R
             sys::PERF_FLAG_FD_CLOEXEC,
         )
     } {
-        ..0 => Err(io::Error::last_os_error()),
+        ..0 => Err(explained(io::Error::last_os_error())),
         fd => owned_fd(fd as i32),
+    }
+}
+
+/// Whether this process may open perf events at all, or else why not.
+pub fn perf_event_problem() -> Option<Problem> {
+    let mut event = sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: sys::PERF_COUNT_SW_DUMMY.into(),
+        ..Default::default()
+    };
+    event.set_disabled(1);
+    let error = open_on_cpu(&mut event, 0).err()?;
+    error.downcast().ok()
+}
+
+/// Puts a [`Problem`] in place of a refusal that a setting accounts for.
+fn explained(error: io::Error) -> io::Error {
+    let refused = error.raw_os_error() == Some(libc::EACCES);
+    let kernel = refused.then(Kernel::open).and_then(Result::ok);
+    match kernel.and_then(|it| it.environment().perf_event_problem()) {
+        Some(problem) => io::Error::new(error.kind(), problem),
+        None => error,
     }
 }

@@ -2,6 +2,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kflame_kernel::Problem;
+
 /// Each message names the cause, and then the next step on a line of its own.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,6 +44,9 @@ pub enum Error {
 
     #[error("cannot {0}: that needs CAP_SYS_ADMIN\n  run kflame as root, with sudo")]
     NeedsAdmin(&'static str),
+
+    #[error("cannot {action}: {problem}")]
+    Forbidden { action: String, problem: Problem },
 
     #[error("interrupted while attaching")]
     Cancelled,
@@ -92,9 +97,15 @@ pub(crate) trait During<T> {
 
 impl<T> During<T> for io::Result<T> {
     fn during(self, action: &'static str) -> Result<T, Error> {
-        self.map_err(|error| Error::System {
-            action,
-            cause: describe(&error),
+        self.map_err(|error| match problem_in(&error) {
+            Some(problem) => Error::Forbidden {
+                action: action.into(),
+                problem: problem.clone(),
+            },
+            None => Error::System {
+                action,
+                cause: describe(&error),
+            },
         })
     }
 }
@@ -106,6 +117,11 @@ impl<T> During<T> for libbpf_rs::Result<T> {
             cause: format!("{error:#}{}", crate::bpf::take_warnings()),
         })
     }
+}
+
+/// The setting or privilege behind a refusal, where that is known.
+pub(crate) fn problem_in(error: &io::Error) -> Option<&Problem> {
+    error.get_ref()?.downcast_ref()
 }
 
 /// The error in words, without its number.

@@ -18,7 +18,7 @@ mod syscalls;
 mod timing;
 
 pub use callers::Callers;
-pub use counter::Counter;
+pub use counter::{Counter, perf_event_problem};
 pub use error::Error;
 pub use events::{Event, EventSource, Events};
 pub use hook::probe_backends;

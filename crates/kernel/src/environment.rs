@@ -28,6 +28,13 @@ impl Capabilities {
     pub fn allow_tracing(self) -> bool {
         self.has(Self::SYS_ADMIN) || self.has(Self::BPF | Self::PERFMON)
     }
+
+    /// Which of the two that tracing needs are not here, such as `CAP_BPF and CAP_PERFMON`.
+    fn lacking(self) -> String {
+        let needed = [(Self::BPF, "CAP_BPF"), (Self::PERFMON, "CAP_PERFMON")];
+        let lacking = needed.into_iter().filter(|&(bit, _)| !self.has(bit));
+        Vec::from_iter(lacking.map(|(_, name)| name)).join(" and ")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +53,8 @@ pub struct Environment {
     pub command: Vec<String>,
     pub root: bool,
     pub capabilities: Capabilities,
+    /// Those that the programs it starts will have too, even if it is not root.
+    pub ambient: Capabilities,
     /// Capabilities held in a user namespace do not count for tracing.
     pub in_user_namespace: bool,
     /// `None` when securityfs is not mounted or the kernel has no lockdown.
@@ -57,6 +66,8 @@ pub struct Environment {
     pub tracefs: bool,
     pub kprobe_pmu: bool,
     pub perf_event_max_stack: Option<u32>,
+    /// `None` if it is negative, too.
+    pub perf_event_paranoid: Option<u32>,
     /// `None` when the kernel has no function tracer.
     pub ftrace_enabled: Option<bool>,
 }
@@ -70,12 +81,16 @@ impl Environment {
             let values = status.lines().find_map(|line| line.strip_prefix(key))?;
             values.split_whitespace().nth(column)
         };
-        let capabilities = field("CapEff:", 0).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let capabilities = |key| {
+            let bits = field(key, 0).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+            Capabilities(bits.unwrap_or(0))
+        };
         let uid_map = fs::read_to_string(root.join("proc/self/uid_map"));
         Self {
             command: command_line(),
             root: field("Uid:", 1) == Some("0"),
-            capabilities: Capabilities(capabilities.unwrap_or(0)),
+            capabilities: capabilities("CapEff:"),
+            ambient: capabilities("CapAmb:"),
             in_user_namespace: uid_map
                 .is_ok_and(|map| map.split_whitespace().ne(["0", "0", "4294967295"])),
             lockdown: parse_lockdown(&text("sys/kernel/security/lockdown")),
@@ -85,6 +100,7 @@ impl Environment {
             tracefs: text("proc/filesystems").contains("\ttracefs\n"),
             kprobe_pmu: root.join("sys/bus/event_source/devices/kprobe").exists(),
             perf_event_max_stack: sysctl("perf_event_max_stack"),
+            perf_event_paranoid: sysctl("perf_event_paranoid"),
             ftrace_enabled: sysctl("ftrace_enabled").map(|value: u32| value != 0),
         }
     }
@@ -97,7 +113,7 @@ impl Environment {
     }
 
     pub fn privilege_problem(&self) -> Option<Problem> {
-        const NEEDED: &str = "CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN";
+        let lacking = self.capabilities.lacking();
         if self.in_user_namespace {
             Some(Problem::new(
                 "tracing the kernel is not allowed from inside a user namespace",
@@ -107,16 +123,39 @@ impl Environment {
             None
         } else if self.root {
             Some(Problem::new(
-                format!("this process is root, but lacks the capabilities to trace ({NEEDED})"),
+                format!("this process is root, but lacks {lacking}"),
                 "grant them to its container or service, as with `docker run --privileged`",
+            ))
+        } else if self.capabilities.0 != 0 {
+            Some(Problem::new(
+                format!("this process lacks {lacking}, which tracing the kernel needs"),
+                self.grant_capabilities(),
             ))
         } else {
             let words: Vec<String> = self.command.iter().map(|w| shell_quoted(w)).collect();
             Some(Problem::new(
-                format!("tracing the kernel needs root ({NEEDED})"),
+                format!("tracing the kernel needs root, or {lacking}"),
                 format!("run: sudo {}", words.join(" ")),
             ))
         }
+    }
+
+    fn grant_capabilities(&self) -> String {
+        let program = shell_quoted(self.command.first().map_or("kflame", String::as_str));
+        format!("use sudo, or run `sudo setcap cap_bpf,cap_perfmon,cap_syslog=ep {program}`")
+    }
+
+    /// Why perf events were refused, if they were. Only some kernels know a level above 2.
+    pub fn perf_event_problem(&self) -> Option<Problem> {
+        let level = self.perf_event_paranoid.filter(|&level| level > 2)?;
+        (!self.capabilities.has(Capabilities::SYS_ADMIN)).then(|| {
+            Problem::new(
+                format!(
+                    "perf events need CAP_SYS_ADMIN while kernel.perf_event_paranoid is {level}"
+                ),
+                "use sudo, or run `sudo sysctl kernel.perf_event_paranoid=2`",
+            )
+        })
     }
 
     pub fn lockdown_problem(&self) -> Option<Problem> {
@@ -144,7 +183,7 @@ impl Environment {
             ),
             _ => Problem::new(
                 "/proc/kallsyms hides addresses from a process without CAP_SYSLOG",
-                "run kflame as root, or grant it CAP_SYSLOG",
+                self.grant_capabilities(),
             ),
         }
     }

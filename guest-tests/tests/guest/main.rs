@@ -14,6 +14,7 @@ mod messages;
 mod modules;
 mod nesting;
 mod output;
+mod privileges;
 mod programs;
 mod queued_work;
 mod reloads;

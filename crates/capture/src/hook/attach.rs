@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use kflame_filter::Probe;
-use kflame_kernel::{Function, Kernel, Site, Tracepoint};
+use kflame_kernel::{Function, Kernel, Problem, Site, Tracepoint};
 use libbpf_rs::libbpf_sys as sys;
 use rustc_hash::FxHashMap;
 
@@ -67,6 +67,13 @@ impl<'a> Attacher<'a> {
 
     pub fn follow_reloads(&mut self) -> Result<(), Error> {
         let probes = WaitingProbes::open(self.kernel.tracefs()?);
+        let probes = probes.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => io::Error::other(Problem::new(
+                "writing kprobe_events needs root or CAP_DAC_OVERRIDE",
+                "use sudo, or leave --follow-reload out",
+            )),
+            _ => error,
+        });
         self.attachments.waiting = Some(probes.during("define kprobes in tracefs")?);
         Ok(())
     }

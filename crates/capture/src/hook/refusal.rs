@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::bpf::LoadError;
-use crate::error::describe;
+use crate::error::{describe, problem_in};
 
 /// The kernel's own "not supported", which has no name in user space.
 const ENOTSUPP: i32 = 524;
@@ -33,6 +33,9 @@ impl Refusal {
 
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
+        if let Some(problem) = problem_in(&error) {
+            return Self::of_site(format!("{}; {}", problem.cause, problem.fix));
+        }
         match error.raw_os_error() {
             Some(libc::EPERM) => Self::of_backend("the kernel's policy forbids it"),
             Some(libc::EOPNOTSUPP | ENOTSUPP) => Self::of_backend("this kernel lacks it"),

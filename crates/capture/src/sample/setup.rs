@@ -10,7 +10,7 @@ use super::schedule::{KEEP_ALL, jittered_timers, random_fraction, thinned_counte
 use super::trigger::Trigger;
 use super::{Pace, SampleOptions};
 use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
-use crate::error::{During, Error, describe};
+use crate::error::{During, Error, describe, problem_in};
 use crate::hook::link::allow_descriptors;
 use crate::options::Progress;
 use crate::stacks::{CpuAreas, take_user_stacks};
@@ -167,6 +167,7 @@ fn refusal(pace: &Pace, software: bool, error: &io::Error) -> Error {
             true => "this machine has no such hardware counter, or none that can interrupt\n  \
                      cpu-clock, page-faults and context-switches work everywhere"
                 .into(),
+            false if problem_in(error).is_some() => error.to_string(),
             false => format!("{}\n  `kflame doctor` checks this kernel", describe(error)),
         },
     }

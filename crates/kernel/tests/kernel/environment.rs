@@ -15,9 +15,13 @@ fn capabilities_decide_and_not_the_user_id() {
     assert_eq!(preflight(as_user(1000, admin)), Ok(()));
     assert_eq!(preflight(as_user(1000, bpf | perfmon)), Ok(()));
     assert_says(
-        &preflight(as_user(1000, bpf)).unwrap_err(),
-        &["needs root", "sudo "],
+        &preflight(as_user(1000, 0)).unwrap_err(),
+        &["needs root, or CAP_BPF and CAP_PERFMON", "sudo "],
     );
+    for (held, lacking) in [(bpf, "lacks CAP_PERFMON,"), (perfmon, "lacks CAP_BPF,")] {
+        let error = preflight(as_user(1000, held)).unwrap_err();
+        assert_says(&error, &[lacking, "sudo setcap "]);
+    }
     assert_says(
         &preflight(as_user(0, 0)).unwrap_err(),
         &["is root, but lacks"],

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use kflame_kernel::{Kernel, Lockdown, Problem};
+use kflame_kernel::{Capabilities, Kernel, Lockdown, Problem};
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -76,6 +76,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut checks = setting_checks(&kernel);
     // After a failure every attach would fail too, and only repeat it less clearly.
     if !any_failed(&checks) {
+        let problem = kflame_capture::perf_event_problem().map(|mut problem| {
+            problem.cause += " (`sample`, --counters, kprobes and trace events use them)";
+            problem
+        });
+        checks.push(Check::ok("perf-events", "allowed").unless(Status::Warn, problem));
         let probed = kflame_capture::probe_backends(&kernel).into_iter();
         let probed = probed.map(|(backend, result)| (backend.to_string(), result));
         checks.extend(backend_checks(probed.collect()));
@@ -93,7 +98,11 @@ fn any_failed(checks: &[Check]) -> bool {
 
 fn setting_checks(kernel: &Kernel) -> Vec<Check> {
     let env = kernel.environment();
-    let privileges = if env.root { "root" } else { "by capabilities" };
+    let privileges = match (env.root, env.capabilities.has(Capabilities::SYS_ADMIN)) {
+        (true, true) => "root",
+        (false, true) => "CAP_SYS_ADMIN",
+        (_, false) => "CAP_BPF and CAP_PERFMON; `bpf` and fentry in modules need CAP_SYS_ADMIN too",
+    };
     let lockdown = match env.lockdown {
         Some(Lockdown::Integrity) => "integrity, which allows tracing",
         Some(_) => "off",
@@ -149,9 +158,11 @@ fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
         None
     };
     let check = |(backend, result): (String, Result<(), String>)| {
-        let problem = result
-            .err()
-            .map(|cause| Problem::new(&cause, fix(&backend, &cause)));
+        let problem = result.err().map(|cause| match cause.split_once("; ") {
+            // It comes with its own fix.
+            Some((cause, fix)) if fix.contains("sudo") => Problem::new(cause, fix),
+            _ => Problem::new(&cause, fix(&backend, &cause)),
+        });
         Check::ok(&backend, "attaches").unless(Status::Warn, problem)
     };
     probed.into_iter().map(check).chain(verdict).collect()

@@ -170,11 +170,16 @@ impl Drill<'_> {
 
     fn callees(&self, function: &Function) -> anyhow::Result<Callees<'_>> {
         code::callees(self.kernel.symbols()?, function.address).map_err(|error| {
+            let cause = match error.kind() {
+                std::io::ErrorKind::PermissionDenied => {
+                    "that needs root with CAP_SYS_RAWIO, and no lockdown".into()
+                }
+                _ => console::cause(&error),
+            };
             anyhow!(
-                "cannot read the code of `{}` from /proc/kcore: {}\n  \
+                "cannot read the code of `{}` from /proc/kcore: {cause}\n  \
                  name its callees to `kflame cost`, or try `kflame driver`",
                 function.name,
-                console::cause(&error)
             )
         })
     }

@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use std::path::{self, PathBuf};
 use std::str::FromStr;
 
+use kflame_kernel::{Capabilities, Kernel};
+
 use crate::run::Program;
 
 pub struct Machine {
@@ -14,7 +16,8 @@ pub struct Machine {
     pub branch_stack: Option<BranchStack>,
     pub online_cpus: Option<CpuList>,
     pub perf: Option<PathBuf>,
-    pub is_root: bool,
+    /// Whether perf will be allowed to record the kernel.
+    pub is_privileged: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,13 +57,21 @@ impl Machine {
             branch_stack,
             online_cpus: online.ok().and_then(|list| list.trim().parse().ok()),
             perf: perf.and_then(|perf| path::absolute(perf.path()).ok()),
-            is_root: rustix::process::geteuid().is_root(),
+            is_privileged: perf_is_privileged(),
         }
     }
 
     pub fn can_read_kernel_code(&self) -> bool {
         File::open("/proc/kcore").is_ok()
     }
+}
+
+/// perf inherits ambient capabilities, but never those of kflame's file.
+fn perf_is_privileged() -> bool {
+    Kernel::open().is_ok_and(|kernel| {
+        let environment = kernel.environment();
+        environment.root || environment.ambient.has(Capabilities::PERFMON)
+    })
 }
 
 /// Such as `0-3,8`.

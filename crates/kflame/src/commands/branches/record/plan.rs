@@ -22,7 +22,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(args: &Args, source: Source, machine: &Machine) -> anyhow::Result<Self> {
         check_cpus(args, machine)?;
-        let user_only = args.user_only || !(machine.is_root || args.kernel_only);
+        let user_only = args.user_only || !(machine.is_privileged || args.kernel_only);
         let (modifier, spaces) = match (args.kernel_only, user_only) {
             (true, _) => ("k", "kernel only"),
             (_, true) => ("u", "user space only"),

@@ -1,0 +1,40 @@
+//! Running with capabilities in place of root.
+
+use kflame_guest_tests::process::{Process, shell};
+use kflame_guest_tests::report::Report;
+use kflame_guest_tests::{guest_only, kflame};
+
+const USER: &str = "setpriv --reuid=1000 --regid=1000 --clear-groups";
+
+#[test]
+fn file_capabilities_trace_and_stay_with_kflame() {
+    guest_only!();
+    let run = shell(&format!(
+        "chmod 777 . && cp {} kflame && setcap cap_bpf,cap_perfmon,cap_syslog=ep kflame && \
+         SUDO_UID=7 SUDO_GID=7 {USER} ./kflame {} -- /bin/grep CapPrm /proc/self/status && \
+         stat -c 'owner %u' out.folded",
+        kflame::binary(),
+        kflame::callers("tp:sched_process_exit --only-command"),
+    ));
+    run.assert_exit(0);
+    assert_eq!(run.stdout, "CapPrm:\t0000000000000000\nowner 1000\n");
+    assert_eq!(Report::read(run).counted_for("tp:sched_process_exit"), 1);
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    guest_only!();
+    let with = |held: &str, args: &str| {
+        let binary = kflame::binary();
+        let line = format!("{USER} --inh-caps={held} --ambient-caps={held} {binary} {args}");
+        Process::spawn(&Vec::from_iter(line.split(' '))).wait()
+    };
+    let doctor = with("+bpf", "doctor");
+    doctor.assert_exit(1);
+    for phrase in ["lacks CAP_PERFMON,", "without CAP_SYSLOG", "sudo setcap"] {
+        assert!(doctor.stdout.contains(phrase), "{doctor}");
+    }
+    with("+bpf,+perfmon,+syslog", "bpf list")
+        .assert_exit(1)
+        .assert_says(&["CAP_SYS_ADMIN"]);
+}
