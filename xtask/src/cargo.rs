@@ -45,7 +45,8 @@ pub fn build_for(arch: &Arch, more: &[&str]) -> Result<Vec<PathBuf>> {
 pub fn static_kflame(arch: &Arch) -> Result<PathBuf> {
     packages::require(&[packages::BUILD])?;
     executables(static_release(arch)?.args(["--bin", "kflame"]))?
-        .pop()
+        .into_iter()
+        .find(|program| program.ends_with("kflame"))
         .context("cargo built no kflame")
 }
 
@@ -62,6 +63,8 @@ fn static_release(arch: &Arch) -> Result<Command> {
         .env_remove("CARGO_ENCODED_RUSTFLAGS");
     if !arch.is_host() {
         cross::equip(&mut cargo, arch)?;
+        // The tests add features to libraries. With them, one build serves every task.
+        cargo.args(["--test", "guest"]);
     }
     Ok(cargo)
 }

@@ -12,8 +12,8 @@ use crate::paths;
 
 /// A shell with its usual tools, and what the guest tests run.
 const PACKAGES: &str = "base-files base-passwd bash binutils bpftool bpftrace busybox-static \
-    coreutils dash diffutils findutils grep gzip iproute2 iputils-ping kmod libc-bin libcap2-bin \
-    linux-perf mawk mount ncurses-base procps sed strace tar tmux util-linux";
+    coreutils dash diffutils findutils grep gzip iproute2 iputils-ping kmod libc-bin linux-perf \
+    mawk mount ncurses-base procps sed strace tar tmux util-linux";
 
 /// The root of the guest's programs, unless that is the host's.
 pub fn get(arch: &Arch) -> Result<Option<PathBuf>> {
