@@ -14,6 +14,8 @@ use super::types::placeholder;
 const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
 /// In the source register, marks a call to a function of the same program.
 const PSEUDO_CALL: insn::Reg = R1;
+/// The verifier gives up at any signal, even SIGSTOP or a suspend, and libbpf tries only five times.
+const LOAD_ATTEMPTS: i32 = 10_000;
 const LOG_BYTES: usize = 1 << 24;
 const LOG_LINES_SHOWN: usize = 6;
 
@@ -142,6 +144,7 @@ impl Template {
         let (instructions, functions) = self.link(parts);
         let mut options = sys::bpf_prog_load_opts {
             sz: size_of::<sys::bpf_prog_load_opts>() as _,
+            attempts: LOAD_ATTEMPTS,
             expected_attach_type: target.attach_type,
             attach_btf_id: target.btf_id,
             attach_btf_obj_fd: target.module_btf.map_or(0, |fd| fd.as_raw_fd() as u32),
