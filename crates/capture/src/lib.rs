@@ -6,6 +6,7 @@ mod counter;
 mod error;
 mod events;
 mod hook;
+mod hotplug;
 mod layout;
 mod options;
 mod probes;

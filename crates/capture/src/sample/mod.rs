@@ -6,6 +6,7 @@ mod schedule;
 mod setup;
 mod tally;
 mod trigger;
+mod triggers;
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,7 +19,7 @@ use libbpf_rs::libbpf_sys::PERF_TYPE_SOFTWARE;
 
 use crate::bpf::{Mapping, Reader, RingThread, types};
 use crate::counter::Counter;
-use crate::error::{During, Error};
+use crate::error::{During, Error, describe};
 use crate::options::{Progress, Scope, Transport};
 use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
@@ -26,7 +27,6 @@ pub use beneath::FunctionSet;
 pub use chains::ChainSampler;
 use setup::Prepared;
 use tally::Tally;
-use trigger::Trigger;
 
 /// What takes samples, and how often on average. Neither number may be 0.
 #[derive(Clone)]
@@ -112,7 +112,7 @@ impl Sampler {
         let files = MappedFiles::new(&prepared.object)?;
         let consumer = Consumer(Buckets::new(names, files, None, prepared.value_bytes));
         let consumer = RingThread::start(&prepared.object, &["records"], consumer)?;
-        for trigger in &prepared.triggers {
+        for trigger in prepared.triggers.iter() {
             trigger.set_enabled(true).during("start sampling")?;
         }
         let sampler = Self {
@@ -133,13 +133,16 @@ impl Sampler {
     pub fn attached(&self) -> String {
         format!(
             "{} by {}",
-            counted(self.prepared.cpus as u64, "CPU"),
+            counted(self.prepared.triggers.cpus() as u64, "CPU"),
             self.pace
         )
     }
 
     /// Adds what is new to the profile's first metric. It must be the same profile each time.
     pub fn collect(&mut self, profile: &mut Profile) {
+        if self.final_accounting.is_none() {
+            self.follow_cpus();
+        }
         profile.accounting = self
             .final_accounting
             .clone()
@@ -151,7 +154,9 @@ impl Sampler {
     pub fn stop(&mut self) {
         self.set_counting(false);
         let elapsed = self.started.elapsed();
-        for trigger in &self.prepared.triggers {
+        self.follow_cpus();
+        self.warnings.extend(self.prepared.triggers.warning());
+        for trigger in self.prepared.triggers.iter() {
             // One that stays on only runs a program that counts nothing.
             let _ = trigger.set_enabled(false);
         }
@@ -188,6 +193,14 @@ impl Sampler {
         std::mem::take(&mut self.warnings)
     }
 
+    fn follow_cpus(&mut self) {
+        if let Err(error) = self.prepared.triggers.follow_cpus() {
+            let cause = describe(&error);
+            let warning = format!("a CPU that came online is not sampled: {cause}");
+            self.warnings.push(warning);
+        }
+    }
+
     /// The kernel keeps no count of the periods that a late timer leaps over.
     fn check_rate(&mut self, elapsed_ns: u64) {
         let triggers = self.prepared.triggers.iter();
@@ -219,12 +232,7 @@ impl Sampler {
             counted: self.tally.kept,
             lost: books.lost,
             left_out: self.tally.left_out,
-            throttled: self
-                .prepared
-                .triggers
-                .iter()
-                .map(Trigger::throttlings)
-                .sum(),
+            throttled: self.prepared.triggers.throttlings(),
             backend: "perf-event".into(),
             transport: Transport::Counts.to_string(),
             every: 1,

@@ -6,12 +6,11 @@ use std::os::fd::OwnedFd;
 use kflame_kernel::Kernel;
 use libbpf_rs::libbpf_sys as sys;
 
-use super::schedule::{KEEP_ALL, jittered_timers, random_fraction, thinned_counter};
-use super::trigger::Trigger;
+use super::schedule::{KEEP_ALL, random_fraction, thinned_counter};
+use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
 use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
 use crate::error::{During, Error, describe, problem_in};
-use crate::hook::link::allow_descriptors;
 use crate::options::Progress;
 use crate::stacks::{CpuAreas, take_user_stacks};
 
@@ -24,8 +23,7 @@ const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
 pub(super) struct Prepared {
     pub object: Loaded,
     pub areas: CpuAreas,
-    pub triggers: Vec<Trigger>,
-    pub cpus: usize,
+    pub triggers: Triggers,
     /// The room that each stack's record has for a value.
     pub value_bytes: usize,
 }
@@ -60,34 +58,17 @@ pub(super) fn prepare(
     let areas = CpuAreas::new(object.mapping("cpu_areas")?, possible, counters);
     let program = load_program(&object, options)?;
 
-    let (mut triggers, mut cpus, mut absent) = (Vec::new(), 0, None);
-    for cpu in 0..possible {
-        let periods = match options.pace {
-            Pace::Timer { hertz } if options.jitter => jittered_timers(hertz, random_fraction),
-            _ => vec![period],
-        };
-        allow_descriptors(possible * periods.len());
-        let open = |&period: &u64| Trigger::open(attribute, cpu, period, &program);
-        match periods.iter().map(open).collect::<io::Result<Vec<_>>>() {
-            Ok(opened) => {
-                triggers.extend(opened);
-                cpus += 1;
-            }
-            // The CPU is offline.
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => absent = Some(error),
-            Err(error) => return Err(refusal(&options.pace, software, &error)),
-        }
-    }
-    match absent {
-        Some(error) if cpus == 0 => Err(refusal(&options.pace, software, &error)),
-        _ => Ok(Prepared {
-            object,
-            areas,
-            triggers,
-            cpus,
-            value_bytes,
-        }),
-    }
+    let periods = match options.pace {
+        Pace::Timer { hertz } if options.jitter => Periods::Jittered { hertz },
+        _ => Periods::Fixed(period),
+    };
+    let triggers = Triggers::open(attribute, periods, program, possible);
+    Ok(Prepared {
+        object,
+        areas,
+        triggers: triggers.map_err(|error| refusal(&options.pace, software, &error))?,
+        value_bytes,
+    })
 }
 
 /// Also gives the room for a value.

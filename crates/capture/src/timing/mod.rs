@@ -161,6 +161,9 @@ impl Timing {
 
     /// Adds what is new. It must be the same profile each time, made with the options' metrics.
     pub fn collect(&mut self, profile: &mut Profile) {
+        if self.final_accounting.is_none() {
+            self.follow_cpus();
+        }
         profile.accounting = self
             .final_accounting
             .clone()
@@ -188,6 +191,8 @@ impl Timing {
         }));
         let shortfalls = self.consumer.reader().stacks.final_warnings(&self.probes);
         self.warnings.extend(shortfalls);
+        self.follow_cpus();
+        self.warnings.extend(self.perf_counters.warning());
         match figures::open_calls(&self.probes.object, stopped_ns) {
             Ok(open) => open
                 .into_iter()
@@ -240,6 +245,13 @@ impl Timing {
     /// From now on, hands over each slow call as it ends, on the consumer thread.
     pub fn on_slow_call(&mut self, listener: impl FnMut(SlowCall) + Send + 'static) {
         self.consumer.reader().recorder.listener = Some(Box::new(listener));
+    }
+
+    fn follow_cpus(&mut self) {
+        if let Err(error) = self.perf_counters.follow_cpus(&self.probes.object) {
+            let warning = format!("a CPU that came online has no counters: {error}");
+            self.warnings.push(warning);
+        }
     }
 
     fn take_stock(&mut self) -> Accounting {
