@@ -12,6 +12,7 @@ const PROG_LOAD: libc::c_long = 5;
 const OBJ_GET: libc::c_long = 7;
 const PROG_TEST_RUN: libc::c_long = 10;
 const PROG_GET_NEXT_ID: libc::c_long = 11;
+const MAP_GET_NEXT_ID: libc::c_long = 12;
 const MAP_GET_FD_BY_ID: libc::c_long = 14;
 const OBJ_GET_INFO_BY_FD: libc::c_long = 15;
 const RAW_TRACEPOINT_OPEN: libc::c_long = 17;
@@ -33,12 +34,18 @@ unsafe fn bpf<T>(command: libc::c_long, attr: &mut T) -> io::Result<i32> {
 
 /// The ids of the loaded programs.
 pub fn program_ids() -> BTreeSet<u32> {
+    ids(PROG_GET_NEXT_ID)
+}
+
+pub fn map_ids() -> BTreeSet<u32> {
+    ids(MAP_GET_NEXT_ID)
+}
+
+fn ids(get_next: libc::c_long) -> BTreeSet<u32> {
     let next = |after: &u32| {
         let mut attr = [*after, 0, 0];
         // SAFETY: attr is {start_id, next_id, open_flags}.
-        unsafe { bpf(PROG_GET_NEXT_ID, &mut attr) }
-            .ok()
-            .map(|_| attr[1])
+        unsafe { bpf(get_next, &mut attr) }.ok().map(|_| attr[1])
     };
     std::iter::successors(next(&0), next).collect()
 }

@@ -82,9 +82,12 @@ impl Setting {
     }
 
     pub fn tracefs(file: &str, value: &str, afterwards: &str) -> Self {
-        let path = format!("{TRACEFS}/{file}");
+        Self::file(&format!("{TRACEFS}/{file}"), value, afterwards)
+    }
+
+    pub fn file(path: &str, value: &str, afterwards: &str) -> Self {
         Self {
-            path,
+            path: path.to_owned(),
             afterwards: afterwards.to_owned(),
             append: false,
         }

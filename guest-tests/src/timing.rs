@@ -65,7 +65,8 @@ pub struct Timed {
 }
 
 impl Timed {
-    fn read(process: Process) -> Self {
+    /// Waits for a run that writes the usual two files, and checks that its books balance.
+    pub fn read(process: Process) -> Self {
         let run = process.wait();
         run.assert_exit(0);
         let timed = Self {

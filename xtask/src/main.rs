@@ -14,6 +14,8 @@ mod packages;
 mod page;
 mod paths;
 mod process;
+mod share;
+mod soak;
 mod test;
 mod testdriver;
 mod vm;
@@ -32,6 +34,8 @@ enum Task {
     Demo(demo::Args),
     /// Run the lints, the unit tests and the guest tests
     Test(test::Args),
+    /// Run kflame for minutes in a guest, through heavy load and mishaps
+    Soak(soak::Args),
     /// Measure kflame beside its peers
     Bench(bench::Args),
     /// Build static binaries and Debian packages, and try them in guests
@@ -56,6 +60,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(args).map(|()| 0),
         Task::Dist(args) => dist::run(args).map(|()| 0),
         Task::Test(args) => test::run(args).map(|()| 0),
+        Task::Soak(args) => soak::run(args).map(|()| 0),
         Task::Bench(args) => bench::run(args).map(|()| 0),
         Task::MeasureAttach => bench::attach::measure().map(|()| 0),
         Task::MeasureStart(args) => bench::start::measure(args).map(|()| 0),

@@ -31,3 +31,4 @@ mod timing;
 mod tracepoints;
 mod truth;
 mod user_stacks;
+mod wear;

@@ -1,0 +1,13 @@
+//! Endurance: a few seconds of each scenario here, and minutes under `cargo xtask soak`.
+//!
+//! The name sorts last, so that no other test meets a kernel that these have suspended or unplugged.
+
+mod company;
+mod hammer;
+mod kernel_log;
+mod memory;
+mod outputs;
+mod power;
+mod rate;
+mod signals;
+mod trial;

@@ -1,0 +1,128 @@
+//! CPUs that go offline and come back, and a machine that suspends and resumes.
+
+use std::path::Path;
+
+use kflame_guest_tests::kernel::{self, Setting};
+use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::process::{Process, eventually, shell};
+use kflame_guest_tests::report::{FOLDED, SUMMARY};
+use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::timing::Timed;
+use kflame_guest_tests::{guest_only, load, note};
+
+use super::hammer;
+use super::trial::Trial;
+
+const CULPRIT_FAULTS: u64 = 40;
+
+fn attach<const N: usize>(each: [&str; N]) -> [Process; N] {
+    let with_outputs = |args| format!("{args} --interval 200ms -o {FOLDED} --summary {SUMMARY}");
+    let mut processes = kflame::attach_all(each.map(with_outputs)).into_iter();
+    each.map(|_| processes.next().unwrap())
+}
+
+fn stop_timing(process: Process) -> Timed {
+    process.signal(libc::SIGINT);
+    Timed::read(process)
+}
+
+/// What the live output has beneath `function`.
+fn so_far(kflame: &Process, function: &str) -> u64 {
+    let stacks = Stacks::parse(&kflame.read(FOLDED).unwrap_or_default());
+    stacks.through(function).total()
+}
+
+fn offline() -> Setting {
+    Setting::file("/sys/devices/system/cpu/cpu1/online", "0", "1")
+}
+
+#[test]
+fn cpus_going_offline_and_online() {
+    guest_only!();
+    let mut trial = Trial::begin(30);
+    trial.log.allows_notices = true;
+    let away_at_the_start = offline();
+    let [callers, cost, faults, timer] = attach([
+        "callers kft_leaf",
+        "cost kft_toll kft_culprit --counters page-faults --metric page-faults",
+        "sample --event page-faults --under kft_write",
+        "sample -F 49 --under kft_write -n 1",
+    ]);
+    drop(away_at_the_start);
+
+    let counting = [&cost, &faults];
+    // kflame takes up a CPU at its next interval. From then on its figures must be exact again.
+    let round = |round| {
+        if round > 0 {
+            drop(offline());
+        }
+        let before = counting.map(|it| so_far(it, "kft_toll"));
+        let is_back = eventually(|| {
+            trial.driver.run_as("toll", 1, "toll 1 1");
+            let now = counting.map(|it| so_far(it, "kft_toll"));
+            now[0] > before[0] && now[1] > before[1]
+        });
+        assert!(is_back, "CPU 1 is not counted by {cost} or {faults}");
+        trial.driver.run_as("culprit", 1, "culprit 1");
+        let due = (round + 1) * CULPRIT_FAULTS;
+        let found = || counting.map(|it| so_far(it, "kft_culprit"));
+        assert!(eventually(|| found() == [due; 2]), "{:?} of {due}", found());
+    };
+    let blows = hammer::during(&trial.driver, || {
+        trial.repeat(&[&callers, &cost, &faults, &timer], round);
+    });
+
+    let warning = ["CPU 1 went offline or came online"];
+    stop_timing(cost).run.assert_says(&warning);
+    let watchers = [callers, faults, timer].map(|process| Watcher { process });
+    let reports = Watcher::stop_all(watchers.into());
+    trial.assert_counted_every_call(&reports[0]);
+    blows.assert_all_in(&reports[0]);
+    for sampled in &reports[1..] {
+        assert!(sampled.summary.counted > 0, "{sampled}");
+        sampled.run.assert_says(&warning);
+    }
+    trial.end();
+}
+
+#[test]
+fn suspend_and_resume_with_the_tpm_driver_hooked() {
+    guest_only!();
+    if !Path::new("/sys/class/tpm/tpm0").exists() {
+        return note("skipped: this kernel has no driver for the guest's TPM");
+    }
+    let mut trial = Trial::begin(30);
+    trial.log.allows_notices = true;
+    shell("insmod $KFLAME_TEST_MODULES/kflame_awake.ko && rmmod kflame_awake").assert_exit(0);
+    let settings = [
+        Setting::file("/sys/module/suspend/parameters/pm_test_delay", "0", "5"),
+        Setting::file("/sys/power/pm_test", "devices", "none"),
+    ];
+    let [callers, driver] = attach(["callers tpm_transmit kft_leaf", "driver tpm --metric calls"]);
+    let mut suspends = 0;
+    let blows = hammer::during(&trial.driver, || {
+        suspends = trial.repeat(&[&callers, &driver], |round| {
+            // `core` goes as far as a real suspend, but for the firmware's part.
+            let level = ["core", "devices"][round as usize % 2];
+            kernel::write("/sys/power/pm_test", level);
+            kernel::write("/sys/power/state", "mem");
+            load::tpm_command(&load::GET_RANDOM, 0).unwrap();
+        });
+    });
+    drop(settings);
+
+    let (report, timed) = (Watcher { process: callers }.stop(), stop_timing(driver));
+    trial.assert_counted_every_call(&report);
+    blows.assert_all_in(&report);
+    // Each suspend sends TPM2_Shutdown, and each round one command of its own.
+    for stacks in [&report.stacks, &timed.stacks] {
+        let commands = |caller| {
+            let beneath = stacks.through(caller).cut(1);
+            let transmits = beneath.iter().filter(|it| symbol(it.0) == "tpm_transmit");
+            transmits.map(|(_, count)| count).sum::<u64>()
+        };
+        let found = ["tpm_pm_suspend", "tpm_common_write"].map(commands);
+        assert_eq!(found, [suspends; 2], "{report}{timed}");
+    }
+    trial.end();
+}

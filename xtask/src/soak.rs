@@ -1,0 +1,63 @@
+//! `cargo xtask soak`
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::guest::Guest;
+use crate::kernel::{self, Kernel};
+use crate::{cargo, packages, testdriver};
+
+/// Runs each endurance test of the program `$0` whose name contains `$1`.
+const IN_GUEST: &str = r#"
+all=$("$0" --list wear:: | sed -n 's/: test$//p')
+if ! chosen=$(echo "$all" | grep -F -e "$1"); then
+    printf 'no scenario matches `%s`; there are:\n%s\n' "$1" "$all" >&2
+    exit 2
+fi
+exec "$0" --test-threads=1 --include-ignored --exact $chosen
+"#;
+
+/// For a guest that hangs. It allows for the default lengths, and for `--duration` many times over.
+const PATIENCE: Duration = Duration::from_secs(40 * 60);
+const MOST_SCENARIOS: u32 = 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// 6.1, 6.12, or the path of a kernel image or build tree
+    #[arg(long, default_value = kernel::DEFAULT)]
+    kernel: String,
+    /// Seconds for each scenario [default: 600 at the highest hit rate, 30 to 60 for the others]
+    #[arg(long, short, value_name = "S")]
+    duration: Option<u32>,
+    /// Fixes the random moments at which signals are sent
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Run only the scenarios whose names contain this
+    filter: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    packages::require(&[packages::BUILD, packages::BOOT, packages::MODULES])?;
+    let kernel = Kernel::get(&args.kernel)?;
+    let programs = cargo::build(&["--test", "guest"])?;
+    let tests = programs
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str())
+        .find(|name| name.starts_with("guest-"))
+        .context("cargo built no test program called `guest`")?;
+    let mut guest = Guest::new(&kernel, &programs);
+    guest.test_modules = testdriver::build(&kernel)?;
+    let length = Duration::from_secs(args.duration.unwrap_or(0).into());
+    guest.timeout = Some(PATIENCE + length * MOST_SCENARIOS);
+
+    let seed = format!("KFLAME_SOAK_SEED={}", args.seed);
+    let seconds = args.duration.map(|it| format!("KFLAME_SOAK_SECONDS={it}"));
+    let filter = args.filter.as_deref().unwrap_or_default();
+    let mut command = vec!["env", "KFLAME_GUEST=1", &seed];
+    command.extend(seconds.as_deref());
+    command.extend(["sh", "-c", IN_GUEST, tests, filter]);
+    let status = guest.run(&command)?;
+    ensure!(status == 0, "the soak failed (exit status {status})");
+    Ok(())
+}
