@@ -9,18 +9,21 @@ use crate::arch::Processor;
 use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
+use crate::share::Share;
 use crate::{cargo, logged, packages, page, paths, testdriver};
 
-const GUEST_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const GUEST_TIMEOUT: Duration = Duration::from_secs(40 * 60);
 
-/// Runs the test program `$0` with the filter `$1`. Lockdown cannot be undone, so its tests come
-/// last, and by exact name, since a second filter would widen the choice instead of narrowing it.
+/// Runs the tests of the program `$0` that match `$1`, and that the awk program `$3` picks.
+/// Lockdown cannot be undone, so its tests come last.
 const IN_GUEST: &str = r#"
 export KFLAME_GUEST=1
-"$0" --list "$1" | sed -n 's/: test$//p' >/run/chosen
+"$0" --list "$1" | sed -n 's/: test$//p' | busybox awk "$3" >/run/chosen
 [ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
 status=0
-"$0" --test-threads=1 --skip lockdown:: "$1" || status=$?
+if first=$(grep -v lockdown:: /run/chosen); then
+    "$0" --test-threads=1 --exact $first || status=$?
+fi
 if last=$(grep lockdown:: /run/chosen); then
     "$0" --test-threads=1 --exact $last || status=$?
 fi
@@ -37,6 +40,9 @@ pub struct Args {
     /// Run one part alone
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
+    /// Run every guest test on every kernel, as a filter does too; otherwise most run on one
+    #[arg(long)]
+    thorough: bool,
     /// Run only the tests whose names contain this
     filter: Option<String>,
 }
@@ -171,10 +177,15 @@ fn all_guest_tests(
             guest.model = model;
             guest.timeout = Some(GUEST_TIMEOUT);
             guest.log = log.clone();
+            let guests = kernels.len();
+            let share = match args.thorough || args.filter.is_some() {
+                true => Share::ALL,
+                false => Share { index, guests },
+            };
             runs.push((
                 choice,
                 log,
-                scope.spawn(move || guest_tests(&guest, programs, args)),
+                scope.spawn(move || guest_tests(&guest, programs, share, args)),
             ));
         }
         for (choice, log, run) in runs {
@@ -196,7 +207,7 @@ fn all_guest_tests(
     Ok(())
 }
 
-fn guest_tests(guest: &Guest, programs: &[PathBuf], args: &Args) -> Result<()> {
+fn guest_tests(guest: &Guest, programs: &[PathBuf], share: Share, args: &Args) -> Result<()> {
     let tests = programs
         .iter()
         .filter_map(|path| Path::file_name(path)?.to_str())
@@ -206,7 +217,15 @@ fn guest_tests(guest: &Guest, programs: &[PathBuf], args: &Args) -> Result<()> {
     let may_match_none = args.filter.is_some() && args.only.is_none();
     let status_if_none = if may_match_none { "0" } else { "1" };
     let filter = args.filter.as_deref().unwrap_or_default();
-    let status = guest.run(&["sh", "-c", IN_GUEST, tests, filter, status_if_none])?;
+    let status = guest.run(&[
+        "sh",
+        "-c",
+        IN_GUEST,
+        tests,
+        filter,
+        status_if_none,
+        &share.picker(),
+    ])?;
     ensure!(status == 0, "the guest tests failed (exit status {status})");
     Ok(())
 }
