@@ -27,7 +27,7 @@ pub fn mixed(rounds: u64) -> io::Result<()> {
         .try_for_each(|worker| worker.join().expect("a worker panicked"))
 }
 
-fn mixed_round() -> io::Result<()> {
+pub fn mixed_round() -> io::Result<()> {
     files(40)?;
     Command::new("/bin/true").status()?;
     udp(20)?;

@@ -50,6 +50,22 @@ pub fn bpftrace<T>(program: &str, work: impl FnOnce() -> Result<T>) -> Result<Tr
     })
 }
 
+/// Does `work` under `perf record ARGS`. The result is perf's count of each kind of record.
+pub fn perf_record<T>(
+    args: &[&str],
+    work: impl FnOnce() -> Result<T>,
+) -> Result<Traced<T, String>> {
+    let mut perf = process::command("perf");
+    perf.args(["record", "--no-buildid", "--no-bpf-event", "-m", "16M"]);
+    perf.args(args)
+        .args(["-o", "perf.data", "--", "/bin/cat", GATE]);
+    trace(perf, work, |folder| {
+        let mut report = process::command("perf");
+        report.args(["report", "--stats", "-i"]);
+        report.arg(folder.join("perf.data")).read()
+    })
+}
+
 fn trace<T, R>(
     mut tracer: Command,
     work: impl FnOnce() -> Result<T>,

@@ -26,6 +26,8 @@ pub struct Args {
     /// Do not run cargo; use what is in target/release
     #[arg(long)]
     no_build: bool,
+    #[command(flatten)]
+    choice: hit_cost::Choice,
 }
 
 /// The place that is this machine itself, not a guest.
@@ -74,10 +76,14 @@ pub fn run(args: Args) -> Result<()> {
     };
     for name in names {
         match name {
-            Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.on, &programs)?,
-            Benchmark::FilterCost => hit_cost::run(Hits::Rejected, &args.on, &programs)?,
+            Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.choice, &args.on, &programs)?,
+            Benchmark::FilterCost => {
+                hit_cost::run(Hits::Rejected, &args.choice, &args.on, &programs)?
+            }
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
-            Benchmark::CallCost => hit_cost::run(Hits::Timed, &guests(&args.on), &programs)?,
+            Benchmark::CallCost => {
+                hit_cost::run(Hits::Timed, &args.choice, &guests(&args.on), &programs)?
+            }
             Benchmark::Start => start::run(&args.on, &programs)?,
             Benchmark::Redraw => redraw::run()?,
             Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,

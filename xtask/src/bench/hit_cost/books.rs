@@ -1,5 +1,7 @@
 //! One run of the workload under a tracer that counts stacks.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -7,6 +9,8 @@ use serde_json::Value;
 
 use super::workload::{Timing, Workload};
 use crate::bench::gate;
+
+const KPROBE_EVENTS: &str = "/sys/kernel/tracing/kprobe_events";
 
 /// A tracer's own account of a run.
 #[derive(Default)]
@@ -30,6 +34,44 @@ pub fn bpftrace(program: &str, workload: &mut Workload) -> Result<(Timing, Books
     Ok((traced.work, bpftrace_books(&traced.result)))
 }
 
+/// Runs the workload under `perf record -g`. Like the others, it takes no user stack.
+pub fn perf(event: &str, depth: u8, workload: &mut Workload) -> Result<(Timing, Books)> {
+    let (event, pid) = (format!("{event}/max-stack={depth}/"), workload.pid());
+    let args = [
+        "-g",
+        "--kernel-callchains",
+        "-e",
+        &event,
+        "-p",
+        &pid.to_string(),
+    ];
+    let traced = gate::perf_record(&args, || workload.run())?;
+    // The first such line is `SAMPLE events: COUNT (SHARE)`.
+    let mut words = traced.result.split_whitespace();
+    let count = words.find(|&it| it == "SAMPLE").and_then(|_| words.nth(1));
+    let books = Books {
+        counted: count.context("perf recorded no sample")?.parse()?,
+        ..Books::default()
+    };
+    Ok((traced.work, books))
+}
+
+/// Only for guests.
+pub fn perf_by_kprobe(
+    function: &str,
+    depth: u8,
+    workload: &mut Workload,
+) -> Result<(Timing, Books)> {
+    let define = |line: &str| {
+        let mut events = File::options().append(true).open(KPROBE_EVENTS)?;
+        events.write_all(line.as_bytes())
+    };
+    define(&format!("p:bench/hit {function}\n")).context("cannot define perf's kprobe")?;
+    let result = perf("bench:hit", depth, workload);
+    define("-:bench/hit\n").context("cannot remove perf's kprobe")?;
+    result
+}
+
 fn kflame_books(summary: &Value) -> Result<Books> {
     let number = |name: &str| {
         summary[name]
@@ -49,11 +91,15 @@ fn kflame_books(summary: &Value) -> Result<Books> {
     })
 }
 
-/// A stack ends with the line `]: COUNT`. Hits whose unwinding failed, `@[]: COUNT`, do not count.
+/// A stack ends with the line `]: COUNT`. Hits whose unwinding failed, `@[]: COUNT`, are lost.
 fn bpftrace_books(output: &str) -> Books {
-    let count = |line: &str| line.strip_prefix("]: ")?.parse::<u64>().ok();
+    let sum = |prefix: &str| {
+        let count = |line: &str| line.strip_prefix(prefix)?.parse::<u64>().ok();
+        output.lines().filter_map(count).sum()
+    };
     Books {
-        counted: output.lines().filter_map(count).sum(),
+        counted: sum("]: "),
+        lost: sum("@[]: "),
         ..Books::default()
     }
 }

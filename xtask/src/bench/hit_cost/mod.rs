@@ -3,6 +3,8 @@
 //! xtask starts itself again where the measuring is done: in the guest, or in new namespaces.
 
 mod books;
+mod case;
+mod counted;
 mod rejected;
 mod table;
 mod timed;
@@ -16,14 +18,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use self::table::Row;
-use self::tracer::Tracer;
-use self::workload::{Plan, Timing, Workload};
+use self::case::Case;
+pub use self::counted::Choice;
+use self::workload::Workload;
 use super::NATIVE;
 use crate::guest::Guest;
 use crate::kernel::Kernel;
 use crate::process::{self, Run};
-use crate::{packages, paths};
+use crate::{packages, paths, testdriver};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Place {
@@ -31,8 +33,18 @@ pub enum Place {
     Native,
 }
 
+impl Place {
+    /// Instruction counts repeat, so one is enough. Times need many tries to get a quiet one.
+    fn passes(self) -> u32 {
+        match self {
+            Self::Guest => 1,
+            Self::Native => 7,
+        }
+    }
+}
+
 /// Which hits are measured.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Hits {
     Counted,
     /// By a filter
@@ -57,17 +69,19 @@ pub struct MeasureArgs {
     place: Place,
     /// The folder with kflame and the workload
     programs: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
 }
 
-pub fn run(hits: Hits, places: &[String], programs: &[PathBuf]) -> Result<()> {
+pub fn run(hits: Hits, choice: &Choice, places: &[String], programs: &[PathBuf]) -> Result<()> {
     let in_guests = places.iter().any(|place| place != NATIVE);
     let boot = if in_guests { packages::BOOT } else { &[] };
-    packages::require(&[packages::PEERS, boot])?;
+    packages::require(&[packages::PEERS, packages::PERF, boot])?;
     let mut failed = Vec::new();
     for place in places {
         let result = match place.as_str() {
-            NATIVE => natively(hits, programs),
-            kernel => in_guest(hits, kernel, programs),
+            NATIVE => natively(hits, choice, programs),
+            kernel => in_guest(hits, choice, kernel, programs),
         };
         if let Err(error) = result {
             eprintln!("error: {error:#}");
@@ -82,7 +96,7 @@ pub fn run(hits: Hits, places: &[String], programs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn in_guest(hits: Hits, kernel: &str, programs: &[PathBuf]) -> Result<()> {
+fn in_guest(hits: Hits, choice: &Choice, kernel: &str, programs: &[PathBuf]) -> Result<()> {
     let kernel = Kernel::get(kernel)?;
     let xtask = env::current_exe()?;
     let name = xtask.file_name().unwrap_or_default().to_string_lossy();
@@ -90,18 +104,22 @@ fn in_guest(hits: Hits, kernel: &str, programs: &[PathBuf]) -> Result<()> {
     let mut guest = Guest::new(&kernel, &programs);
     guest.icount = true;
     guest.timeout = Some(Duration::from_secs(15 * 60));
-    let status = guest.run(&[
+    if hits == Hits::Counted && choice.includes(Case::NewStacks) {
+        guest.test_modules = testdriver::build(&kernel)?;
+    }
+    let command = [
         &name,
         "measure-hit-cost",
         hits.argument(),
         "guest",
         crate::guest::PROGRAMS,
-    ])?;
+    ];
+    let status = guest.run(&[&command.map(String::from)[..], &choice.arguments()].concat())?;
     ensure!(status == 0, "the guest's measurement failed");
     Ok(())
 }
 
-fn natively(hits: Hits, programs: &[PathBuf]) -> Result<()> {
+fn natively(hits: Hits, choice: &Choice, programs: &[PathBuf]) -> Result<()> {
     // Copies, so that every round measures the same build.
     let folder = tempfile::tempdir_in(paths::cache()?)?;
     for program in programs {
@@ -112,67 +130,22 @@ fn natively(hits: Hits, programs: &[PathBuf]) -> Result<()> {
         .arg(env::current_exe()?)
         .args(["measure-hit-cost", hits.argument(), "native"])
         .arg(folder.path())
+        .args(choice.arguments())
         .run()
 }
 
-/// Measures every tracer in this place, and prints the table.
-pub fn measure(
-    MeasureArgs {
-        hits,
-        place,
-        programs,
-    }: MeasureArgs,
-) -> Result<()> {
-    // Instruction counts repeat, so one round is enough. Times need many tries to get a quiet one.
-    let (rounds, plan) = match place {
-        Place::Guest => (
-            1,
-            Plan {
-                batches: 20,
-                packets: 1000,
-            },
-        ),
-        Place::Native => (
-            7,
-            Plan {
-                batches: 400,
-                packets: 250,
-            },
-        ),
-    };
+/// Measures every tracer in this place, and prints the tables.
+pub fn measure(args: MeasureArgs) -> Result<()> {
+    let (place, programs) = (args.place, &args.programs);
     if place == Place::Native {
         prepare_namespaces()?;
     }
-    let mut workload = Workload::start(&programs, plan)?;
-    match hits {
-        Hits::Counted => measure_counted(place, rounds, &programs, &mut workload),
-        Hits::Rejected => rejected::measure(place, rounds, &programs, &mut workload),
-        Hits::Timed => timed::measure(&programs, &mut workload),
+    let packets = || Workload::start(programs, Case::OneStack.plan(place));
+    match args.hits {
+        Hits::Counted => counted::measure(&args.choice, place, programs),
+        Hits::Rejected => rejected::measure(place, place.passes(), programs, &mut packets()?),
+        Hits::Timed => timed::measure(programs, &mut packets()?),
     }
-}
-
-fn measure_counted(
-    place: Place,
-    rounds: u32,
-    programs: &Path,
-    workload: &mut Workload,
-) -> Result<()> {
-    let mut baseline = Timing::default();
-    let mut rows: Vec<_> = Tracer::all(place).into_iter().map(Row::new).collect();
-    for round in 1..=rounds {
-        baseline.add(workload.run()?);
-        for row in rows.iter_mut().filter(|row| row.failure.is_none()) {
-            if round == 1 {
-                eprintln!("measuring {}", row.tracer);
-            }
-            match row.tracer.trace(place, programs, workload) {
-                Ok((timing, books)) => row.add(timing, books),
-                Err(error) => row.failure = Some(format!("{error:#}")),
-            }
-        }
-    }
-    table::print(place, &baseline, &rows)?;
-    table::check(&rows)
 }
 
 pub(super) fn prepare_namespaces() -> Result<()> {

@@ -7,12 +7,10 @@ use anyhow::{Result, ensure};
 
 use super::Place;
 use super::books::Books;
-use super::tracer::Tracer;
+use super::case::Case;
+use super::tracer::{Kind, Tracer};
 use super::workload::Timing;
 use crate::process::{self, Run};
-
-/// The most that kflame may cost, as a share of bpftrace's cheapest hook at the same depth.
-const TARGET: f64 = 0.25;
 
 pub struct Row {
     pub tracer: Tracer,
@@ -38,18 +36,146 @@ impl Row {
         self.books.remembered += books.remembered;
         self.books.backend = books.backend;
     }
-
-    /// A tracer that drops hits looks cheaper than it is.
-    fn counted_all(&self) -> bool {
-        self.failure.is_none() && self.books.counted == self.timing.sent
-    }
 }
 
-fn cheapest_peer(rows: &[Row], depth: u8) -> Option<f64> {
-    rows.iter()
-        .filter(|row| row.tracer.is_peer() && row.tracer.depth == depth && row.counted_all())
-        .map(|row| row.timing.fastest())
-        .reduce(f64::min)
+pub struct Table {
+    pub case: Case,
+    pub place: Place,
+    pub baseline: Timing,
+    pub rows: Vec<Row>,
+}
+
+impl Table {
+    fn hits(&self, row: &Row) -> u64 {
+        match self.case.round_is_one_hit() {
+            true => row.timing.sent,
+            false => row.books.counted + row.books.lost,
+        }
+    }
+
+    /// A tracer that drops hits looks cheaper than it is.
+    fn counted_enough(&self, row: &Row) -> bool {
+        let (counted, hits) = (row.books.counted, self.hits(row));
+        let is_enough = match row.tracer.kind() {
+            Kind::Floor => counted == 0,
+            Kind::Bpftrace if self.case.round_is_one_hit() => {
+                let least = hits as f64 * self.case.share_a_peer_must_count();
+                counted <= hits && counted as f64 >= least
+            }
+            Kind::Bpftrace => counted > 0,
+            _ => counted == hits,
+        };
+        row.failure.is_none() && hits > 0 && is_enough
+    }
+
+    /// For each hit, in the fastest batch and in all.
+    fn added(&self, row: &Row) -> (f64, f64) {
+        let hits_per_round = self.hits(row) as f64 / row.timing.sent as f64;
+        (
+            (row.timing.fastest() - self.baseline.fastest()) / hits_per_round,
+            (row.timing.mean() - self.baseline.mean()) / hits_per_round,
+        )
+    }
+
+    /// A guest's fastest batch is merely the one with no audit; this machine's has the least noise.
+    fn cost(&self, row: &Row) -> f64 {
+        match (self.place, self.added(row)) {
+            (Place::Guest, (_, mean)) => mean,
+            (Place::Native, (fastest, _)) => fastest,
+        }
+    }
+
+    fn peers(&self, depth: u8) -> impl Iterator<Item = &Row> {
+        let rows = self.rows.iter();
+        rows.filter(move |row| row.tracer.kind() == Kind::Bpftrace && row.tracer.depth == depth)
+    }
+
+    fn cheapest_peer(&self, depth: u8) -> Option<f64> {
+        let peers = self.peers(depth).filter(|row| self.counted_enough(row));
+        peers.map(|row| self.cost(row)).reduce(f64::min)
+    }
+
+    pub fn print(&self) -> Result<()> {
+        let (mut out, target) = (io::stdout().lock(), self.case.target());
+        print_heading(&mut out, &self.case.title(self.place), &self.baseline)?;
+        writeln!(
+            out,
+            "{:<42} {:>8} {:>8} {:>6}  {:<7} hits",
+            "", "fastest", "mean", "ratio", "target"
+        )?;
+        for row in &self.rows {
+            if let Some(failure) = &row.failure {
+                let failure = failure.replace('\n', "\n    ");
+                writeln!(out, "{:<42} did not run:\n    {failure}", row.tracer)?;
+                continue;
+            }
+            let (fastest, mean) = self.added(row);
+            let peer = self.cheapest_peer(row.tracer.depth);
+            let ratio = peer
+                .filter(|_| self.counted_enough(row))
+                .map(|peer| self.cost(row) / peer);
+            let verdict = match ratio.filter(|_| row.tracer.kind() == Kind::Kflame) {
+                Some(ratio) if ratio <= target => "met",
+                Some(_) => "MISSED",
+                None => "",
+            };
+            let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
+            writeln!(
+                out,
+                "{:<42} {fastest:>8.0} {mean:>8.0} {ratio:>6}  {verdict:<7} {}",
+                row.tracer,
+                self.describe_hits(row)
+            )?;
+        }
+        let column = match self.place {
+            Place::Guest => "mean",
+            Place::Native => "fastest",
+        };
+        writeln!(
+            out,
+            "\nratio: `{column}` over that of bpftrace's cheapest hook at the same depth (target: {target:.3} or less)\n"
+        )?;
+        Ok(())
+    }
+
+    fn describe_hits(&self, row: &Row) -> String {
+        let (books, hits) = (&row.books, self.hits(row));
+        let counted = match books.counted == hits {
+            true => format!("all {hits}"),
+            false => format!("{} OF {hits}, {} lost", books.counted, books.lost),
+        };
+        let share = 100.0 * books.remembered as f64 / hits as f64;
+        match row.tracer.kind() {
+            Kind::Floor => books.backend.clone(),
+            Kind::Bpftrace | Kind::Perf => counted,
+            Kind::Kflame | Kind::Options => {
+                format!("{counted}, {share:.1}% remembered, {}", books.backend)
+            }
+        }
+    }
+
+    /// Fails unless each ratio with a target stands on full counts, and no hit went unaccounted for.
+    pub fn check(&self) -> Result<()> {
+        for row in &self.rows {
+            let (tracer, books, hits) = (&row.tracer, &row.books, self.hits(row));
+            let is_accounted = match tracer.kind() {
+                Kind::Bpftrace | Kind::Perf => continue,
+                Kind::Floor | Kind::Kflame => self.counted_enough(row),
+                Kind::Options => books.counted + books.lost == hits,
+            };
+            ensure!(row.failure.is_none(), "`{tracer}` did not run");
+            ensure!(
+                is_accounted,
+                "`{tracer}` counted {} hits of {hits}",
+                books.counted
+            );
+            ensure!(
+                self.peers(tracer.depth).count() == 0 || self.cheapest_peer(tracer.depth).is_some(),
+                "bpftrace counted enough hits with none of its hooks, so there is nothing to compare with"
+            );
+        }
+        Ok(())
+    }
 }
 
 /// Says what was measured, and where.
@@ -60,89 +186,7 @@ pub fn print_heading(out: &mut impl Write, title: &str, baseline: &Timing) -> Re
     let (fastest, mean) = (baseline.fastest(), baseline.mean());
     writeln!(
         out,
-        "An untraced packet takes {fastest:.0} (mean {mean:.0}).\n"
+        "An untraced round of the workload takes {fastest:.0} (mean {mean:.0}).\n"
     )?;
-    Ok(())
-}
-
-pub fn print(place: Place, baseline: &Timing, rows: &[Row]) -> Result<()> {
-    let mut out = io::stdout().lock();
-    let title = match place {
-        Place::Guest => "Guest instructions added to each hit of loopback_xmit",
-        Place::Native => "Nanoseconds added to each hit of tp:net_dev_queue",
-    };
-    print_heading(&mut out, title, baseline)?;
-    let (fastest, mean) = (baseline.fastest(), baseline.mean());
-    writeln!(
-        out,
-        "{:<42} {:>8} {:>8} {:>6}  {:<7} hits",
-        "", "fastest", "mean", "ratio", "target"
-    )?;
-
-    for row in rows {
-        if let Some(failure) = &row.failure {
-            let failure = failure.replace('\n', "\n    ");
-            writeln!(out, "{:<42} did not run:\n    {failure}", row.tracer)?;
-            continue;
-        }
-        let (added, added_mean) = (row.timing.fastest() - fastest, row.timing.mean() - mean);
-        let ratio = cheapest_peer(rows, row.tracer.depth)
-            .filter(|_| row.counted_all())
-            .map(|peer| added / (peer - fastest));
-        let verdict = match ratio.filter(|_| row.tracer.has_target()) {
-            Some(..=TARGET) => "met",
-            Some(_) => "MISSED",
-            None => "",
-        };
-        let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
-        writeln!(
-            out,
-            "{:<42} {added:>8.0} {added_mean:>8.0} {ratio:>6}  {verdict:<7} {}",
-            row.tracer,
-            hits(row)
-        )?;
-    }
-    writeln!(
-        out,
-        "\nratio: `fastest` over that of bpftrace's cheapest hook at the same depth (target: {TARGET} or less)\n"
-    )?;
-    Ok(())
-}
-
-fn hits(row: &Row) -> String {
-    let (books, sent) = (&row.books, row.timing.sent);
-    let mut text = if row.counted_all() {
-        format!("all {sent}")
-    } else {
-        format!("{} OF {sent}, {} lost", books.counted, books.lost)
-    };
-    if !row.tracer.is_peer() {
-        let share = 100.0 * books.remembered as f64 / sent as f64;
-        text += &format!(", {share:.1}% remembered, {}", books.backend);
-    }
-    text
-}
-
-/// Fails unless each ratio with a target stands on full counts, and no hit went unaccounted for.
-pub fn check(rows: &[Row]) -> Result<()> {
-    for row in rows.iter().filter(|row| !row.tracer.is_peer()) {
-        let tracer = &row.tracer;
-        ensure!(row.failure.is_none(), "`{tracer}` did not run");
-        let excused = if tracer.has_target() {
-            0
-        } else {
-            row.books.lost
-        };
-        ensure!(
-            row.books.counted + excused == row.timing.sent,
-            "`{tracer}` counted {} hits of {}",
-            row.books.counted,
-            row.timing.sent
-        );
-        ensure!(
-            cheapest_peer(rows, tracer.depth).is_some(),
-            "bpftrace counted every hit with none of its hooks, so there is nothing to compare with"
-        );
-    }
     Ok(())
 }

@@ -7,61 +7,91 @@ use anyhow::Result;
 
 use super::Place;
 use super::books::{self, Books};
+use super::case::{ALL_FRAMES, Case};
 use super::workload::{Timing, Workload};
 
-/// The most frames that either tool keeps.
-const ALL_FRAMES: u8 = 127;
+/// No packet is null, so the program ends after its first test.
+const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    /// The hook with a program that does next to nothing
+    Floor,
+    /// bpftrace, by each of its hooks
+    Bpftrace,
+    /// perf record -g
+    Perf,
+    /// kflame as it comes, which the targets are for
+    Kflame,
+    /// kflame with other backends and transports
+    Options,
+}
 
 pub struct Tracer {
     pub depth: u8,
-    pub tool: Tool,
+    tool: Tool,
 }
 
-pub enum Tool {
+#[derive(Clone, Copy)]
+enum Tool {
     Kflame { options: &'static [&'static str] },
     Bpftrace { hook: &'static str },
+    Perf,
 }
 
 impl Tracer {
-    pub fn all(place: Place) -> Vec<Self> {
-        let mut variants: Vec<&[&str]> =
-            vec![&[], &["--unwind", "kernel"], &["--transport", "rows"]];
+    pub fn all(case: Case, place: Place) -> Vec<Self> {
         let hooks: &[&str] = match place {
-            Place::Guest => {
-                variants.insert(1, &["--backend", "kprobe"]);
-                &["kprobe", "kfunc"]
-            }
+            Place::Guest => &["kprobe", "kfunc"],
             Place::Native => &["tracepoint"],
         };
+        let mut tools: Vec<_> = hooks.iter().map(|&hook| Tool::Bpftrace { hook }).collect();
+        let mut variants: Vec<&[&str]> = vec![&[]];
+        if case == Case::OneStack {
+            tools.push(Tool::Perf);
+            if place == Place::Guest {
+                variants.push(&["--backend", "kprobe"]);
+            }
+            variants.extend([&["--unwind", "kernel"][..], &["--transport", "rows"]]);
+        }
+        tools.extend(variants.into_iter().map(|options| Tool::Kflame { options }));
+
         let mut tracers = Vec::new();
-        for depth in [8, ALL_FRAMES] {
-            let peers = hooks.iter().map(|&hook| Tool::Bpftrace { hook });
-            let ours = variants.iter().map(|&options| Tool::Kflame { options });
-            tracers.extend(peers.chain(ours).map(|tool| Self { depth, tool }));
+        if matches!(case, Case::OneStack | Case::TwoCpus) {
+            let (depth, options) = (case.depths()[0], REJECT_ALL);
+            let tool = Tool::Kflame { options };
+            tracers.push(Self { depth, tool });
+        }
+        for depth in case.depths() {
+            tracers.extend(tools.iter().map(|&tool| Self { depth, tool }));
         }
         tracers
     }
 
-    pub fn is_peer(&self) -> bool {
-        matches!(self.tool, Tool::Bpftrace { .. })
-    }
-
-    /// Whether this is kflame as it comes, which the target is for.
-    pub fn has_target(&self) -> bool {
-        matches!(self.tool, Tool::Kflame { options: [] })
+    pub fn kind(&self) -> Kind {
+        match self.tool {
+            Tool::Kflame { options: [] } => Kind::Kflame,
+            Tool::Kflame {
+                options: REJECT_ALL,
+            } => Kind::Floor,
+            Tool::Kflame { .. } => Kind::Options,
+            Tool::Bpftrace { .. } => Kind::Bpftrace,
+            Tool::Perf => Kind::Perf,
+        }
     }
 
     pub fn trace(
         &self,
+        case: Case,
         place: Place,
         programs: &Path,
         workload: &mut Workload,
     ) -> Result<(Timing, Books)> {
-        let pid = workload.pid().to_string();
+        let (pid, function) = (workload.pid().to_string(), case.function());
         match self.tool {
             Tool::Kflame { options } => {
                 let target: &[&str] = match place {
-                    Place::Guest => &["loopback_xmit"],
+                    Place::Guest => &[function],
                     Place::Native => &["tp:net_dev_queue", "--pid", &pid],
                 };
                 let depth = self.depth.to_string();
@@ -73,11 +103,15 @@ impl Tracer {
             }
             Tool::Bpftrace { hook } => {
                 let probe = match place {
-                    Place::Guest => format!("{hook}:loopback_xmit"),
+                    Place::Guest => format!("{hook}:{function}"),
                     Place::Native => format!("{hook}:net:net_dev_queue /pid == {pid}/"),
                 };
                 books::bpftrace(&format!("{probe} {{ {} }}", self.action()), workload)
             }
+            Tool::Perf => match place {
+                Place::Guest => books::perf_by_kprobe(function, self.depth, workload),
+                Place::Native => books::perf("net:net_dev_queue", self.depth, workload),
+            },
         }
     }
 
@@ -92,8 +126,10 @@ impl Tracer {
 impl fmt::Display for Tracer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let name = match self.tool {
+            _ if self.kind() == Kind::Floor => "the empty hook".into(),
             Tool::Kflame { options } => format!("kflame -n {} {}", self.depth, options.join(" ")),
             Tool::Bpftrace { hook } => format!("bpftrace {hook} {}", self.action()),
+            Tool::Perf => format!("perf record -g, max-stack={}", self.depth),
         };
         f.pad(name.trim_end())
     }

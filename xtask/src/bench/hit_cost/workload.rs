@@ -1,4 +1,4 @@
-//! Driving kflame-bench-load, which sends and times the packets.
+//! Driving kflame-bench-load, which makes the hits and times them.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -9,15 +9,16 @@ use anyhow::{Context, Result, bail};
 use crate::process::Tethered;
 
 pub struct Plan {
+    pub load: &'static str,
     pub batches: u32,
-    /// How many packets a batch has.
-    pub packets: u32,
+    /// How many a batch has. In most loads a round is one hit, such as a packet.
+    pub rounds: u32,
 }
 
-/// What one packet took, over one or more runs of the workload.
+/// What one round took, over one or more runs of the workload.
 #[derive(Default)]
 pub struct Timing {
-    /// Every packet, those of the warm-up too. Each is one hit.
+    /// Every round, those of the warm-up too.
     pub sent: u64,
     fastest: Vec<f64>,
     means: Vec<f64>,
@@ -51,7 +52,8 @@ impl Workload {
     pub fn start(programs: &Path, plan: Plan) -> Result<Self> {
         let mut process = Tethered::spawn(
             Command::new(programs.join("kflame-bench-load"))
-                .args([plan.batches.to_string(), plan.packets.to_string()])
+                .arg(plan.load)
+                .args([plan.batches.to_string(), plan.rounds.to_string()])
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped()),
         )?;
