@@ -61,7 +61,7 @@ impl Hotplug {
         let cpus = match self.changed.len() {
             0 => return None,
             1 => format!("CPU {list}"),
-            ..=CPUS_NAMED => format!("CPUs {list}"),
+            2..=CPUS_NAMED => format!("CPUs {list}"),
             all => format!("CPUs {list} and {} more", all - CPUS_NAMED),
         };
         Some(format!(
