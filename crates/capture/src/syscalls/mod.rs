@@ -58,8 +58,10 @@ impl Syscalls {
         let filters = Filters::new(kernel, options, progress)?;
         let (rules, selected) = rules::build(options, &filters);
         let object = load(options, &filters)?;
-        let bytes: Vec<u8> = rules.iter().flat_map(Plain::as_bytes).copied().collect();
+        let mut bytes: Vec<u8> = rules.iter().flat_map(Plain::as_bytes).copied().collect();
         let table = object.map(".data.rules");
+        // It has room for a second ABI, which arm64 does not use.
+        bytes.resize(table.value_size() as usize, 0);
         let filled = table.update(&0u32.to_ne_bytes(), &bytes, MapFlags::ANY);
         filled.during("describe the system calls to the kernel")?;
 
