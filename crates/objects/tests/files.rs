@@ -1,26 +1,21 @@
 //! Real programs, judged by binutils, and damaged ones.
 
+mod tools;
+
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::Command;
 
 use kflame_objects::{Object, open_regular};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
 
+use self::tools::shell;
+
 const SOURCE: &str = "static int hidden(int x) { return x * 3; }\n\
                       int shown(int x) { return hidden(x) + 1; }\n\
                       int main(void) { return shown(0); }\n";
 const BUILD_ID: &str = "ab0123456789";
-
-fn shell(folder: &Path, script: &str) -> String {
-    let mut command = Command::new("sh");
-    let output = command.args(["-ec", script]).current_dir(folder).output();
-    let output = output.unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// A folder that holds `program`.
 fn build(flags: &str) -> TempDir {

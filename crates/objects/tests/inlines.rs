@@ -1,8 +1,9 @@
 //! Inlined frames in real programs and modules, judged by binutils' addr2line.
 
+mod tools;
+
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,6 +12,8 @@ use kflame_profile::{Frame, Metric, Owner, Profile};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
+
+use self::tools::shell;
 
 const MAIN: &str = "#define INLINE static inline __attribute__((always_inline))
 volatile int port;
@@ -62,14 +65,6 @@ impl Origin for Fake {
     fn namesakes(&self, _: &Frame) -> Vec<u64> {
         self.twins.clone()
     }
-}
-
-fn shell(folder: &Path, script: &str) -> String {
-    let mut command = Command::new("sh");
-    let output = command.args(["-ec", script]).current_dir(folder).output();
-    let output = output.unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A folder that holds `vmlinux` and the module `my_mod`.

@@ -61,6 +61,12 @@ pub fn saved_kernel_file(path: &Path, name: &str) -> Option<PathBuf> {
     Some(path.join("kcore_dir").join(name)).filter(|it| it.is_file())
 }
 
+/// Adds the kernel symbols that such a folder holds, unless others were given.
+pub fn with_saved_symbols(path: &Path, mut options: Options) -> Options {
+    options.kallsyms = (options.kallsyms).or_else(|| saved_kernel_file(path, "kallsyms"));
+    options
+}
+
 pub fn mode_of(address: u64) -> Mode {
     match address >> 63 {
         0 => Mode::User,
@@ -70,8 +76,7 @@ pub fn mode_of(address: u64) -> Mode {
 
 impl Recording {
     pub fn open(path: &Path, options: &Options) -> Result<(Self, Names), Error> {
-        let mut options = options.clone();
-        options.kallsyms = (options.kallsyms).or_else(|| saved_kernel_file(path, "kallsyms"));
+        let options = with_saved_symbols(path, options.clone());
         let kcore = saved_kernel_file(path, "kcore");
         Self::read(File::open(data_file(path))?, kcore.as_deref(), &options)
     }

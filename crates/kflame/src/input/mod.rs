@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use kflame_branch::recording::data_file;
+use kflame_branch::recording::{data_file, with_saved_symbols};
 use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
 
@@ -169,7 +169,7 @@ impl Reader {
                 }
                 (file, start) = (source.rewound()?, Vec::new());
             }
-            let options = Source::options(path, &self.options);
+            let options = with_saved_symbols(path, self.options.clone());
             let read = perfdata::read_profile(file, &start, &options).with_context(context)?;
             self.unused_naming_flags.clear();
             let symfs = self.options.symfs.as_deref();

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use kflame_branch::recording::{Error, Names, Recording, saved_kernel_file};
+use kflame_branch::recording::{Error, Names, Recording, saved_kernel_file, with_saved_symbols};
 use kflame_perfdata::Options;
 use kflame_perfdata::records::{Reader, kind};
 
@@ -41,17 +41,8 @@ impl Source {
         Ok(Self {
             file,
             kcore: saved_kernel_file(path, "kcore"),
-            options: Self::options(path, options),
+            options: with_saved_symbols(path, options.clone()),
         })
-    }
-
-    /// Adds the kernel symbols that a folder holds.
-    pub fn options(path: &Path, given: &Options) -> Options {
-        let saved = || saved_kernel_file(path, "kallsyms");
-        Options {
-            kallsyms: given.kallsyms.clone().or_else(saved),
-            ..given.clone()
-        }
     }
 
     pub fn recording(&self) -> Result<(Recording, Names), Error> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use kflame_objects::{build_id_of, open_regular};
 
 use super::host;
-use super::user::is_recorded_file;
+use super::user::{is_recorded_file, is_recorded_vdso, paths_of};
 use crate::Options;
 use crate::records::Features;
 use crate::sideband::{ImageId, ImageKind, Machine};
@@ -25,8 +25,7 @@ pub fn mapped_file(
     options: &Options,
 ) -> Option<MappedFile> {
     let (image, id) = (machine.image(image_id), machine.build_id(image_id));
-    let path = Some(image.path()).filter(|it| image.kind == ImageKind::File && it.has_root());
-    let given = (options.symfs.as_deref().zip(path)).map(|(root, path)| host::under(root, path));
+    let (path, given) = paths_of(image, options.symfs.as_deref());
     let found = match id {
         Some(id) => {
             let has_id = |path: &PathBuf| {
@@ -44,10 +43,7 @@ pub fn mapped_file(
         let mut ours = (image.kind == ImageKind::Vdso).then(host::vdso)??;
         let mut bytes = Vec::new();
         ours.read_to_end(&mut bytes).ok()?;
-        let is_same = match id {
-            Some(id) => id.matches(build_id_of(&ours).as_deref()),
-            None => host::made(features)?,
-        };
+        let is_same = is_recorded_vdso(id, features, build_id_of(&ours).as_deref());
         is_same.then_some(MappedFile::Bytes(bytes))
     };
     found.map(MappedFile::At).or_else(own_vdso)

@@ -9,7 +9,7 @@ use kflame_objects::{Alias, DEBUG_FOLDER, Object, Symbol, open_regular};
 use rustc_hash::FxHashMap;
 
 use super::host;
-use crate::records::{Features, feature};
+use crate::records::{BuildId, Features, feature};
 use crate::sideband::{Image, ImageId, ImageKind, Machine, Mapping};
 
 #[derive(Default)]
@@ -74,10 +74,8 @@ impl UserFiles {
 
     fn find(&mut self, machine: &Machine, features: &Features, image_id: ImageId) -> Found {
         let image = machine.image(image_id);
-        let path = Some(image.path()).filter(|it| image.kind == ImageKind::File && it.has_root());
         let symfs = self.symfs.clone();
-        let given = symfs.as_deref().zip(path);
-        let given = given.map(|(root, path)| host::under(root, path));
+        let (path, given) = paths_of(image, symfs.as_deref());
         let Some(id) = machine.build_id(image_id) else {
             let is_same = |file: &Metadata| is_recorded_file(image, features, file);
             let whole = match given {
@@ -112,11 +110,7 @@ impl UserFiles {
         image: ImageId,
     ) -> Option<Rc<Object>> {
         let ours = read_object(&host::vdso()?, &self.debug_folder())?;
-        let is_same = match machine.build_id(image) {
-            Some(id) => id.matches(ours.build_id()),
-            None => host::made(features)?,
-        };
-        is_same.then_some(ours)
+        is_recorded_vdso(machine.build_id(image), features, ours.build_id()).then_some(ours)
     }
 
     fn debug_folder(&self) -> PathBuf {
@@ -136,6 +130,30 @@ impl UserFiles {
 fn read_object(file: &File, debug_folder: &Path) -> Option<Rc<Object>> {
     let object = Object::read(file, debug_folder).ok()?;
     Some(Rc::new(object.preferring(Alias::AsPerf)))
+}
+
+/// A mapped file's own path, and that path under `--symfs`.
+pub(super) fn paths_of<'a>(
+    image: &'a Image,
+    symfs: Option<&Path>,
+) -> (Option<&'a Path>, Option<PathBuf>) {
+    let path = Some(image.path()).filter(|it| image.kind == ImageKind::File && it.has_root());
+    (
+        path,
+        symfs.zip(path).map(|(root, path)| host::under(root, path)),
+    )
+}
+
+/// Whether this machine's vDSO, whose build id is `ours`, is the recorded one.
+pub(super) fn is_recorded_vdso(
+    recorded: Option<&BuildId>,
+    features: &Features,
+    ours: Option<&[u8]>,
+) -> bool {
+    match recorded {
+        Some(id) => id.matches(ours),
+        None => host::made(features) == Some(true),
+    }
 }
 
 /// For recordings without build ids: those in pipe mode, and those that were cut off.
