@@ -30,13 +30,3 @@ pub use programs::{Description, HeldProgram, Runs, Statistics, attachments};
 pub use sample::{ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
 pub use syscalls::{Syscalls, SyscallsOptions};
 pub use timing::{Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport};
-
-/// The same cases in every run, so that a failure can be repeated.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(2),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

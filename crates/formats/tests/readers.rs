@@ -6,7 +6,6 @@ use std::time::Duration;
 use kflame_formats::{folded, svg};
 use kflame_profile::{CUT_MARK, Frame, FrameKind, Metric, Normalise, Orientation, Profile};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use roxmltree::{Document, ParsingOptions};
 
 fn add(profile: &mut Profile, frames: impl Iterator<Item = Frame>, cut: bool, hits: u64) {
@@ -191,12 +190,6 @@ const AWKWARD_NAME: &str =
     "[a1. #;<>&\"'\\]\\x00\\x1b\\n\\r\\t\u{85}\u{a0}\u{2028}\u{ffff}é-]{0,5}";
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn readers_find_every_hit_and_frame_whatever_the_names(
         title in AWKWARD_NAME,

@@ -63,7 +63,7 @@ mod tests {
     use super::matches;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig::with_cases(4000))]
 
         #[test]
         fn agrees_with_fnmatch(

@@ -51,13 +51,3 @@ pub use types::{
 pub fn glob_matches(pattern: &str, name: &str) -> bool {
     glob::matches(pattern, name)
 }
-
-/// The same cases in every run, so that a failure can be repeated.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(0x6b66),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use kflame_objects::{Object, open_regular};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use tempfile::TempDir;
 
 use self::tools::shell;
@@ -117,11 +117,7 @@ fn a_damaged_file_gives_an_error_or_a_place_within_a_function() {
     // The headers and tables lie at the two ends.
     let place = prop_oneof![0..1024usize, sound.len() - 4096..sound.len()];
     let damage = prop::collection::vec((place, any::<u8>()), 1..40);
-    let mut runner = TestRunner::new(Config {
-        rng_seed: RngSeed::Fixed(2),
-        failure_persistence: None,
-        ..Config::default()
-    });
+    let mut runner = TestRunner::default();
     let outcome = runner.run(&damage, |damage| {
         let mut bytes = sound.clone();
         damage.iter().for_each(|&(at, byte)| bytes[at] = byte);

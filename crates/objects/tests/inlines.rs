@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kflame_objects::inlines::{DebugFiles, Expander, Innermost, Origin};
 use kflame_profile::{Frame, Metric, Owner, Profile};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use tempfile::TempDir;
 
 use self::tools::shell;
@@ -310,11 +310,7 @@ fn damaged_files_lose_no_count() {
         &mut raw,
         &[at("work", 9, None), at("work", 9, Some("my_mod"))],
     );
-    let mut runner = TestRunner::new(Config {
-        rng_seed: RngSeed::Fixed(0x6b66),
-        failure_persistence: None,
-        ..Config::default()
-    });
+    let mut runner = TestRunner::default();
     let warnings = std::cell::Cell::new(0);
     let damage = prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..40);
     let result = runner.run(&damage, |damage| {

@@ -8,7 +8,6 @@ use kflame_profile::{
     Orientation, Profile, SourceLine, Unit,
 };
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 /// Frames outermost first, whether it is cut, and its value.
 type Stack = (Vec<String>, bool, u64);
@@ -90,12 +89,6 @@ fn sum(stacks: &[Stack], wanted: impl Fn(&[String]) -> bool) -> u64 {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_picture_follows_a_growing_profile(first in stacks(), second in stacks()) {
         let all = [&first[..], &second].concat();

@@ -1,14 +1,11 @@
 use kflame_profile::Histogram;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 fn value() -> impl Strategy<Value = u64> {
     (any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift)
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
-
     #[test]
     fn a_value_lies_in_its_own_narrow_bucket(value in prop_oneof![value(), Just(u64::MAX)]) {
         let mut histogram = Histogram::default();

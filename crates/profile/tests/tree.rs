@@ -2,7 +2,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kflame_profile::{Frame, Metric, Profile};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 fn profile() -> Profile {
     Profile::new(vec![Metric::count("hits"), Metric::count("faults")])
@@ -64,12 +63,6 @@ fn only_a_new_value_moves_the_revision() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn the_tree_holds_what_a_map_of_stacks_holds(
         hits in prop::collection::vec(

@@ -2,7 +2,6 @@
 
 use kflame_syscalls::{Abi, Call, Outcome, Printer, SLOTS, Style, part};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 type Piece = (u8, u8, Vec<u8>);
 
@@ -74,12 +73,7 @@ fn any_piece() -> impl Strategy<Value = Piece> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 24,
-        rng_seed: RngSeed::Fixed(3),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn any_call_is_one_clean_line(

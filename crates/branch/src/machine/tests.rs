@@ -445,12 +445,6 @@ const NAMES: [&str; 8] = [
 const KINDS: [&str; 7] = ["call", "ret", "jump", "goto", "syscall", "irq", "resume"];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(6),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn any_flow_pushes_only_functions_that_it_reached(
         steps in prop::collection::vec((0..10_usize, 0..8_usize, 0..8_usize, 0..3_u8), 0..200),

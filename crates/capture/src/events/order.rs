@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(proptest::test_runner::Config { cases: 16, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig::with_cases(16))]
 
         #[test]
         fn late_clocks_come_out_sorted(delays in prop::collection::vec(0..HELD_BACK as u64, 0..10_000)) {

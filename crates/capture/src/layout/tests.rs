@@ -175,8 +175,6 @@ fn machine(functions: Vec<Function>) -> Machine {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn a_recalled_stack_is_always_the_true_one(
         functions in prop::collection::vec(function(), 12),

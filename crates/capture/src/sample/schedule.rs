@@ -36,8 +36,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn timers_add_up_to_the_rate(hertz in 1..=100_000u32, draws in [0.0..1.0, 0.0..1.0, 0.0..1.0, 0.0..1.0]) {
             let mut draws = draws.into_iter();

@@ -219,8 +219,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn rows_parse_back(
             name in "[a-z_][a-z0-9_.]{0,30}",

@@ -12,7 +12,6 @@ use kflame_filter::ir::{
 };
 use machine::{KERNEL, Machine, USER, Verdict};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 fn check_filter(machine: &Machine, condition: &Cond) -> Verdict {
     let verdicts = random::modes().map(|options| {
@@ -42,8 +41,6 @@ fn check_values(machine: &Machine, sources: Vec<Source>) -> (Vec<u8>, u64) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn filters_agree(machine in random::machine(), conditions in prop::collection::vec(random::expressions(4).1, 4)) {
         for condition in conditions {

@@ -8,7 +8,6 @@ use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use crate::saved::every_feature;
 use crate::{add, contents, folded_of, foreign, gunzip, gzip, open, pprof_of};
@@ -105,12 +104,6 @@ fn check_any(bytes: &[u8]) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn pprof_keeps_everything(profile in profile(u64::MAX)) {
         prop_assert_eq!(contents(&open(pprof_of(&profile)).profile), contents(&profile));

@@ -57,8 +57,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn offsets_follow_their_anchor_or_are_dropped(at: u64, start: u64, end: u64) {
             let symbols = Symbols::parse("ffffffff81000000 T _text\n");

@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use kflame_kernel::{Driver, DriverOptions};
 use proptest::prelude::*;
 
-use crate::{assert_says, fake::Fake, seeded};
+use crate::{assert_says, fake::Fake};
 
 const KALLSYMS: &str = "\
 ffffffff81000000 T _stext
@@ -217,7 +217,7 @@ fn damaged_dwarf_gives_an_answer_or_an_error() {
     let elf = fs::read(fake.path("vmlinux")).unwrap();
     // Debug sections, symbols and section headers are at the end.
     let damage = prop::collection::vec((elf.len() - 3000..elf.len(), any::<u8>()), 1..8);
-    proptest!(seeded(200), |(damage in damage)| {
+    proptest!(ProptestConfig::with_cases(200), |(damage in damage)| {
         let mut elf = elf.clone();
         damage.into_iter().for_each(|(at, byte)| elf[at] = byte);
         fs::write(fake.path("damaged"), elf).unwrap();

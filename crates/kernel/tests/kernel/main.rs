@@ -10,18 +10,6 @@ mod resolve;
 mod symbols;
 mod target;
 
-use proptest::test_runner::{Config, RngSeed};
-
-/// The same cases in every run, so that a failure can be repeated.
-fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(0x6b66),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
 #[track_caller]
 fn assert_says(text: &str, parts: &[&str]) {
     for part in parts {

@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use kflame_kernel::{DriverOptions, Site};
 use proptest::prelude::*;
 
-use crate::{assert_says, fake::Fake, seeded};
+use crate::{assert_says, fake::Fake};
 
 const FOLDER: &str = "lib/modules/6.1.0-9";
 const SOURCE: &str = r#"
@@ -81,7 +81,7 @@ fn a_damaged_file_is_read_or_refused_by_name() {
     let (kernel, damaged) = (fake.kernel(), fake.path("damaged.ko"));
     let read = |ending| fs::read(fake.path(&format!("{FOLDER}/my-drv.{ending}"))).unwrap();
     let files = ["ko", "ko.gz", "ko.xz", "ko.zst"].map(read);
-    proptest!(seeded(256), |(which in 0..4usize, at: usize, byte: u8, cut: bool)| {
+    proptest!(|(which in 0..4usize, at: usize, byte: u8, cut: bool)| {
         let mut bytes = files[which].clone();
         let at = at % bytes.len();
         bytes[at] = byte;

@@ -164,7 +164,7 @@ fn every_listed_line_is_a_target_for_itself() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(64))]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn a_name_finds_exactly_its_family(

@@ -31,8 +31,6 @@ fn hidden_addresses_name_nothing() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
-
     #[test]
     fn look_ups_agree_with_a_plain_search(
         lines in prop::collection::vec(

@@ -42,7 +42,7 @@ fn a_bad_target_is_explained() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(4000))]
+    #![proptest_config(ProptestConfig::with_cases(4000))]
 
     #[test]
     fn a_target_prints_as_it_parses(text in r"(tp|tp:|:|a|-|\*|\[|\]| \[|#|1|é|\x1b|\.){0,6}") {

@@ -7,7 +7,7 @@ use kflame_perfdata::bpf::Programs;
 use kflame_perfdata::records::{Cursor, Header, Reader, feature};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 use crate::{ARM64, shared};
 
@@ -38,12 +38,7 @@ fn whatever_is_overwritten_each_byte_of_code_is_listed_once() {
         [feature::BPF_PROG_INFO, feature::BPF_BTF].map(|it| header.features.get(it).unwrap().rest);
     let value = prop_oneof![Just(0), Just(u32::MAX), 0..300u32, any::<u32>()];
     let changes = prop::collection::vec((0..2usize, any::<Index>(), any::<bool>(), value), 1..12);
-    let mut runner = TestRunner::new(Config {
-        cases: 500,
-        rng_seed: RngSeed::Fixed(6),
-        failure_persistence: None,
-        ..Config::default()
-    });
+    let mut runner = TestRunner::new(ProptestConfig::with_cases(500));
     let outcome = runner.run(&changes, |changes| {
         let mut sections = sections.map(Vec::from);
         for (section, place, near_start, value) in changes {

@@ -61,17 +61,10 @@ impl Spans {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(5),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
         #[test]
         fn an_address_belongs_to_the_last_mapping_over_it(
             places in prop::collection::vec((0..40u64, 0..20u64), 0..12),

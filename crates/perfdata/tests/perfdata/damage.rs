@@ -3,7 +3,7 @@
 use kflame_perfdata::{Options, read_bytes};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 use crate::writer::Writer;
 use crate::written::small;
@@ -81,12 +81,7 @@ fn the_books_balance_whatever_is_overwritten() {
         let value = prop_oneof![Just(0), Just(u64::MAX), 0..100u64, any::<u64>()];
         let changes =
             prop::collection::vec((any::<Index>(), any::<bool>(), 1..=8usize, value), 1..8);
-        let mut runner = TestRunner::new(Config {
-            cases: 600,
-            rng_seed: RngSeed::Fixed(5),
-            failure_persistence: None,
-            ..Config::default()
-        });
+        let mut runner = TestRunner::new(ProptestConfig::with_cases(600));
         let outcome = runner.run(&changes, |changes| {
             let mut bytes = bytes.clone();
             for (place, in_header, size, value) in changes {

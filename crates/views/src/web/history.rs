@@ -56,7 +56,6 @@ mod tests {
     use kflame_profile::{Frame, Metric, Profile};
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -78,7 +77,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn slices_are_exact_and_bounded(

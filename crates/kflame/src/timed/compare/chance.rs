@@ -54,7 +54,6 @@ impl Proportion {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -90,12 +89,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn false_marks_are_rare(draws in 1..2000u64, rarity in 0.01..9.0f64, tests in 1..200usize) {
             let truth = (-rarity).exp();

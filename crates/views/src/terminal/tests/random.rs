@@ -1,7 +1,6 @@
 use kflame_profile::{Normalise, Orientation};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::terminal::input::Input;
@@ -71,12 +70,7 @@ fn check_layout(view: &View) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 96,
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(96))]
 
     #[test]
     fn any_use_leaves_a_sound_picture(

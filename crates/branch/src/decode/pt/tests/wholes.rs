@@ -5,7 +5,6 @@ use std::path::Path;
 use kflame_perfdata::Options;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rustc_hash::FxHashMap;
 
 use super::rig::{K, Rig, Trace, U, decode, print};
@@ -64,12 +63,6 @@ fn the_flow_does_not_depend_on_how_the_work_is_shared() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(6),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn damage_never_breaks_the_flow(
         changes in vec((any::<usize>(), any::<u8>(), 0..3), 1..30),
