@@ -29,7 +29,7 @@ impl Selection {
         query: &Query,
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
-        let compiler = Compiler::new(kernel)?;
+        let compiler = Compiler::new(kernel);
         let mut fitting = Self {
             sites: Vec::new(),
             bounds: Vec::new(),

@@ -43,11 +43,11 @@ struct Machine {
 
 impl<'a> Compiler<'a> {
     /// Reads nothing until a query needs it.
-    pub fn new(kernel: &'a Kernel) -> Result<Self, Error> {
-        Ok(Self {
+    pub fn new(kernel: &'a Kernel) -> Self {
+        Self {
             kernel,
             machine: OnceLock::new(),
-        })
+        }
     }
 
     pub fn bind(&self, query: &Query, site: &Site) -> Result<Bound, Error> {
@@ -59,10 +59,10 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// `arg0` to `arg5` and `$retval` are `long`. With a name, that call's arguments can also be
-    /// had by their own names and types.
-    pub fn bind_syscall(&self, query: &Query, name: Option<&str>) -> Result<Bound, Error> {
-        self.bind_in(query, None, |_| Scope::syscall(self.kernel, name))
+    /// `arg0` to `arg5` and `$retval` are `long`. Given a call's name and that of its `sys_enter_*`
+    /// event, its arguments can also be had by their own names and types.
+    pub fn bind_syscall(&self, query: &Query, call: Option<(&str, &str)>) -> Result<Bound, Error> {
+        self.bind_in(query, None, |_| Scope::syscall(self.kernel, call))
     }
 
     fn bind_in(

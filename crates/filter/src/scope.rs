@@ -112,14 +112,14 @@ impl Scope {
         }
     }
 
-    pub fn syscall(kernel: &Kernel, name: Option<&str>) -> Self {
+    pub fn syscall(kernel: &Kernel, call: Option<(&str, &str)>) -> Self {
         let raw = |slot| Argument {
             name: format!("arg{slot}"),
             declared: Declared::Long,
             slot: Ok(slot),
         };
-        let fields = name
-            .and_then(|name| syscall_fields(kernel, name))
+        let fields = call
+            .and_then(|(_, event)| syscall_fields(kernel, event))
             .into_iter()
             .flatten();
         let named = |(field, slot): (Field, u32)| Argument {
@@ -128,7 +128,7 @@ impl Scope {
             slot: Ok(slot),
         };
         Self {
-            title: name.map(str::to_owned),
+            title: call.map(|(name, _)| name.to_owned()),
             arguments: (0..SYSCALL_ARGUMENTS).map(raw).collect(),
             aliases: fields
                 .filter(|it| it.name != "__syscall_nr")
@@ -226,18 +226,13 @@ fn result(ty: Type) -> Result<Option<Type>, String> {
     }
 }
 
-/// Some calls have another name inside the kernel, such as `newstat`, `sendfile64` and `umount`.
-fn syscall_fields(kernel: &Kernel, name: &str) -> Option<Vec<Field>> {
-    let older = if name == "umount2" { "umount" } else { name };
-    let names = [format!("new{name}"), older.to_owned(), format!("{name}64")];
-    names.into_iter().find_map(|name| {
-        let event = Tracepoint {
-            category: "syscalls".into(),
-            name: format!("sys_enter_{name}"),
-            id: None,
-            module: None,
-            by_glob: false,
-        };
-        kernel.record_fields(&event).ok()
-    })
+fn syscall_fields(kernel: &Kernel, event: &str) -> Option<Vec<Field>> {
+    let event = Tracepoint {
+        category: "syscalls".into(),
+        name: event.into(),
+        id: None,
+        module: None,
+        by_glob: false,
+    };
+    kernel.record_fields(&event).ok()
 }

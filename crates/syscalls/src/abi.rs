@@ -111,12 +111,15 @@ impl Abi {
     }
 
     /// The call's event in the `syscalls` group of tracefs.
-    pub(crate) fn trace_event(self, name: &str) -> Option<String> {
-        Some(match self.native_name(name)? {
-            name @ ("stat" | "lstat" | "fstat" | "uname") => format!("sys_enter_new{name}"),
-            "sendfile" => "sys_enter_sendfile64".into(),
-            "umount2" => "sys_enter_umount".into(),
-            name => format!("sys_enter_{name}"),
-        })
+    pub fn trace_event(self, name: &str) -> Option<String> {
+        let inner_name: &str = match (self, self.native_name(name)?) {
+            (_, name @ ("stat" | "lstat" | "fstat" | "uname")) => &format!("new{name}"),
+            (_, "sendfile") => "sendfile64",
+            (_, "umount2") => "umount",
+            (Self::Arm64, "fadvise64") => "fadvise64_64",
+            (Self::Arm64, "personality") => "arm64_personality",
+            (_, name) => name,
+        };
+        Some(format!("sys_enter_{inner_name}"))
     }
 }

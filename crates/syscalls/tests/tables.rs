@@ -105,6 +105,23 @@ fn constants_are_those_of_the_headers() {
 }
 
 #[test]
+fn trace_events_have_the_names_inside_the_kernel() {
+    for (abi, name, event) in [
+        (Abi::X86_64, "fadvise64", Some("sys_enter_fadvise64")),
+        (Abi::Arm64, "fadvise64", Some("sys_enter_fadvise64_64")),
+        (
+            Abi::Arm64,
+            "personality",
+            Some("sys_enter_arm64_personality"),
+        ),
+        (Abi::I386, "stat64", Some("sys_enter_newstat")),
+        (Abi::I386, "fadvise64", None),
+    ] {
+        assert_eq!(abi.trace_event(name).as_deref(), event);
+    }
+}
+
+#[test]
 fn selects_by_name_and_glob() {
     let select = |patterns: &[&str]| {
         let patterns: Vec<String> = patterns.iter().map(|it| it.to_string()).collect();

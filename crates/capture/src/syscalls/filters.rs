@@ -36,13 +36,14 @@ impl Filters {
         if options.filter.is_none() {
             return Ok(filters);
         }
-        let compiler = Compiler::new(kernel)?;
+        let compiler = Compiler::new(kernel);
         let query = Query {
             filter: options.filter.clone(),
             ..Default::default()
         };
-        let mut add = |name| -> Result<u32, kflame_filter::Error> {
-            let bound = compiler.bind_syscall(&query, name)?;
+        let mut add = |name: Option<&str>| -> Result<u32, kflame_filter::Error> {
+            let event = name.and_then(|name| Abi::HOST[0].trace_event(name));
+            let bound = compiler.bind_syscall(&query, name.zip(event.as_deref()))?;
             let body = bound
                 .filter(Probe::Saved)?
                 .unwrap_or_else(|| vec![insn::mov(R0, 1)]);

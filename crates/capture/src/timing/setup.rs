@@ -114,6 +114,6 @@ fn hard_interrupt_test(kernel: &Kernel, site: &Site) -> Option<Vec<Insn>> {
         filter: Some("$context == irq".parse().ok()?),
         ..Query::default()
     };
-    let bound = Compiler::new(kernel).ok()?.bind(&query, site).ok()?;
+    let bound = Compiler::new(kernel).bind(&query, site).ok()?;
     bound.filter(Probe::Kprobe).ok()?
 }

@@ -78,7 +78,7 @@ impl Fixture {
 
     /// An empty filter is none, and `*` shows the arguments.
     pub fn bind(&self, target: &str, filter: &str, show: &str) -> Result<Bound, Error> {
-        Compiler::new(&self.kernel)?.bind(&query(filter, show)?, &site(target))
+        Compiler::new(&self.kernel).bind(&query(filter, show)?, &site(target))
     }
 }
 

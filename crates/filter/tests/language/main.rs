@@ -197,10 +197,11 @@ fn a_tracepoint_has_arguments_and_a_record() {
 #[test]
 fn system_calls_have_named_arguments() {
     let (fixture, mut machine) = (Fixture::new(), Machine::default());
-    let compiler = Compiler::new(&fixture.kernel).unwrap();
+    let compiler = Compiler::new(&fixture.kernel);
     let query = query("", "fd, arg0, $retval").unwrap();
     machine.set_arguments(&[0xffff_ffff, 0, 0, 0, 0, 0, -9i64 as u64]);
-    let bound = compiler.bind_syscall(&query, Some("close")).unwrap();
+    let close = Some(("close", "sys_enter_close"));
+    let bound = compiler.bind_syscall(&query, close).unwrap();
     assert_eq!(shown(&machine, &bound, Probe::Saved), "-1 4294967295 -9");
     assert!(compiler.bind_syscall(&query, None).is_err());
 }

@@ -65,8 +65,9 @@ pub(super) fn decode<'a>(
         Kind::Unsigned => return Value::Unsigned(int),
         Kind::Size => return Value::Unsigned(raw),
         Kind::Pointer => return Value::Pointer(raw),
-        Kind::Path => return or_pointer(whole().map(|bytes| string(bytes, PATH_BYTES))),
-        Kind::PathOut => return or_pointer(whole().map(|bytes| string(bytes, PATH_BYTES))),
+        Kind::Path | Kind::PathOut => {
+            return or_pointer(whole().map(|bytes| string(bytes, PATH_BYTES)));
+        }
         Kind::Strings => return or_pointer(strings(call, index)),
         Kind::Buffer => return buffer(next),
         Kind::OptionValue if next as u32 != 4 => return buffer((next as u32).into()),
