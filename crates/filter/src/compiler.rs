@@ -104,8 +104,13 @@ impl<'a> Compiler<'a> {
 
     fn read_machine(&self, types: &Types) -> Machine {
         let rdonly_cast = || {
+            let btf = self.kernel.btf().ok()?;
             Some(RdonlyCast {
-                function: self.kernel.btf().ok()?.function("bpf_rdonly_cast")?,
+                function: btf.function("bpf_rdonly_cast")?,
+                // x86 has a guard in its JIT. Elsewhere it is the verifier's, which came with
+                // 6.9's "bpf: verifier: prevent userspace memory access".
+                needs_guard: !cfg!(target_arch = "x86_64")
+                    && btf.function("bpf_arch_uaddress_limit").is_none(),
                 structure: self
                     .kernel
                     .types(None)

@@ -242,6 +242,8 @@ pub struct RdonlyCast {
     pub function: u32,
     /// A struct that starts with a 64-bit integer: `__kernel_timespec`.
     pub structure: u32,
+    /// The kernel would really load from a user's address, so the code must keep those away.
+    pub needs_guard: bool,
 }
 
 /// The identity of `/proc/self/ns/pid`, as `bpf_get_ns_current_pid_tgid` takes it.

@@ -88,6 +88,15 @@ impl Emitter {
         self.code.branch(Test::Ne, R0, 0, done);
     }
 
+    /// Jumps to `skip` if [`ADDRESS`] is a user's, and the kernel would not refuse to load from it.
+    /// On arm64 such a load takes a real page fault, which may sleep or repeat for ever.
+    pub(super) fn guard_direct_load(&mut self, cast: RdonlyCast, skip: Label) {
+        if cast.needs_guard {
+            self.code.extend([mov(R1, ADDRESS), forget(R1)]);
+            self.code.branch(Test::SignedGe, R1, 0, skip);
+        }
+    }
+
     /// Loads r0 from [`ADDRESS`] plus `offset`.
     pub(super) fn load_directly(&mut self, cast: RdonlyCast, offset: i16, width: Width) {
         self.point(R1, ADDRESS, offset);
@@ -102,8 +111,11 @@ impl Emitter {
     pub(super) fn read_integer(&mut self, width: Width, failed: Label) -> Result {
         let done = self.code.label();
         if let Some(cast) = self.options.rdonly_cast {
+            let give_up = self.code.label();
+            self.guard_direct_load(cast, give_up);
             self.load_directly(cast, 0, width);
             self.code.branch(Test::Ne, R0, 0, done);
+            self.code.bind(give_up);
         }
         self.with_stack(8, |this, slot| {
             this.read(BYTES, (R10, slot), width.bytes(), failed);

@@ -132,6 +132,7 @@ impl Emitter {
     /// A first word that is not 0 shows that its whole page can be read.
     fn try_direct_piece(&mut self, cast: RdonlyCast, piece: i16, bytes: usize, done: Label) {
         let give_up = self.code.label();
+        self.guard_direct_load(cast, give_up);
         if bytes > 8 {
             self.code
                 .extend([mov(R1, ADDRESS), alu(Alu::And, R1, PAGE_BYTES - 1)]);

@@ -13,9 +13,17 @@ use kflame_filter::ir::{
 use machine::{KERNEL, Machine, USER, Verdict};
 use proptest::prelude::*;
 
+/// The machine, with a kernel that these options suit.
+fn suited(machine: &Machine, options: &Options) -> Machine {
+    let mut machine = machine.clone();
+    machine.has_no_guard = options.rdonly_cast.is_some_and(|it| it.needs_guard);
+    machine
+}
+
 fn check_filter(machine: &Machine, condition: &Cond) -> Verdict {
     let verdicts = random::modes().map(|options| {
-        let verdict = machine.filter(&emit::filter(condition, &options).unwrap());
+        let code = emit::filter(condition, &options).unwrap();
+        let verdict = suited(machine, &options).filter(&code);
         assert_eq!(
             verdict,
             evaluate::filter(machine, &options, condition),
@@ -29,7 +37,8 @@ fn check_filter(machine: &Machine, condition: &Cond) -> Verdict {
 fn check_values(machine: &Machine, sources: Vec<Source>) -> (Vec<u8>, u64) {
     let (outputs, bytes) = random::lay_out(sources);
     let [first, ..] = random::modes().map(|options| {
-        let written = machine.values(&emit::values(&outputs, bytes, &options).unwrap(), bytes);
+        let code = emit::values(&outputs, bytes, &options).unwrap();
+        let written = suited(machine, &options).values(&code, bytes);
         assert_eq!(
             written,
             evaluate::values(machine, &options, &outputs, bytes),
@@ -183,7 +192,7 @@ fn a_rejected_hit_calls_no_helper_that_a_direct_load_can_replace() {
     let condition = matches(name, Pattern::Equal(b"lo".into()));
     let reads = random::modes()
         .map(|options| machine.helper_reads(&emit::filter(&condition, &options).unwrap()));
-    assert_eq!(reads, [2, 1, 0, 0]);
+    assert_eq!(reads, [2, 1, 0, 0, 0]);
 }
 
 #[test]

@@ -40,12 +40,15 @@ pub fn boundaries() -> Vec<u64> {
     values
 }
 
-/// Loads by helper, by typed pointer and by cast, the last with and without typed slots.
-pub fn modes() -> [Options; 4] {
-    let cast = Some(RdonlyCast {
-        function: 1,
-        structure: 2,
-    });
+/// Loads by helper, by typed pointer and by cast: with and without typed slots, and behind a guard.
+pub fn modes() -> [Options; 5] {
+    let cast = |needs_guard| {
+        Some(RdonlyCast {
+            function: 1,
+            structure: 2,
+            needs_guard,
+        })
+    };
     let namespace = Some(PidNamespace {
         device: 4,
         inode: 0xefff_fffc,
@@ -53,8 +56,9 @@ pub fn modes() -> [Options; 4] {
     [
         (false, None, None),
         (true, None, namespace),
-        (false, cast, namespace),
-        (true, cast, None),
+        (false, cast(false), namespace),
+        (true, cast(false), None),
+        (true, cast(true), None),
     ]
     .map(|(typed_context, rdonly_cast, pid_namespace)| Options {
         typed_context,

@@ -121,6 +121,10 @@ fn read_string(to: u64, size: u64, from: u64, kernel: bool) -> u64 {
 
 /// A direct load gives 0 for a user's address, and when it faults.
 fn load(address: u64, size: u64) -> u64 {
+    assert!(
+        is_kernel(address) || !with(|machine| machine.has_no_guard),
+        "a load from a user's address is not guarded"
+    );
     let value = with(|machine| machine.integer(address, size as usize));
     value.filter(|_| is_kernel(address)).unwrap_or(0)
 }

@@ -29,6 +29,8 @@ pub struct Machine {
     pub task: u64,
     /// At most 15 bytes.
     pub comm: Vec<u8>,
+    /// A direct load from a user's address fails the test.
+    pub has_no_guard: bool,
     context_bytes: usize,
     pages: BTreeMap<u64, Vec<u8>>,
 }
