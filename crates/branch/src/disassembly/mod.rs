@@ -65,9 +65,14 @@ impl Isa {
                 if let Some(target) = self.decode(code, address)?.target {
                     text.truncate(text.rfind(' ')?);
                     text += &format!(" {target:#x}");
-                } else if let Some((start, distance)) = text.split_once("$+0x") {
-                    let place = address.wrapping_add(u64::from_str_radix(distance, 16).ok()?);
-                    text = format!("{start}{place:#x}");
+                } else if let Some((start, distance)) = text.split_once('$') {
+                    let distance = i64::from_str_radix(&distance.replacen("0x", "", 1), 16).ok()?;
+                    // `adrp` counts from the start of its own page.
+                    let from = match start.starts_with("adrp") {
+                        true => address & !0xfff,
+                        false => address,
+                    };
+                    text = format!("{start}{:#x}", from.wrapping_add_signed(distance));
                 }
             }
         }
@@ -128,5 +133,24 @@ fn arm_flow(word: u32, address: u64) -> Instruction {
         branch,
         is_conditional,
         target,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arm64_operands_relative_to_the_instruction_are_addresses() {
+        for (word, expected) in [
+            (0xb000_0000_u32, "adrp x0, 0x6000"),
+            (0xf0ff_ffe0, "adrp x0, 0x4000"),
+            (0x1000_0040, "adr x0, 0x512c"),
+            (0x10ff_ffc0, "adr x0, 0x511c"),
+            (0x58ff_ffc0, "ldr x0, 0x511c"),
+        ] {
+            let text = Isa::Arm64.text(&word.to_le_bytes(), 0x5124);
+            assert_eq!(text.as_deref(), Some(expected));
+        }
     }
 }
