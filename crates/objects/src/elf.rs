@@ -146,7 +146,8 @@ impl Tables {
     }
 }
 
-pub(crate) fn build_id_of(file: &File) -> Option<Vec<u8>> {
+/// Reads no more of the file than it must.
+pub fn build_id_of(file: &File) -> Option<Vec<u8>> {
     fn read<Elf: FileHeader<Endian = Endianness>>(data: &Rationed<'_>) -> Option<Vec<u8>> {
         let header = Elf::parse(data).ok()?;
         let endian = header.endian().ok()?;

@@ -139,6 +139,11 @@ fn slice<'a>(text: &'a str, range: &Range<u32>) -> &'a str {
     &text[range.start as usize..range.end as usize]
 }
 
+/// Not the padding before a function, nor arm64's `$x` and `$d`, which mark code and data.
+pub(crate) fn can_name_function(name: &[u8]) -> bool {
+    !matches!(name, [] | [b'$', ..]) && !name.starts_with(b"__pfx_") && !name.starts_with(b"__cfi_")
+}
+
 /// Parses `ADDRESS TYPE NAME`, with `\t[MODULE]` after it for a module's symbol.
 fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
     let line = &text.as_bytes()[span.clone()];
@@ -149,11 +154,7 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
     let [_, b't' | b'T' | b'w' | b'W', b' ', rest @ ..] = &line[digits..] else {
         return None;
     };
-    if rest.is_empty() || rest.starts_with(b"__pfx_") || rest.starts_with(b"__cfi_") {
-        return None;
-    }
-    // In an arm64 module, `$x` and `$d` mark where code and data begin.
-    if rest[0] == b'$' {
+    if !can_name_function(rest) {
         return None;
     }
     let address = u64::from_str_radix(&text[span.start..span.start + digits], 16).ok()?;

@@ -1,7 +1,10 @@
-//! Names places in user-space ELF files: a file and an offset into it give a function.
+//! Names places in code: in user-space ELF files, and in the kernel and its modules.
 //!
-//! The files may be anyone's, so none is mapped, and only so much of each is read.
+//! An [`Object`] gives the function at an offset into a file. The file may be anyone's, so it is
+//! not mapped, and only so much of it is read. [`Kallsyms`] does the same for a kernel's addresses,
+//! and [`inlines`] adds lines and inlined functions from the kernel's DWARF.
 
+mod build_id;
 mod demangle;
 mod elf;
 mod file;
@@ -15,7 +18,9 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+pub use build_id::{build_id_in_notes, debug_file_in};
 use elf::Tables;
+pub use elf::build_id_of;
 pub use file::open_regular;
 pub use kallsyms::{Kallsyms, KernelSymbol};
 pub use kcore::Kcore;
@@ -104,15 +109,8 @@ impl Object {
     }
 }
 
-/// Reads no more of the file than it must.
-pub fn build_id_of(file: &File) -> Option<Vec<u8>> {
-    elf::build_id_of(file)
-}
-
 fn debug_tables(build_id: &[u8], folder: &Path) -> Option<Tables> {
-    let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    let path = folder.join(format!(".build-id/{first:02x}/{rest}.debug"));
+    let path = debug_file_in(folder, build_id)?;
     let tables = Tables::read(&open_regular(&path, |_| true).ok()?).ok()?;
     (tables.build_id.as_deref() == Some(build_id)).then_some(tables)
 }

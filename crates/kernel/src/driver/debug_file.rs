@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kflame_objects::inlines::{DebugElf, Sections, build_id_in_notes, vmlinux_places};
+use kflame_objects::build_id_in_notes;
+use kflame_objects::inlines::{DebugElf, Sections, vmlinux_places};
 use object::{Object, ObjectSymbol};
 
 use crate::{Error, ErrorKind, Kernel};

@@ -5,7 +5,8 @@ use std::fs;
 use std::sync::Arc;
 
 use kflame_kernel::{Kernel, Symbols};
-use kflame_objects::inlines::{Origin, build_id_in_notes};
+use kflame_objects::build_id_in_notes;
+use kflame_objects::inlines::Origin;
 use kflame_perfdata::RecordedKernel;
 use kflame_profile::Frame;
 

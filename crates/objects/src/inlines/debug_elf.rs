@@ -9,6 +9,7 @@ use memmap2::Mmap;
 use object::{CompressionFormat, Object, ObjectKind, ObjectSection};
 
 use super::relocation;
+use crate::build_id::hex;
 use crate::open_regular;
 
 /// Several times the largest section of a distribution's kernel.
@@ -126,22 +127,4 @@ fn section(elf: &object::File, id: SectionId) -> Result<Section, Box<dyn std::er
         relocation::apply(elf, &section, &mut bytes)?;
     }
     Ok(Section::Copied(bytes))
-}
-
-/// The GNU build id among ELF notes, as /sys/kernel/notes holds them.
-pub fn build_id_in_notes(mut notes: &[u8]) -> Option<&[u8]> {
-    const NT_GNU_BUILD_ID: usize = 3;
-    loop {
-        let word = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-        let (name_size, size, kind) = (word(0)?, word(4)?, word(8)?);
-        let (name, rest) = notes[12..].split_at_checked(name_size.next_multiple_of(4))?;
-        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            return rest.get(..size);
-        }
-        notes = rest.get(size.next_multiple_of(4)..)?;
-    }
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -4,6 +4,7 @@ use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::relocation;
+use crate::kallsyms::can_name_function;
 
 /// Wherever a kernel is loaded, its functions keep their places within a page.
 const PAGE_MASK: u64 = 0xfff;
@@ -27,7 +28,11 @@ impl Functions {
         let mut by_name: FxHashMap<Box<str>, Vec<Function>> = FxHashMap::default();
         let code = elf.symbols().filter(|it| relocation::is_code(elf, it));
         for symbol in code.filter(|it| it.kind() != SymbolKind::Section) {
-            let Some(name) = symbol.name().ok().filter(|it| !it.starts_with("__pfx_")) else {
+            let Some(name) = symbol
+                .name()
+                .ok()
+                .filter(|it| can_name_function(it.as_bytes()))
+            else {
                 continue;
             };
             let namesakes = by_name.entry(name.into()).or_default();

@@ -13,7 +13,7 @@ mod places;
 mod relocation;
 mod source_paths;
 
-pub use debug_elf::{DebugElf, Sections, build_id_in_notes};
+pub use debug_elf::{DebugElf, Sections};
 pub use debug_files::{DebugFiles, Origin};
 pub use expander::{Expander, Innermost};
 pub use places::{has_any_vmlinux, vmlinux_places};

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::debug_elf::hex;
-use crate::open_regular;
+use crate::{debug_file_in, open_regular};
 
 /// Far deeper than any folder of modules.
 const DEEPEST: usize = 12;
@@ -42,9 +41,7 @@ pub fn has_any_vmlinux(root: &Path) -> bool {
 }
 
 pub(super) fn by_build_id(root: &Path, build_id: &[u8]) -> Option<PathBuf> {
-    let (first, rest) = build_id.split_first()?;
-    let name = format!("usr/lib/debug/.build-id/{first:02x}/{}.debug", hex(rest));
-    Some(root.join(name))
+    debug_file_in(&root.join("usr/lib/debug"), build_id)
 }
 
 /// Files that may be modules, by the name that the kernel would give them.

@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use kflame_objects::DEBUG_FOLDER;
+use kflame_objects::{DEBUG_FOLDER, build_id_in_notes, debug_file_in};
 
-use crate::records::{BuildId, ByteOrder, Cursor, Features, feature};
+use crate::records::{BuildId, Features, feature};
 
 /// Whether the recording has this machine's name and kernel release. `None` if it does not say.
 pub(super) fn made(features: &Features) -> Option<bool> {
@@ -29,21 +29,7 @@ pub(super) fn runs_module(name: &str, id: &BuildId) -> bool {
 }
 
 fn notes_have(path: &Path, id: &BuildId) -> bool {
-    const GNU_BUILD_ID: u32 = 3;
-    let order = match cfg!(target_endian = "big") {
-        true => ByteOrder::Big,
-        false => ByteOrder::Little,
-    };
-    let bytes = fs::read(path).unwrap_or_default();
-    let mut notes = Cursor::new(&bytes, order);
-    let mut next = || {
-        let (name_bytes, bytes, kind) = (notes.u32()?, notes.u32()?, notes.u32()?);
-        let name = notes.part(u64::from(name_bytes).next_multiple_of(4))?;
-        let contents = notes.bytes(u64::from(bytes).next_multiple_of(4))?;
-        let is_id = kind == GNU_BUILD_ID && name.until_nul() == b"GNU";
-        Some(is_id && id.matches(contents.get(..bytes as usize)))
-    };
-    std::iter::from_fn(&mut next).any(|found| found)
+    fs::read(path).is_ok_and(|notes| id.matches(build_id_in_notes(&notes)))
 }
 
 /// A copy of this process's vDSO, which is in no file.
@@ -85,11 +71,10 @@ pub(super) fn copies(id: &BuildId) -> Vec<PathBuf> {
 
 /// Where a separate debug file with this build id may be.
 pub(super) fn debug_files(id: &BuildId, symfs: Option<&Path>) -> Vec<PathBuf> {
-    let installed = Path::new(DEBUG_FOLDER).join(format!(".build-id/{}.debug", split(id)));
-    let given = symfs.map(|root| under(root, &installed));
+    let installed = debug_file_in(Path::new(DEBUG_FOLDER), id.as_bytes());
+    let given = symfs
+        .zip(installed.as_ref())
+        .map(|(root, path)| under(root, path));
     let cached = cache_entry(id).map(|entry| entry.join("debug"));
-    [given, Some(installed), cached]
-        .into_iter()
-        .flatten()
-        .collect()
+    [given, installed, cached].into_iter().flatten().collect()
 }

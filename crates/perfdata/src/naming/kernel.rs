@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::thread::{self, JoinHandle};
 
-use kflame_objects::{DEBUG_FOLDER, Kallsyms, KernelImage, open_regular};
+use kflame_objects::inlines::vmlinux_places;
+use kflame_objects::{Kallsyms, KernelImage, open_regular};
 use rustc_hash::FxHashMap;
 
 use super::table::Table;
@@ -168,14 +169,9 @@ impl KernelFiles {
         };
         cached().or_else(|| {
             let release = features.text(feature::OS_RELEASE).unwrap_or_default();
-            let usual = [
-                format!("{DEBUG_FOLDER}/boot/vmlinux-{release}"),
-                format!("{DEBUG_FOLDER}/lib/modules/{release}/vmlinux"),
-                format!("/boot/vmlinux-{release}"),
-                format!("/lib/modules/{release}/build/vmlinux"),
-                "/vmlinux".into(),
-            ];
-            Table::relocated(&self.image_with(id, &usual.map(PathBuf::from))?, machine)
+            let mut usual = vmlinux_places(Path::new("/"), &release, None);
+            usual.push("/vmlinux".into());
+            Table::relocated(&self.image_with(id, &usual)?, machine)
         })
     }
 
