@@ -38,6 +38,16 @@ pub struct Task {
     pub cpu: Option<u32>,
 }
 
+impl Task {
+    /// What tells it from other tasks. Each CPU has an idle task, and an unknown one, of its own.
+    pub(crate) fn key(self) -> (u32, Option<u32>) {
+        (
+            self.tid,
+            self.cpu.filter(|_| matches!(self.tid, 0 | u32::MAX)),
+        )
+    }
+}
+
 /// Within one space, an address always means the same code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Space {

@@ -40,7 +40,7 @@ pub trait Observer {
 pub struct Machine {
     folds_thunks: bool,
     threads: Vec<(Task, Thread)>,
-    /// By tid and, where that does not tell tasks apart, CPU.
+    /// By [`Task::key`].
     numbers: FxHashMap<(u32, Option<u32>), usize>,
     current: Option<usize>,
 }
@@ -80,8 +80,7 @@ impl Machine {
     }
 
     fn switch(&mut self, task: Task, observer: &mut impl Observer) {
-        let cpu = task.cpu.filter(|_| matches!(task.tid, 0 | u32::MAX));
-        let number = *self.numbers.entry((task.tid, cpu)).or_insert_with(|| {
+        let number = *self.numbers.entry(task.key()).or_insert_with(|| {
             self.threads.push((task, Thread::default()));
             self.threads.len() - 1
         });

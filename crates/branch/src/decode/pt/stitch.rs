@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::lane::Item;
 use super::script::{Place, Slice};
-use super::turns::UNKNOWN;
 use crate::decode::Sink;
 use crate::flow::{Event, Gap, Space, Task};
 
@@ -15,12 +14,6 @@ pub struct Stitcher {
     /// Where each task's last slice ended, and in which space it began.
     places: FxHashMap<(u32, Option<u32>), (Place, Space)>,
     seam: Vec<Event>,
-}
-
-/// Each CPU has an idle task of its own.
-fn key(task: Task) -> (u32, Option<u32>) {
-    let is_shared_id = matches!(task.tid, 0 | UNKNOWN);
-    (task.tid, task.cpu.filter(|_| is_shared_id))
 }
 
 impl Stitcher {
@@ -34,7 +27,7 @@ impl Stitcher {
 
     pub fn give(&mut self, item: Item, sink: &mut dyn Sink) -> ControlFlow<()> {
         match item {
-            Item::Missed(task, gap) => match self.places.get_mut(&key(task)) {
+            Item::Missed(task, gap) => match self.places.get_mut(&task.key()) {
                 Some((place @ (Place::At(_) | Place::Outside), space)) => {
                     *place = Place::Lost(gap);
                     sink.take(&[Event::Task(task), Event::Space(*space), Event::Gap(gap)])
@@ -53,7 +46,7 @@ impl Stitcher {
     }
 
     fn sew(&mut self, task: Task, slice: &Slice) {
-        let before = self.places.insert(key(task), (slice.end, slice.space));
+        let before = self.places.insert(task.key(), (slice.end, slice.space));
         let before = before.map(|it| it.0);
         self.seam.clear();
         (self.seam).extend([Event::Task(task), Event::Space(slice.space)]);
