@@ -11,7 +11,7 @@ use std::time::Duration;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::counter::open_on_cpu;
-use crate::hook::link::allow_descriptors;
+use crate::descriptors;
 
 /// Two ticks of the coarsest clock that perf may have.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
@@ -26,7 +26,7 @@ pub(crate) struct Hotplug {
 impl Hotplug {
     /// To be called before the events are opened.
     pub fn watch(possible_cpus: usize) -> Self {
-        allow_descriptors(possible_cpus);
+        descriptors::allow_more(possible_cpus);
         Self {
             canaries: (0..possible_cpus).map(canary).collect(),
             changed: BTreeSet::new(),

@@ -3,6 +3,7 @@
 mod bpf;
 mod callers;
 mod counter;
+mod descriptors;
 mod error;
 mod events;
 mod hook;

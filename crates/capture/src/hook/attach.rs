@@ -14,6 +14,7 @@ use super::prologue::{Code, HookNumber};
 use super::refusal::Refusal;
 use super::waiting::WaitingProbes;
 use crate::bpf::{LoadTarget, Loaded};
+use crate::descriptors;
 use crate::error::{During, Error};
 use crate::options::Backend;
 use crate::selection::Selection;
@@ -53,7 +54,7 @@ pub(super) struct Attacher<'a> {
 
 impl<'a> Attacher<'a> {
     pub fn new(kernel: &'a Kernel, object: &'a Loaded, selection: &'a Selection) -> Self {
-        link::allow_descriptors(selection.sites.len() * 4);
+        descriptors::allow_more(selection.sites.len() * 4);
         Self {
             kernel,
             object,

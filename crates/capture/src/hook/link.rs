@@ -15,8 +15,6 @@ use super::waiting::WaitingProbes;
 use crate::bpf::owned_fd;
 use crate::counter::open_on_cpu;
 
-const SPARE_DESCRIPTORS: u64 = 256;
-
 /// In a kprobe event's `config`, as /sys/bus/event_source/devices/kprobe/format says.
 const RETURN_PROBE: u64 = 1;
 
@@ -85,22 +83,6 @@ fn info<T: Default>(object: &OwnedFd) -> Option<T> {
     // SAFETY: the kernel writes at most `bytes`, and the zeroed struct asks for no arrays.
     let status = unsafe { sys::bpf_obj_get_info_by_fd(object.as_raw_fd(), buffer, &mut bytes) };
     (status == 0).then_some(info)
-}
-
-/// Raises the soft limit on open files, if that many more might not fit.
-pub(crate) fn allow_descriptors(count: usize) {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    let wanted = count as u64 + SPARE_DESCRIPTORS;
-    // SAFETY: both calls are given a valid struct.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < wanted {
-            limit.rlim_cur = wanted.min(limit.rlim_max);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
 }
 
 /// With no name, attaches a program to the function that it was loaded for.

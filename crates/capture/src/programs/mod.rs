@@ -12,8 +12,8 @@ pub use description::Description;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::owned_fd;
+use crate::descriptors;
 use crate::error::{During, Error};
-use crate::hook::link::allow_descriptors;
 
 /// The kernel counts and times every program's runs for as long as this, or its process, lives.
 pub struct Statistics(#[expect(dead_code, reason = "only held")] OwnedFd);
@@ -66,7 +66,7 @@ impl HeldProgram {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             opened => {
                 let descriptor = as_root(opened, "open a BPF program")?;
-                allow_descriptors(descriptor.as_raw_fd() as usize);
+                descriptors::allow_next_after(&descriptor);
                 Ok(Some(Self { id, descriptor }))
             }
         }

@@ -12,8 +12,8 @@ use super::schedule::{jittered_timers, random_fraction};
 use super::trigger::{IOC_DISABLE, IOC_ENABLE, control};
 use crate::bpf::{Mapping, page_size};
 use crate::counter::open_on_cpu;
+use crate::descriptors;
 use crate::error::{During, Error};
-use crate::hook::link::allow_descriptors;
 
 const IOC_SET_OUTPUT: u32 = 0x2405;
 const RING_BYTES: usize = 256 << 10;
@@ -52,7 +52,7 @@ impl ChainSampler {
     /// The timers of one CPU share a ring.
     fn open(&mut self, cpu: usize, hertz: u32) -> io::Result<()> {
         let (first, periods) = (self.events.len(), jittered_timers(hertz, random_fraction));
-        allow_descriptors(first + periods.len());
+        descriptors::allow_more(periods.len());
         for period in periods {
             let mut attribute = sys::perf_event_attr {
                 type_: sys::PERF_TYPE_SOFTWARE,

@@ -8,7 +8,7 @@ use libbpf_rs::libbpf_sys as sys;
 
 use super::schedule::{jittered_timers, random_fraction};
 use super::trigger::Trigger;
-use crate::hook::link::allow_descriptors;
+use crate::descriptors;
 use crate::hotplug::Hotplug;
 
 pub(super) enum Periods {
@@ -34,7 +34,7 @@ impl Triggers {
         program: OwnedFd,
         possible_cpus: usize,
     ) -> io::Result<Self> {
-        allow_descriptors(possible_cpus * (periods.draw().len() + 1));
+        descriptors::allow_more(possible_cpus * (periods.draw().len() + 1));
         let mut triggers = Self {
             attribute,
             periods,

@@ -9,8 +9,8 @@ use libbpf_rs::{MapCore, MapFlags};
 use crate::bpf::Loaded;
 use crate::bpf::types::timing_limit;
 use crate::counter::{Counter, open_on_cpu};
+use crate::descriptors;
 use crate::error::{During, Error};
-use crate::hook::link::allow_descriptors;
 use crate::hotplug::{Hotplug, enabled_and_running, is_online, read_with_times};
 
 const MAP: &str = "perf_counters";
@@ -28,7 +28,7 @@ impl PerfCounters {
             true => 0,
             false => object.map(MAP).max_entries() as usize / PER_CPU,
         };
-        allow_descriptors(cpus * (PER_CPU + 1));
+        descriptors::allow_more(cpus * (PER_CPU + 1));
         let without_events = |counter: &Counter| (counter.clone(), BTreeMap::new());
         let mut all = Self {
             counters: counters.iter().map(without_events).collect(),
