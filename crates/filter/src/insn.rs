@@ -152,7 +152,7 @@ pub fn mov(dst: Reg, src: impl Into<Operand>) -> Insn {
 }
 
 /// Copies the low 32 bits, and clears the rest.
-pub fn mov32(dst: Reg, src: impl Into<Operand>) -> Insn {
+pub(crate) fn mov32(dst: Reg, src: impl Into<Operand>) -> Insn {
     with_operand(ALU32 | Alu::Mov as u8, dst, src.into(), 0)
 }
 
@@ -164,14 +164,14 @@ pub fn mov_wide(dst: Reg, value: u64) -> [Insn; 2] {
 }
 
 /// The address of a variable in vmlinux's BTF.
-pub fn mov_variable(dst: Reg, btf_id: u32) -> [Insn; 2] {
+pub(crate) fn mov_variable(dst: Reg, btf_id: u32) -> [Insn; 2] {
     [
         Insn::new(LOAD_WIDE, dst, PSEUDO_BTF_ID, 0, btf_id as i32),
         Insn::new(0, R0, R0, 0, 0),
     ]
 }
 
-pub fn negate(dst: Reg) -> Insn {
+pub(crate) fn negate(dst: Reg) -> Insn {
     Insn::new(ALU64 | NEGATE, dst, R0, 0, 0)
 }
 
@@ -212,7 +212,7 @@ pub fn call(helper: Helper) -> Insn {
 }
 
 /// Calls a function in vmlinux's BTF.
-pub fn call_kfunc(btf_id: u32) -> Insn {
+pub(crate) fn call_kfunc(btf_id: u32) -> Insn {
     Insn::new(JUMP | CALL, R0, PSEUDO_KFUNC_CALL, 0, btf_id as i32)
 }
 

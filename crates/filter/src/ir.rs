@@ -19,7 +19,7 @@ pub const MAX_GLOB_TEXT: usize = 256;
 /// The most parts that a glob may have.
 pub const MAX_GLOB_PARTS: usize = 64;
 /// The size of a task's name.
-pub const COMM_BYTES: usize = 16;
+pub(crate) const COMM_BYTES: usize = 16;
 /// The limit of a string that only its NUL ends.
 pub const UNLIMITED: u32 = u32::MAX;
 

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The most bytes shown of one string, array or structure.
-pub const MAX_VALUE_BYTES: usize = 256;
+const MAX_VALUE_BYTES: usize = 256;
 
 /// What to fetch for one value.
 pub(crate) enum Shown {

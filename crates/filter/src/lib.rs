@@ -19,6 +19,6 @@ pub use bound::{Bound, Probe};
 pub use compiler::{Compiler, Query, Values};
 pub use error::Error;
 pub use insn::Insn;
-pub use layout::{Layout, MAX_VALUE_BYTES};
-pub use syntax::{Expression, MAX_CHAIN, MAX_LENGTH, MAX_NESTING};
+pub use layout::Layout;
+pub use syntax::{Expression, MAX_CHAIN};
 pub use value::Value;

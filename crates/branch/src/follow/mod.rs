@@ -25,7 +25,7 @@ use crate::machine::{Call, How, Machine, Observer, Symbols, ThreadId};
 use crate::recording::{Error, Names, Recording};
 
 /// The name that stands for what a trace does not tell.
-pub const GAP_MARK: &str = "[gap]";
+const GAP_MARK: &str = "[gap]";
 
 /// Where in the trace a follower is.
 pub struct Now<'a> {

@@ -87,7 +87,7 @@ impl History {
     }
 
     /// The mapping, and the addresses around this one at which no other covers it.
-    pub fn mapping(&self, space: Space, address: u64) -> Option<(Mapping, Range<u64>)> {
+    pub(crate) fn mapping(&self, space: Space, address: u64) -> Option<(Mapping, Range<u64>)> {
         let mut visible = 0..u64::MAX;
         let mut holds = |placed: &&Placed| {
             let Mapping { start, bytes, .. } = placed.mapping;
@@ -113,7 +113,7 @@ impl History {
         Some((found?.mapping, visible))
     }
 
-    pub fn task_name(&self, tid: u32, time: u64) -> Option<&str> {
+    pub(crate) fn task_name(&self, tid: u32, time: u64) -> Option<&str> {
         let Some(names) = self.task_names.get(&tid) else {
             return (tid == 0).then_some("swapper");
         };
@@ -121,14 +121,14 @@ impl History {
     }
 
     /// The last moment before the process executes another program.
-    pub fn program_end(&self, space: Space) -> u64 {
+    pub(crate) fn program_end(&self, space: Space) -> u64 {
         let successor = self.programs[space.program as usize].successor;
         successor.map_or(u64::MAX, |it| {
             self.programs[it as usize].began.saturating_sub(1)
         })
     }
 
-    pub fn pid_of(&self, tid: u32) -> Option<u32> {
+    pub(crate) fn pid_of(&self, tid: u32) -> Option<u32> {
         self.pids.get(&tid).copied()
     }
 

@@ -81,15 +81,15 @@ pub struct StackSample {
 
 #[derive(Default)]
 pub struct Index {
-    pub info: Option<TraceInfo>,
+    pub(crate) info: Option<TraceInfo>,
     /// In the order of the file.
-    pub buffers: Vec<Buffer>,
+    pub(crate) buffers: Vec<Buffer>,
     /// In time order, as are the samples.
-    pub notes: Vec<Note>,
+    pub(crate) notes: Vec<Note>,
     /// Only those beside a trace.
     pub samples: Vec<StackSample>,
     /// How many samples have a branch stack.
-    pub branch_stacks: u64,
+    pub(crate) branch_stacks: u64,
     pub damaged_records: u64,
 }
 
@@ -98,7 +98,7 @@ impl TraceInfo {
     pub const INTEL_BTS: u32 = 2;
 
     /// Both of Intel's kinds start with the PMU's type, and then this.
-    pub fn clock(&self) -> Option<Clock> {
+    pub(crate) fn clock(&self) -> Option<Clock> {
         let &[_, shift, multiplier, zero, has_zero, ..] = &self.words[..] else {
             return None;
         };

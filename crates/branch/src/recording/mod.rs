@@ -14,9 +14,11 @@ use kflame_perfdata::Options;
 use kflame_perfdata::records::{Damage, Header, Mode, Reader, feature, in_time_order};
 use kflame_perfdata::sideband::Mapping;
 
-pub use self::code::{Code, CodeFile, Source};
+pub(crate) use self::code::CodeFile;
+use self::code::{Code, Source};
 pub use self::history::History;
-pub use self::index::{Buffer, Clock, Index, Note, NoteKind, Origin, StackSample, TraceInfo};
+pub(crate) use self::index::{Buffer, Clock, Note, NoteKind, Origin};
+pub use self::index::{Index, StackSample, TraceInfo};
 pub use self::names::Names;
 use crate::disassembly::{self, Instruction, Isa};
 use crate::flow::Space;
@@ -42,9 +44,9 @@ pub struct Recording {
     pub isa: Isa,
     pub index: Index,
     pub history: History,
-    pub code: Code,
+    code: Code,
     /// Where the kernel goes on with another task's stack, if its code can be followed.
-    pub switch_address: Option<u64>,
+    pub(crate) switch_address: Option<u64>,
     pub damage: Option<Damage>,
 }
 
@@ -133,7 +135,7 @@ impl Recording {
     }
 
     /// Where the bytes at an address, and as many as can be around it, are kept.
-    pub fn source(&self, space: Space, address: u64) -> Option<Source<'_>> {
+    pub(crate) fn source(&self, space: Space, address: u64) -> Option<Source<'_>> {
         self.code.source(&self.history, space, address)
     }
 

@@ -15,9 +15,9 @@ pub(crate) use type_name::{Base, TypeName};
 use crate::Error;
 
 /// The most bytes in an expression, or in a list of them.
-pub const MAX_LENGTH: usize = 4096;
+pub(crate) const MAX_LENGTH: usize = 4096;
 /// How deep brackets, casts and prefix operators may nest.
-pub const MAX_NESTING: usize = 32;
+pub(crate) const MAX_NESTING: usize = 32;
 /// The most operators that a value may pass through, as in `a + b + c + ...`.
 pub const MAX_CHAIN: usize = 128;
 

@@ -85,12 +85,12 @@ impl Attribute {
         self.flags >> bit & 1 == 1
     }
 
-    pub fn is_inherited(&self) -> bool {
+    pub(crate) fn is_inherited(&self) -> bool {
         self.flag(1)
     }
 
     /// Whether records other than samples end with a time and an id.
-    pub fn stamps_all_records(&self) -> bool {
+    pub(crate) fn stamps_all_records(&self) -> bool {
         self.flag(18)
     }
 
@@ -99,15 +99,15 @@ impl Attribute {
         (self.kind, self.config) == (SOFTWARE, 9)
     }
 
-    pub fn counts_nanoseconds(&self) -> bool {
+    pub(crate) fn counts_nanoseconds(&self) -> bool {
         self.kind == SOFTWARE && self.config <= 1
     }
 
-    pub fn has_call_chains(&self) -> bool {
+    pub(crate) fn has_call_chains(&self) -> bool {
         self.has(field::CALLCHAIN)
     }
 
-    pub fn copies_user_stacks(&self) -> bool {
+    pub(crate) fn copies_user_stacks(&self) -> bool {
         self.has(field::STACK_USER)
     }
 
@@ -168,7 +168,7 @@ impl Events {
     }
 
     /// An index into [`Self::attributes`]. perf gives the id 0 to records that it makes up.
-    pub fn index_of(&self, id: u64) -> Option<usize> {
+    pub(crate) fn index_of(&self, id: u64) -> Option<usize> {
         let first = || (id == 0 || self.attributes.len() == 1).then_some(0);
         self.by_id.get(&id).copied().or_else(first)
     }

@@ -7,7 +7,7 @@ pub enum ByteOrder {
 }
 
 impl ByteOrder {
-    pub fn of_magic(start: &[u8]) -> Option<Self> {
+    pub(crate) fn of_magic(start: &[u8]) -> Option<Self> {
         match start.first_chunk()? {
             b"PERFILE2" => Some(Self::Little),
             b"2ELIFREP" => Some(Self::Big),
@@ -78,7 +78,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// What is left, up to the first NUL.
-    pub fn until_nul(self) -> &'a [u8] {
+    pub(crate) fn until_nul(self) -> &'a [u8] {
         self.rest
             .split(|&byte| byte == 0)
             .next()
@@ -90,7 +90,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A string that follows its padded length, as features hold them.
-    pub fn counted_text(&mut self) -> Option<String> {
+    pub(crate) fn counted_text(&mut self) -> Option<String> {
         let length = self.u32()?;
         Some(self.part(length.into())?.text())
     }

@@ -24,7 +24,7 @@ const LONGEST_TASK_NAME: usize = 64;
 
 /// Where the kernel proper lay.
 #[derive(Clone, Debug)]
-pub struct KernelText {
+pub(crate) struct KernelText {
     pub image: ImageId,
     /// A symbol such as `_text`, and its address, which tell how far the kernel was moved at boot.
     pub reference: Option<(String, u64)>,
@@ -91,11 +91,11 @@ impl Machine {
         image.build_id.as_ref().or_else(|| self.build_ids.get(path))
     }
 
-    pub fn kernel_text(&self) -> Option<&KernelText> {
+    pub(crate) fn kernel_text(&self) -> Option<&KernelText> {
         self.kernel_text.as_ref()
     }
 
-    pub fn kernel_build_id(&self) -> Option<&BuildId> {
+    pub(crate) fn kernel_build_id(&self) -> Option<&BuildId> {
         match &self.kernel_text {
             Some(text) => self.build_id(text.image),
             None => self.build_ids.get(KERNEL),
@@ -126,7 +126,7 @@ impl Machine {
     }
 
     /// While this stays the same, so does every mapping that the process can see.
-    pub fn version(&self, pid: u32) -> [u64; 2] {
+    pub(crate) fn version(&self, pid: u32) -> [u64; 2] {
         let user = self.processes.get(&pid).map_or(0, |it| it.version);
         [self.kernel.version, user]
     }

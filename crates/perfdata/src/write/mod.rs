@@ -10,7 +10,7 @@ pub use event::{Event, flag};
 pub use records::{AuxBuffer, CodeMapping, SampleFields, Stamp};
 
 pub use crate::records::field;
-use crate::records::{Mode, feature, kind};
+use crate::records::{Mode, feature};
 
 const HEADER_BYTES: u64 = 104;
 const SECTION_BYTES: u64 = 16;
@@ -120,11 +120,6 @@ impl<W: Write + Seek> Writer<W> {
     /// A record of any kind, as it is. Its body is a whole number of words.
     pub fn record(&mut self, kind: u32, misc: u16, body: &[u8]) -> io::Result<()> {
         self.put(&Fields(body.into()).into_record(kind, misc)?.0)
-    }
-
-    /// Promises that no later record is older than any before the last round's end.
-    pub fn end_round(&mut self) -> io::Result<()> {
-        self.record(kind::FINISHED_ROUND, 0, &[])
     }
 
     pub fn finish(mut self) -> io::Result<W> {
