@@ -38,7 +38,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    packages::require(&[packages::BUILD, packages::BOOT, packages::MODULES])?;
+    packages::require(&[
+        packages::BUILD,
+        packages::BOOT,
+        packages::MODULES,
+        packages::GUEST_TOOLS,
+    ])?;
     let kernel = Kernel::get(&args.kernel)?;
     let programs = cargo::build(&["--test", "guest"])?;
     let tests = programs

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use libbpf_rs::libbpf_sys as sys;
@@ -55,7 +55,17 @@ impl Hotplug {
     }
 
     /// Owns up to the time between a CPU's arrival and its new events, in which `what` was missed.
+    /// It is for those who ask for arrivals at each `--interval`.
     pub fn warning(&self, what: &str) -> Option<String> {
+        Some(format!(
+            "{}, so the result lacks {what} for up to one interval after each arrival\n  \
+             a shorter --interval narrows the gap",
+            self.changes()?
+        ))
+    }
+
+    /// Such as `CPU 1 went offline or came online`.
+    pub fn changes(&self) -> Option<String> {
         let named = self.changed.iter().take(CPUS_NAMED);
         let list = named.map(usize::to_string).collect::<Vec<_>>().join(", ");
         let cpus = match self.changed.len() {
@@ -64,10 +74,7 @@ impl Hotplug {
             2..=CPUS_NAMED => format!("CPUs {list}"),
             all => format!("CPUs {list} and {} more", all - CPUS_NAMED),
         };
-        Some(format!(
-            "{cpus} went offline or came online, so the result lacks {what} for up to one interval \
-             after each arrival\n  a shorter --interval narrows the gap"
-        ))
+        Some(format!("{cpus} went offline or came online"))
     }
 
     /// Those of `cpus` whose canary's clock does not move across a pause.
@@ -91,6 +98,11 @@ fn canary(cpu: usize) -> Option<File> {
     });
     let event = is_online(cpu).then(|| open_on_cpu(&mut attribute, cpu))?;
     event.ok().map(File::from)
+}
+
+/// Whether an event would not open because its CPU is offline. A missing counter can look the same.
+pub(crate) fn is_offline(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::ENODEV)
 }
 
 pub(crate) fn is_online(cpu: usize) -> bool {

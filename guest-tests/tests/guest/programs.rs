@@ -15,13 +15,13 @@ use serde_json::Value;
 
 const OBJECT: &str = concat!(env!("OUT_DIR"), "/programs.bpf.o");
 const PINS: &str = "/sys/fs/bpf/programs";
-const FILTER: &str = "a_filter_with_a_long_name";
+pub const FILTER: &str = "a_filter_with_a_long_name";
 
 /// The programs of workloads/programs.bpf.c, pinned.
-struct Loaded(Vec<u32>);
+pub struct Loaded(Vec<u32>);
 
 impl Loaded {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let before = bpf::program_ids();
         shell(&format!("bpftool prog loadall {OBJECT} {PINS}")).assert_exit(0);
         fs::write("/tmp/packet", [0; 64]).unwrap();
@@ -40,7 +40,7 @@ impl Drop for Loaded {
     }
 }
 
-fn run_filter(times: u32) -> String {
+pub fn run_filter(times: u32) -> String {
     format!("bpftool prog run pinned {PINS}/{FILTER} data_in /tmp/packet repeat {times}")
 }
 
@@ -49,7 +49,7 @@ fn bpftool(args: &str) -> Value {
 }
 
 #[track_caller]
-fn rows(run: &Finished) -> Vec<Value> {
+pub fn rows(run: &Finished) -> Vec<Value> {
     let lines = run.assert_exit(0).stdout.lines();
     lines.map(|it| serde_json::from_str(it).unwrap()).collect()
 }
@@ -64,7 +64,7 @@ fn text<'a>(row: &'a Value, field: &str) -> &'a str {
     row[field].as_str().unwrap_or_default()
 }
 
-fn number(row: &Value, field: &str) -> u64 {
+pub fn number(row: &Value, field: &str) -> u64 {
     row[field].as_u64().unwrap_or(0)
 }
 

@@ -1,91 +1,82 @@
 //! Samples kernel stacks into perf's own rings. The kernel runs no sampling program while a kprobe,
 //! tracepoint or perf event program is running, so only this can see those.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
 use libbpf_rs::libbpf_sys::{self as sys, perf_event_mmap_page as ControlPage};
 
 use super::schedule::{jittered_timers, random_fraction};
-use super::trigger::{IOC_DISABLE, IOC_ENABLE, control};
+use super::trigger::{IOC_DISABLE, IOC_ENABLE, control, timer};
+use super::unsampled_cpu;
 use crate::bpf::{Mapping, page_size};
 use crate::counter::open_on_cpu;
 use crate::descriptors;
 use crate::error::{During, Error};
+use crate::hotplug::{Hotplug, is_offline};
 
 const IOC_SET_OUTPUT: u32 = 0x2405;
 const RING_BYTES: usize = 256 << 10;
+/// Looking interrupts every CPU, so it is not done at each drain.
+const LOOK_FOR_CPUS_EVERY: Duration = Duration::from_millis(250);
 /// From here up, a word of a call chain says whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
 
 /// It must be drained several times a second.
 pub struct ChainSampler {
-    events: Vec<OwnedFd>,
-    rings: Vec<Mapping>,
+    hertz: u32,
+    by_cpu: BTreeMap<usize, Timers>,
+    /// Those of CPUs that have been offline, until their last samples have been read.
+    replaced: Vec<Timers>,
+    hotplug: Hotplug,
+    /// `None` once it has stopped.
+    next_look: Option<Instant>,
+    /// The first failure to take up a CPU.
+    failure: Option<io::Error>,
     pub lost: u64,
     pub throttled: u64,
 }
 
 impl ChainSampler {
     pub fn start(hertz: u32) -> Result<Self, Error> {
+        let cpus = libbpf_rs::num_possible_cpus().during("count the CPUs")?;
         let mut sampler = Self {
-            events: Vec::new(),
-            rings: Vec::new(),
+            hertz,
+            by_cpu: BTreeMap::new(),
+            replaced: Vec::new(),
+            hotplug: Hotplug::watch(cpus),
+            next_look: Some(Instant::now() + LOOK_FOR_CPUS_EVERY),
+            failure: None,
             lost: 0,
             throttled: 0,
         };
-        for cpu in 0..libbpf_rs::num_possible_cpus().during("count the CPUs")? {
-            match sampler.open(cpu, hertz) {
-                // The CPU is offline.
-                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                other => other.during("open the sampling timers")?,
-            }
-        }
-        for event in &sampler.events {
-            control(event, IOC_ENABLE, 0).during("start sampling")?;
-        }
+        let opened = (0..cpus).try_for_each(|cpu| sampler.open_on(cpu));
+        opened.during("open the sampling timers")?;
+        let started = sampler.by_cpu.values().try_for_each(Timers::start);
+        started.during("start sampling")?;
         Ok(sampler)
     }
 
-    /// The timers of one CPU share a ring.
-    fn open(&mut self, cpu: usize, hertz: u32) -> io::Result<()> {
-        let (first, periods) = (self.events.len(), jittered_timers(hertz, random_fraction));
-        descriptors::allow_more(periods.len());
-        for period in periods {
-            let mut attribute = sys::perf_event_attr {
-                type_: sys::PERF_TYPE_SOFTWARE,
-                config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
-                sample_type: sys::PERF_SAMPLE_CALLCHAIN.into(),
-                ..Default::default()
-            };
-            attribute.__bindgen_anon_1.sample_period = period;
-            attribute.set_disabled(1);
-            attribute.set_exclude_callchain_user(1);
-            let event = open_on_cpu(&mut attribute, cpu)?;
-            match self.events.get(first) {
-                Some(owner) => control(&event, IOC_SET_OUTPUT, owner.as_raw_fd())?,
-                None => {
-                    (self.rings).push(Mapping::of_map(event.as_fd(), page_size() + RING_BYTES)?)
-                }
-            }
-            self.events.push(event);
-        }
-        Ok(())
-    }
-
-    pub fn stop(&self) {
-        for event in &self.events {
-            // One that stays on only fills a ring that nobody reads.
-            let _ = control(event, IOC_DISABLE, 0);
-        }
+    pub fn stop(&mut self) {
+        self.by_cpu.values().for_each(Timers::stop);
+        self.next_look = None;
+        // For the warning.
+        self.hotplug.arrivals();
     }
 
     /// Each new sample's addresses, innermost first. One in user mode has none.
     pub fn drain(&mut self) -> Vec<Vec<u64>> {
+        if self.next_look.is_some_and(|it| it <= Instant::now()) {
+            self.follow_cpus();
+            self.next_look = Some(Instant::now() + LOOK_FOR_CPUS_EVERY);
+        }
         let (mut chains, data) = (Vec::new(), page_size());
-        for ring in &self.rings {
+        let replaced = std::mem::take(&mut self.replaced);
+        for Timers { ring, .. } in replaced.iter().chain(self.by_cpu.values()) {
             let head = ring.u64(offset_of!(ControlPage, data_head)).load(Acquire);
             let tail = ring.u64(offset_of!(ControlPage, data_tail));
             let mut start = tail.load(Relaxed);
@@ -107,5 +98,74 @@ impl ChainSampler {
             tail.store(head, Release);
         }
         chains
+    }
+
+    /// What the samples lack because CPUs came and went.
+    pub fn warnings(&self) -> Vec<String> {
+        let gap = self.hotplug.changes().map(|changes| {
+            format!(
+                "{changes}, so the result lacks the samples there for about {} ms after each arrival",
+                LOOK_FOR_CPUS_EVERY.as_millis()
+            )
+        });
+        let failure = self.failure.as_ref().map(unsampled_cpu);
+        gap.into_iter().chain(failure).collect()
+    }
+
+    fn follow_cpus(&mut self) {
+        for cpu in self.hotplug.arrivals() {
+            let opened = self.open_on(cpu);
+            let started = opened.and_then(|()| self.by_cpu.get(&cpu).map_or(Ok(()), Timers::start));
+            self.failure = self.failure.take().or(started.err());
+        }
+    }
+
+    fn open_on(&mut self, cpu: usize) -> io::Result<()> {
+        match Timers::open(cpu, self.hertz) {
+            Ok(timers) => self.replaced.extend(self.by_cpu.insert(cpu, timers)),
+            Err(error) if is_offline(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+/// The timers of one CPU, and the ring that they share.
+struct Timers {
+    events: Vec<OwnedFd>,
+    ring: Mapping,
+}
+
+impl Timers {
+    /// They start disabled.
+    fn open(cpu: usize, hertz: u32) -> io::Result<Self> {
+        let open = |period| {
+            let mut attribute = timer();
+            attribute.sample_type = sys::PERF_SAMPLE_CALLCHAIN.into();
+            attribute.__bindgen_anon_1.sample_period = period;
+            attribute.set_disabled(1);
+            attribute.set_exclude_callchain_user(1);
+            open_on_cpu(&mut attribute, cpu)
+        };
+        let periods = jittered_timers(hertz, random_fraction).into_iter();
+        let events: Vec<_> = periods.map(open).collect::<Result<_, _>>()?;
+        let owner = &events[0];
+        descriptors::allow_next_after(owner);
+        let ring = Mapping::of_map(owner.as_fd(), page_size() + RING_BYTES)?;
+        for event in &events[1..] {
+            control(event, IOC_SET_OUTPUT, owner.as_raw_fd())?;
+        }
+        Ok(Self { events, ring })
+    }
+
+    fn start(&self) -> io::Result<()> {
+        (self.events.iter()).try_for_each(|event| control(event, IOC_ENABLE, 0))
+    }
+
+    fn stop(&self) {
+        for event in &self.events {
+            // One that stays on only fills a ring that nobody reads.
+            let _ = control(event, IOC_DISABLE, 0);
+        }
     }
 }

@@ -77,6 +77,10 @@ pub struct SampleOptions {
     pub beneath: Vec<FunctionSet>,
 }
 
+fn unsampled_cpu(error: &std::io::Error) -> String {
+    format!("a CPU that came online is not sampled: {}", describe(error))
+}
+
 struct Consumer(Buckets);
 
 impl Reader for Consumer {
@@ -195,9 +199,7 @@ impl Sampler {
 
     fn follow_cpus(&mut self) {
         if let Err(error) = self.prepared.triggers.follow_cpus() {
-            let cause = describe(&error);
-            let warning = format!("a CPU that came online is not sampled: {cause}");
-            self.warnings.push(warning);
+            self.warnings.push(unsampled_cpu(&error));
         }
     }
 

@@ -7,6 +7,7 @@ use kflame_kernel::Kernel;
 use libbpf_rs::libbpf_sys as sys;
 
 use super::schedule::{KEEP_ALL, random_fraction, thinned_counter};
+use super::trigger::timer;
 use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
 use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
@@ -37,11 +38,7 @@ pub(super) fn prepare(
         progress.note(&format!("{}\n  {}", problem.cause, problem.fix));
     }
     let attribute = match &options.pace {
-        Pace::Timer { .. } => sys::perf_event_attr {
-            type_: sys::PERF_TYPE_SOFTWARE,
-            config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
-            ..Default::default()
-        },
+        Pace::Timer { .. } => timer(),
         Pace::Counter { counter, .. } => counter.attribute(),
     };
     let software = attribute.type_ == sys::PERF_TYPE_SOFTWARE;

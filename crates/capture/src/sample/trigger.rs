@@ -82,6 +82,15 @@ impl Drop for Trigger {
     }
 }
 
+/// The event that fires by the clock.
+pub(super) fn timer() -> sys::perf_event_attr {
+    sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
+        ..Default::default()
+    }
+}
+
 fn buffer_bytes() -> usize {
     2 * page_size()
 }

@@ -9,7 +9,7 @@ use libbpf_rs::libbpf_sys as sys;
 use super::schedule::{jittered_timers, random_fraction};
 use super::trigger::Trigger;
 use crate::descriptors;
-use crate::hotplug::Hotplug;
+use crate::hotplug::{Hotplug, is_offline};
 
 pub(super) enum Periods {
     Fixed(u64),
@@ -99,8 +99,4 @@ impl Periods {
             Self::Jittered { hertz } => jittered_timers(hertz, random_fraction),
         }
     }
-}
-
-fn is_offline(error: &io::Error) -> bool {
-    error.raw_os_error() == Some(libc::ENODEV)
 }

@@ -11,7 +11,7 @@ use crate::bpf::types::timing_limit;
 use crate::counter::{Counter, open_on_cpu};
 use crate::descriptors;
 use crate::error::{During, Error};
-use crate::hotplug::{Hotplug, enabled_and_running, is_online, read_with_times};
+use crate::hotplug::{Hotplug, enabled_and_running, is_offline, is_online, read_with_times};
 
 const MAP: &str = "perf_counters";
 const PER_CPU: usize = timing_limit::MAX_PERF_COUNTERS.0 as usize;
@@ -54,7 +54,7 @@ impl PerfCounters {
         let by_perf = self.counters.iter_mut().filter(|it| !it.0.is_clock());
         for (position, (counter, events)) in by_perf.enumerate() {
             let event = match open_on_cpu(&mut read_with_times(counter.attribute()), cpu) {
-                Err(error) if error.raw_os_error() == Some(libc::ENODEV) && !is_online(cpu) => {
+                Err(error) if is_offline(&error) && !is_online(cpu) => {
                     continue;
                 }
                 opened => opened.map_err(|error| counter.unavailable(&error))?,

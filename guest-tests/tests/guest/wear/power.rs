@@ -12,6 +12,7 @@ use kflame_guest_tests::{guest_only, load, note};
 
 use super::hammer;
 use super::trial::Trial;
+use crate::programs::{self, FILTER, Loaded};
 
 const CULPRIT_FAULTS: u64 = 40;
 
@@ -32,6 +33,21 @@ fn so_far(kflame: &Process, function: &str) -> u64 {
     stacks.through(function).total()
 }
 
+/// Runs a BPF program on CPU 1, and on no other, until `top` has a new sample of it.
+fn assert_top_samples_cpu_1(top: &Process) {
+    let samples = || {
+        let stacks = Stacks::parse(&top.read(FOLDED).unwrap_or_default());
+        let in_filter = stacks.iter().filter(|(stack, _)| stack.contains(FILTER));
+        in_filter.map(|(_, count)| count).sum::<u64>()
+    };
+    let before = samples();
+    let is_back = eventually(|| {
+        shell(&format!("taskset -c 1 {}", programs::run_filter(500))).assert_exit(0);
+        samples() > before
+    });
+    assert!(is_back, "CPU 1 is not sampled by {top}");
+}
+
 fn offline() -> Setting {
     Setting::file("/sys/devices/system/cpu/cpu1/online", "0", "1")
 }
@@ -41,13 +57,18 @@ fn cpus_going_offline_and_online() {
     guest_only!();
     let mut trial = Trial::begin(30);
     trial.log.allows_notices = true;
+    let loaded = Loaded::new();
     let away_at_the_start = offline();
-    let [callers, cost, faults, timer] = attach([
+    let script = format!("exec $KFLAME bpf dump {FILTER} --json --sample 86400 -F 99");
+    let mut dump = Process::spawn(&["sh", "-c", &script]);
+    let [callers, cost, faults, timer, top] = attach([
         "callers kft_leaf",
         "cost kft_toll kft_culprit --counters page-faults --metric page-faults",
         "sample --event page-faults --under kft_write",
         "sample -F 49 --under kft_write -n 1",
+        "bpf top -F 99",
     ]);
+    dump.wait_for_line("stderr", "sampling for");
     drop(away_at_the_start);
 
     let counting = [&cost, &faults];
@@ -56,6 +77,7 @@ fn cpus_going_offline_and_online() {
         if round > 0 {
             drop(offline());
         }
+        assert_top_samples_cpu_1(&top);
         let before = counting.map(|it| so_far(it, "kft_toll"));
         let is_back = eventually(|| {
             trial.driver.run_as("toll", 1, "toll 1 1");
@@ -74,6 +96,16 @@ fn cpus_going_offline_and_online() {
 
     let warning = ["CPU 1 went offline or came online"];
     stop_timing(cost).run.assert_says(&warning);
+    let [top, dump] = [top, dump].map(|process| {
+        process.signal(libc::SIGINT);
+        process.wait()
+    });
+    for run in [&top, &dump] {
+        run.assert_exit(0).assert_says(&warning);
+    }
+    let has_samples = |row| programs::number(row, "samples") > 0;
+    assert!(programs::rows(&dump).iter().any(has_samples), "{dump}");
+    drop(loaded);
     let watchers = [callers, faults, timer].map(|process| Watcher { process });
     let reports = Watcher::stop_all(watchers.into());
     trial.assert_counted_every_call(&reports[0]);

@@ -60,6 +60,7 @@ pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Sample
             }
         }
     })?;
+    sampler.stop();
     let kept = grouped(samples.values().map(|it| it.all).sum());
     console::say(&format!(
         "{kept} of {} fell in the program or its callees",
@@ -77,5 +78,6 @@ pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Sample
             counted(sampler.throttled, "time")
         ));
     }
+    sampler.warnings().iter().for_each(|it| console::warn(it));
     Ok(samples)
 }

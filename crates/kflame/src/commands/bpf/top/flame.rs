@@ -60,8 +60,12 @@ impl Flame {
         self.code.retain(|_, it| is_loaded(it.program));
     }
 
-    pub fn stop(&self) {
+    pub fn stop(&mut self) {
         self.sampler.stop();
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.sampler.warnings()
     }
 
     pub fn drain(&mut self) -> Vec<Vec<u64>> {

@@ -78,7 +78,7 @@ impl Watcher {
             .join()
             .unwrap_or_else(|it| std::panic::resume_unwind(it));
         let mut state = lock(&self.state);
-        state.flame.iter().for_each(Flame::stop);
+        state.flame.iter_mut().for_each(Flame::stop);
         let ended = state.step(false).and(state.watch.stop());
         state.last_read = Instant::now();
         state.failure = ended.err().or(state.failure.take());
@@ -117,6 +117,8 @@ impl Watcher {
         )];
         let failure = state.failure.iter();
         lines.extend(failure.map(|it| format!("warning: some runs may be missing: {it:#}")));
+        let of_samples = state.flame.iter().flat_map(Flame::warnings);
+        lines.extend(of_samples.map(|it| format!("warning: {it}")));
         lines
     }
 }
