@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use kflame_kernel::Problem;
 
+use crate::bpf::LoadError;
+
 /// Each message names the cause, and then the next step on a line of its own.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -115,6 +117,15 @@ impl<T> During<T> for libbpf_rs::Result<T> {
         self.map_err(|error| Error::System {
             action,
             cause: format!("{error:#}{}", crate::bpf::take_warnings()),
+        })
+    }
+}
+
+impl<T> During<T> for Result<T, LoadError> {
+    fn during(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|LoadError { cause, log }| Error::System {
+            action,
+            cause: [vec![describe(&cause)], log].concat().join("\n  "),
         })
     }
 }

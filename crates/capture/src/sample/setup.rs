@@ -126,12 +126,7 @@ fn load_program(object: &Loaded, options: &SampleOptions) -> Result<OwnedFd, Err
     };
     let template = object.template(program_name(options));
     let loaded = template.load(&Parts::default(), target);
-    loaded.map_err(|error| Error::System {
-        action: "load the sampling program",
-        cause: [vec![describe(&error.cause)], error.log]
-            .concat()
-            .join("\n  "),
-    })
+    loaded.during("load the sampling program")
 }
 
 fn refusal(pace: &Pace, software: bool, error: &io::Error) -> Error {

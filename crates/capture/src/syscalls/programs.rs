@@ -10,7 +10,7 @@ use kflame_kernel::Kernel;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::{LoadTarget, Loaded, Parts, Placeholder, owned_fd};
-use crate::error::{During, Error, describe};
+use crate::error::{During, Error};
 use crate::hook::link;
 
 pub(super) const TEMPLATES: [&str; 3] = [ENTER, EXIT, SWEEP];
@@ -37,12 +37,7 @@ impl Programs {
         };
         let load = |name, target| {
             let loaded = object.template(name).load(&parts, target);
-            loaded.map_err(|error| Error::System {
-                action: "load the system call programs",
-                cause: [vec![describe(&error.cause)], error.log]
-                    .concat()
-                    .join("\n  "),
-            })
+            loaded.during("load the system call programs")
         };
         let tracepoint = LoadTarget {
             program_type: sys::BPF_PROG_TYPE_RAW_TRACEPOINT,
