@@ -87,6 +87,7 @@ fn load_maps(
         depth,
         kernel_max_frames: kernel_max_frames.unwrap_or(u32::MAX).min(MAX_FRAMES),
         counters: counters as u32,
+        return_trampolines: kernel.return_trampolines()?,
         ..Default::default()
     };
     let mut object = Unloaded::open(OBJECT)?;
