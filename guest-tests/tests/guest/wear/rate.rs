@@ -4,10 +4,21 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use kflame_guest_tests::kflame::Watcher;
+use kflame_guest_tests::process::{Process, eventually};
+use kflame_guest_tests::report::SUMMARY;
 use kflame_guest_tests::{guest_only, kernel, note};
 
 use super::hammer;
 use super::trial::{Trial, tell};
+
+const WARM_UP_REDRAWS: u64 = 2;
+
+/// The summary is written last.
+fn wait_for_a_redraw(kflame: &Process) {
+    let written = || kflame.path(SUMMARY).metadata().ok()?.modified().ok();
+    let before = written();
+    assert!(eventually(|| written() > before), "no redraw by {kflame}");
+}
 
 #[test]
 fn the_highest_hit_rate_on_every_cpu() {
@@ -35,10 +46,13 @@ fn every_function_at_once() {
     }
     let trial = Trial::begin(30);
     let watcher = Watcher::start("'*' -n 2");
-    trial.repeat(&[&watcher.process], |_| {
+    // The first redraws take the memory that later ones reuse, and here each lasts for seconds.
+    let round = |_| {
         trial.driver.run("chain 100");
-        sleep(Duration::from_secs(1));
-    });
+        wait_for_a_redraw(&watcher.process);
+    };
+    (0..WARM_UP_REDRAWS).for_each(round);
+    trial.repeat(&[&watcher.process], round);
     let report = watcher.stop();
     tell(report.run.stderr.trim_end());
     assert!(report.summary.targets.len() > 10_000, "{}", report.run);
