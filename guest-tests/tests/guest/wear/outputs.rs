@@ -39,6 +39,7 @@ impl Drop for SmallDisk {
     }
 }
 
+/// A redraw that was under way when the disk filled has freed the room of the file that it replaced.
 fn top_up(filler: &mut File) {
     let error = io::copy(&mut io::repeat(0).take(1 << 20), filler).unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::StorageFull);
@@ -64,7 +65,6 @@ fn a_disk_that_fills_up_and_empties() {
             for _redraw in 0..3 {
                 let before = elsewhere();
                 assert!(eventually(|| elsewhere() > before), "{}", watcher.process);
-                // A redraw that was under way has freed the room of the file that it replaced.
                 top_up(&mut filler);
             }
             let stale = on_disk();
@@ -94,12 +94,13 @@ fn a_closed_pipe_for_results_and_messages() {
     let disk = SmallDisk::mount();
     let mut process = Process::spawn(&["sh", "-c", &script]);
     process.wait_for_line("stderr", "closed");
-    let filler = disk.fill();
+    let mut filler = disk.fill();
     let blows = hammer::during(&trial.driver, || {
         trial.repeat(&[&process], |_| {
             let before = total(process.read(FOLDED));
             let goes_on = eventually(|| total(process.read(FOLDED)) > before);
             assert!(goes_on, "{process}");
+            top_up(&mut filler);
         });
     });
     drop(filler);

@@ -1,14 +1,12 @@
 //! CPUs that go offline and come back, and a machine that suspends and resumes.
 
-use std::path::Path;
-
 use kflame_guest_tests::kernel::{self, Setting};
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::{Process, eventually, shell};
 use kflame_guest_tests::report::{FOLDED, SUMMARY};
 use kflame_guest_tests::stacks::{Stacks, symbol};
 use kflame_guest_tests::timing::Timed;
-use kflame_guest_tests::{guest_only, load, note};
+use kflame_guest_tests::{guest_only, load};
 
 use super::hammer;
 use super::trial::Trial;
@@ -119,10 +117,7 @@ fn cpus_going_offline_and_online() {
 
 #[test]
 fn suspend_and_resume_with_the_tpm_driver_hooked() {
-    guest_only!();
-    if !Path::new("/sys/class/tpm/tpm0").exists() {
-        return note("skipped: this kernel has no driver for the guest's TPM");
-    }
+    guest_only!(Tpm);
     let mut trial = Trial::begin(30);
     trial.log.allows_notices = true;
     shell("insmod $KFLAME_TEST_MODULES/kflame_awake.ko && rmmod kflame_awake").assert_exit(0);

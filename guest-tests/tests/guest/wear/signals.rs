@@ -88,6 +88,8 @@ fn sigkill_at_any_moment() {
             } else {
                 victim.wait_until("it has attached", has_attached);
                 start_up = started.elapsed();
+                // Or there might never be a file to check.
+                victim.wait_until("it has drawn", |it| it.path(SUMMARY).exists());
                 sleep(Duration::from_millis(random.u64(..400)));
             }
             if round % 3 == 2 {
