@@ -41,6 +41,15 @@ pub fn build_for(arch: &Arch, more: &[&str]) -> Result<Vec<PathBuf>> {
     executables(cargo.arg("--bins").args(more))
 }
 
+/// The name of the program that `--test guest` has added to `programs`.
+pub fn guest_test_program(programs: &[PathBuf]) -> Result<&str> {
+    programs
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str())
+        .find(|name| name.starts_with("guest-"))
+        .context("cargo built no test program called `guest`")
+}
+
 /// Builds a release kflame that needs no libraries, and returns its path.
 pub fn static_kflame(arch: &Arch) -> Result<PathBuf> {
     packages::require(&[packages::BUILD])?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::guest::Guest;
 use crate::kernel::{self, Kernel};
@@ -46,11 +46,7 @@ pub fn run(args: Args) -> Result<()> {
     ])?;
     let kernel = Kernel::get(&args.kernel)?;
     let programs = cargo::build(&["--test", "guest"])?;
-    let tests = programs
-        .iter()
-        .filter_map(|path| path.file_name()?.to_str())
-        .find(|name| name.starts_with("guest-"))
-        .context("cargo built no test program called `guest`")?;
+    let tests = cargo::guest_test_program(&programs)?;
     let mut guest = Guest::new(&kernel, &programs);
     guest.test_modules = testdriver::build(&kernel)?;
     let length = Duration::from_secs(args.duration.unwrap_or(0).into());

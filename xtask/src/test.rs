@@ -1,9 +1,9 @@
 //! `cargo xtask test`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::arch::Processor;
 use crate::guest::{DeferInterrupts, Guest};
@@ -208,11 +208,7 @@ fn all_guest_tests(
 }
 
 fn guest_tests(guest: &Guest, programs: &[PathBuf], share: Share, args: &Args) -> Result<()> {
-    let tests = programs
-        .iter()
-        .filter_map(|path| Path::file_name(path)?.to_str())
-        .find(|name| name.starts_with("guest-"))
-        .context("cargo built no test program called `guest`")?;
+    let tests = cargo::guest_test_program(programs)?;
     // A filter may be meant for the unit tests, unless those were left out.
     let may_match_none = args.filter.is_some() && args.only.is_none();
     let status_if_none = if may_match_none { "0" } else { "1" };

@@ -14,9 +14,6 @@ use crate::{cross, packages, paths};
 /// Returns the test driver's modules, which are built again if the source or the kernel changed.
 pub fn build(kernel: &Kernel) -> Result<Vec<PathBuf>> {
     let source = paths::checkout().join("testdriver");
-    if !source.join("Kbuild").exists() {
-        return Ok(Vec::new());
-    }
     let Some(headers) = &kernel.headers else {
         eprintln!("warning: no test driver: {} has no headers", kernel.release);
         return Ok(Vec::new());

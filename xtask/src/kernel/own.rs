@@ -51,9 +51,6 @@ fn from_tree(arch: &'static Arch, tree: &Path) -> Result<Kernel> {
 
 /// Installs a tree's modules in the cache, unless none has changed since the last time.
 fn install_modules(arch: &Arch, tree: &Path, release: &str) -> Result<PathBuf> {
-    let name = format!("own-{release}");
-    let root = paths::cache()?.join(&name);
-    let _lock = paths::lock(&name)?;
     let order = fs::read_to_string(tree.join("modules.order"))?;
     let newest = order
         .lines()
@@ -61,16 +58,13 @@ fn install_modules(arch: &Arch, tree: &Path, release: &str) -> Result<PathBuf> {
         .filter_map(|module| module.metadata().ok()?.modified().ok())
         .max();
     let state = format!("{tree:?} {newest:?}");
-    let stamp = root.join("installed");
-    if fs::read_to_string(&stamp).ok().as_ref() != Some(&state) {
+    paths::cached(&format!("own-{release}"), &state, |root| {
         eprintln!("installing the modules of {} in the cache", tree.display());
-        paths::empty_folder(&root)?;
         cross::kbuild(arch)
             .current_dir(tree)
             .args(["modules_install", "INSTALL_MOD_STRIP=1"])
             .arg(format!("INSTALL_MOD_PATH={}", root.display()))
-            .read()?;
-        fs::write(stamp, state)?;
-    }
-    Ok(root)
+            .read()
+            .map(drop)
+    })
 }
