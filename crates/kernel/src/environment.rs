@@ -17,7 +17,6 @@ pub struct Capabilities(pub u64);
 
 impl Capabilities {
     pub const SYS_ADMIN: u64 = 1 << 21;
-    pub const SYSLOG: u64 = 1 << 34;
     pub const PERFMON: u64 = 1 << 38;
     pub const BPF: u64 = 1 << 39;
 
