@@ -70,18 +70,21 @@ pub fn read_profile(
     }
     let mut start = already_read.to_vec();
     (&mut file).take(16).read_to_end(&mut start)?;
-    let mut input = start.chain(file);
+    let input = start.chain(file);
     if records::is_pipe_mode(&start) || !is_perf_data(&start) {
         return convert(Reader::open_pipe(input)?, options);
     }
     // In file mode, the build ids that samples are named by come after them.
-    let mut spool = || {
-        let mut copy = tempfile::tempfile()?;
+    convert(Reader::open(spool(input)?)?, options)
+}
+
+/// Copies a pipe to a temporary file without a name, which then stands at its start.
+pub fn spool(mut input: impl Read) -> Result<File, Error> {
+    let copied = tempfile::tempfile().and_then(|mut copy| {
         io::copy(&mut input, &mut copy)?;
         copy.rewind().map(|()| copy)
-    };
-    let copy = spool().map_err(|source| Error::Spool { source })?;
-    convert(Reader::open(copy)?, options)
+    });
+    copied.map_err(|source| Error::Spool { source })
 }
 
 pub fn read_bytes(bytes: &[u8], options: &Options) -> Result<Opened, Error> {

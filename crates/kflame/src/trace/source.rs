@@ -1,15 +1,12 @@
 //! Finds a trace's perf.data: a file, a folder that `perf record --kcore` made, or a pipe.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
 use kflame_branch::recording::{Error, Names, Recording, saved_kernel_file, with_saved_symbols};
-use kflame_perfdata::Options;
 use kflame_perfdata::records::{Reader, kind};
-
-use crate::console;
+use kflame_perfdata::{Options, spool};
 
 /// perf announces a trace long before this.
 const MOST_PEEKED: u64 = 64 << 20;
@@ -30,13 +27,7 @@ impl Source {
         options: &Options,
     ) -> anyhow::Result<Self> {
         if !file.metadata()?.is_file() {
-            file = spool(already_read, file).map_err(|error| {
-                anyhow!(
-                    "cannot keep a copy in {}: {}\n  name the file instead of piping it, or set TMPDIR",
-                    std::env::temp_dir().display(),
-                    console::cause(&error)
-                )
-            })?;
+            file = spool(already_read.chain(file))?;
         }
         Ok(Self {
             file,
@@ -58,12 +49,6 @@ impl Source {
         let mut file = self.file.try_clone()?;
         file.rewind().map(|()| file)
     }
-}
-
-fn spool(start: &[u8], mut rest: File) -> io::Result<File> {
-    let mut copy = tempfile::tempfile()?;
-    copy.write_all(start)?;
-    io::copy(&mut rest, &mut copy).map(|_| copy)
 }
 
 /// Keeps what is read, since a pipe gives it only once.
