@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use kflame_branch::disassembly::Isa;
-use kflame_branch::recording::saved_kernel_file;
+use kflame_branch::recording::with_saved_symbols;
 use kflame_capture::HeldProgram;
 use kflame_kernel::Symbols;
 use kflame_perfdata::Options;
@@ -100,12 +100,13 @@ fn dump_recorded(args: &Args, path: &Path) -> anyhow::Result<()> {
         "the recording lacks its code\n  record as root, with the sysctl kernel.kptr_restrict at 0 or 1",
     )?;
     let isa = isa(&features.text(feature::ARCH).unwrap_or_default())?;
-    let mut namer = Namer::new(&Options {
-        kallsyms: (args.kallsyms.clone()).or_else(|| saved_kernel_file(path, "kallsyms")),
+    let options = Options {
+        kallsyms: args.kallsyms.clone(),
         vmlinux: args.vmlinux.clone(),
         symfs: None,
         offsets: true,
-    })?;
+    };
+    let mut namer = Namer::new(&with_saved_symbols(path, options))?;
     let mut failure = None;
     let listing = Listing::new(choice, isa, None, |address| {
         let mapping = machine.mapping_at(Mode::Kernel, 0, address);
