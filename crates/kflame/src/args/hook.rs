@@ -23,6 +23,16 @@ pub struct ScopeArgs {
     pub cgroup: Option<PathBuf>,
 }
 
+impl ScopeArgs {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            only_command: self.only_command,
+            pid: self.pid,
+            cgroup: self.cgroup.clone(),
+        }
+    }
+}
+
 /// How functions are hooked.
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Hooks")]
@@ -70,11 +80,7 @@ impl HookArgs {
             force: self.force,
             follow_reload: self.follow_reload,
             every: self.every,
-            scope: Scope {
-                only_command: scope.only_command,
-                pid: scope.pid,
-                cgroup: scope.cgroup.clone(),
-            },
+            scope: scope.scope(),
         })
     }
 }

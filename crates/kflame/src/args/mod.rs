@@ -1,6 +1,7 @@
 //! Groups of flags that mean the same in every command that takes them.
 
 mod address;
+mod cpus;
 mod driver;
 mod hook;
 mod output;
@@ -8,12 +9,13 @@ mod rate;
 mod run;
 mod stack;
 mod timing;
-pub mod units;
+pub(crate) mod units;
 
+pub use cpus::CpuList;
 pub use driver::DriverArgs;
 pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs, When};
-pub use rate::allowed_rate;
+pub use rate::{DEFAULT_HERTZ, allowed_rate};
 pub use run::RunArgs;
 pub use stack::StackArgs;
 pub use timing::TimingArgs;

@@ -4,6 +4,7 @@ use kflame_profile::text::grouped;
 
 use crate::console;
 
+pub const DEFAULT_HERTZ: u32 = 999;
 const MAX_RATE_SYSCTL: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 /// The kernel holds each timer to its limit, so several together could pass it.

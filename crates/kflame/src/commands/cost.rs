@@ -7,7 +7,8 @@ use kflame_kernel::{Site, Target};
 use kflame_profile::Profile;
 
 use crate::args::{
-    HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs, allowed_rate,
+    DEFAULT_HERTZ, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs,
+    allowed_rate,
 };
 use crate::inlines::Innermost;
 use crate::run::{Extras, Lifetime, Recording, run_job};
@@ -50,7 +51,7 @@ pub struct Args {
         short = 'F',
         long,
         value_name = "HZ",
-        default_value_t = 999,
+        default_value_t = DEFAULT_HERTZ,
         requires = "compare"
     )]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]

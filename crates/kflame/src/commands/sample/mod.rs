@@ -5,17 +5,17 @@ mod ranking;
 
 use std::process::ExitCode;
 
-use kflame_capture::{Pace, SampleOptions, Sampler, Scope};
+use kflame_capture::{Pace, SampleOptions, Sampler};
 use kflame_kernel::{Kernel, Target};
 use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Metric, Profile};
 
-use crate::args::{DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate};
+use crate::args::{
+    DEFAULT_HERTZ, DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
+};
 use crate::inlines::Innermost;
 use crate::run::{Causes, Extras, Findings, Recording, Source};
 use crate::{console, exit};
-
-const DEFAULT_HERTZ: u32 = 999;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,11 +93,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut options = SampleOptions {
         pace,
         jitter: !args.no_jitter,
-        scope: Scope {
-            only_command: args.scope.only_command,
-            pid,
-            cgroup: args.scope.cgroup.clone(),
-        },
+        scope: args.scope.scope(),
         depth: args.stack.depth.into(),
         offsets: args.stack.offsets,
         user: args.user,

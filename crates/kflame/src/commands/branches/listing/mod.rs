@@ -19,6 +19,7 @@ use kflame_profile::text::counted;
 use self::calls::Calls;
 use self::insns::Instructions;
 use self::page::Page;
+use crate::args::CpuList;
 use crate::output::{Findings, SummaryFile};
 use crate::trace::{Report, Source, progress_bar};
 use crate::{console, input};
@@ -52,9 +53,9 @@ pub struct Args {
     tid: Vec<u32>,
 
     /// Only on these CPUs, such as 0,2-3
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ranges::cpus)]
+    #[arg(long, value_name = "LIST")]
     #[arg(help_heading = "Selection")]
-    cpu: Vec<RangeInclusive<u32>>,
+    cpu: Vec<CpuList>,
 
     /// Only this function and all that runs beneath it; repeatable
     #[arg(long, value_name = "FUNCTION", help_heading = "Selection")]
@@ -148,7 +149,7 @@ impl Args {
         Selection {
             time: self.time.clone(),
             tids: self.tid.clone(),
-            cpus: self.cpu.clone(),
+            cpus: self.cpu.iter().flat_map(CpuList::ranges).cloned().collect(),
             under: self.under.clone(),
         }
     }

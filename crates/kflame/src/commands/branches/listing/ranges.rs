@@ -1,4 +1,4 @@
-//! `--time` and `--cpu`.
+//! `--time`.
 
 use std::ops::RangeInclusive;
 
@@ -20,14 +20,6 @@ fn nanoseconds(seconds: &str) -> Option<u64> {
     let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
     let digits = (fraction.len() <= 9).then(|| format!("{whole}{fraction:0<9}"));
     digits?.parse().ok()
-}
-
-pub fn cpus(text: &str) -> Result<RangeInclusive<u32>, String> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.parse(), last.parse()) {
-        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err("expected CPUs such as 3 or 0,2-5".into()),
-    }
 }
 
 #[cfg(test)]

@@ -6,9 +6,8 @@ use std::time::Duration;
 use kflame_capture::{HookOptions, Scope};
 use kflame_kernel::Target;
 
-use super::machine::CpuList;
 use super::source::Source;
-use crate::args::{RunArgs, expression, units};
+use crate::args::{CpuList, RunArgs, expression, units};
 
 #[derive(clap::Args)]
 #[group(skip)]

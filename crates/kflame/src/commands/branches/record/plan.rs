@@ -1,11 +1,11 @@
 //! The options of `perf record` for each source.
 
 use super::Args;
-use super::machine::{BranchStack, CpuList, Machine};
+use super::machine::{BranchStack, Machine};
 use super::source::Source;
+use crate::args::{CpuList, DEFAULT_HERTZ};
 use crate::{console, exit};
 
-const FREQUENCY: u32 = 999;
 /// Taken branches between two samples on Zen 3. A prime, so that no loop falls in step with it.
 const BRS_PERIOD: u32 = 1_000_003;
 /// perf refuses a smaller buffer for a trace.
@@ -98,7 +98,7 @@ fn sample_options(args: &Args, source: Source, machine: &Machine, modifier: &str
         true => ("", ""),
         false => ("--event=dummy:u ", "overwrite"),
     };
-    let rate = format!("--freq={}", args.frequency.unwrap_or(FREQUENCY));
+    let rate = format!("--freq={}", args.frequency.unwrap_or(DEFAULT_HERTZ));
     let event = match source {
         Source::Timer => format!("cpu-clock/{term}/{modifier} {rate} -g"),
         Source::LbrCalls => format!("cycles/{term}/{modifier} {rate} --call-graph=lbr"),

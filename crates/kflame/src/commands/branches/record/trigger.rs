@@ -11,8 +11,8 @@ use kflame_profile::{Profile, Unit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Args;
-use super::machine::CpuList;
 use super::perf::{Control, Perf};
+use crate::args::CpuList;
 use crate::commands::find_sites;
 use crate::console;
 use crate::run::Lifetime;
