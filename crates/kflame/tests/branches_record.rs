@@ -133,7 +133,12 @@ fn each_machine_gets_its_best_source_with_options_that_perf_parses() {
             "by lbr-calls",
             &["--call-graph=lbr"],
         ),
-        (&[], "--source timer -- true", "by timer", &["cpu-clock/"]),
+        (
+            &[],
+            "--source timer --user-only -- true",
+            "by timer",
+            &["cpu-clock//u ", "--user-callchains "],
+        ),
     ];
     for (units, args, said, expected) in cases {
         let machine = Machine::with(units);

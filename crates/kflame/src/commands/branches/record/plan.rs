@@ -42,6 +42,10 @@ impl Plan {
             // Watching for BPF programs takes privileges, and holds up perf's exit by a second.
             options += " --no-bpf-event";
         }
+        if user_only && matches!(source, Source::Timer | Source::LbrCalls) {
+            // Some kernels refuse a user who asks for kernel frames, even on an event that has none.
+            options += " --user-callchains";
+        }
         // The kernel patches its code, so vmlinux will not do. This also records later patches.
         if !user_only && matches!(source, Source::Pt | Source::Bts | Source::Lbr) {
             match machine.can_read_kernel_code() {
