@@ -11,7 +11,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fs, thread};
 
 use rustix::fs::Access;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
+use rustix::thread::{CapabilitySet, capabilities, capability_is_in_ambient_set, set_capabilities};
 
 use super::descendants::Descendants;
 use super::signals;
@@ -84,6 +85,8 @@ impl Program {
         unsafe {
             command.pre_exec(move || {
                 libc::close(our_copy);
+                // If this fails, perf says that it is refused.
+                let _ = shed_file_capabilities();
                 (&theirs).write_all(&std::process::id().to_ne_bytes())?;
                 if (&theirs).read_exact(&mut [0]).is_err() {
                     libc::_exit(125);
@@ -146,6 +149,23 @@ impl Child {
             }
         }
     }
+}
+
+/// Does now what the exec is about to do, so that perf can attach before it. Without CAP_PERFMON,
+/// perf can follow only a process that is dumpable and has no capability that perf lacks, and a fork
+/// of a kflame with file capabilities is neither.
+fn shed_file_capabilities() -> io::Result<()> {
+    let mut sets = capabilities(None)?;
+    // Root's capabilities and ambient ones outlive an exec, so perf has them too. A file's
+    // capabilities clear the ambient set.
+    let is_ambient = |it| capability_is_in_ambient_set(it) == Ok(true);
+    let is_root = process::getuid().is_root() || process::geteuid().is_root();
+    if is_root || sets.permitted.is_empty() || sets.permitted.iter().any(is_ambient) {
+        return Ok(());
+    }
+    (sets.permitted, sets.effective) = (CapabilitySet::empty(), CapabilitySet::empty());
+    set_capabilities(None, sets)?;
+    Ok(process::set_dumpable_behavior(DumpableBehavior::Dumpable)?)
 }
 
 /// Looks for a program as a shell does.
