@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
-use kflame_profile::text::{amount, printable, printable_json};
+use kflame_profile::text::{amount, printable};
 use kflame_profile::{CannotCompare, Change, FunctionChange, Normalise, Profile, Unit};
 use serde_json::{Value, json};
 
 use crate::args::OutputArgs;
 use crate::console;
 use crate::input::{Choice, Input, InputArgs};
-use crate::output::columns;
+use crate::output::{columns, json_lines};
 use crate::run::{Extras, Findings, Showing};
 
 #[derive(clap::Args)]
@@ -90,10 +90,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     findings.table = match args.json {
-        true => changes
-            .iter()
-            .map(|it| json_line(it, &metric.name, metric.unit))
-            .collect(),
+        true => json_lines(
+            changes
+                .iter()
+                .map(|it| to_json(it, &metric.name, metric.unit)),
+        ),
         false => columns::align(
             changes.iter().map(|it| cells(it, metric.unit)),
             &["function"],
@@ -188,13 +189,13 @@ fn cells(change: &FunctionChange, unit: Unit) -> Vec<columns::Cell> {
     ]
 }
 
-fn json_line(change: &FunctionChange, metric: &str, unit: Unit) -> String {
+fn to_json(change: &FunctionChange, metric: &str, unit: Unit) -> Value {
     let whole = if unit == Unit::Millionths {
         Unit::MILLION as f64
     } else {
         1.0
     };
-    let row = json!({
+    json!({
         "function": change.label,
         "metric": metric,
         "self_before": change.own.before / whole,
@@ -203,6 +204,5 @@ fn json_line(change: &FunctionChange, metric: &str, unit: Unit) -> String {
         "total_before": change.total.before / whole,
         "total_after": change.total.after / whole,
         "total_change": change.total.difference() / whole,
-    });
-    printable_json(&format!("{row}\n"))
+    })
 }

@@ -1,13 +1,11 @@
 //! `kflame doctor`: what can be traced on this machine, and why not.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::Context;
 use kflame_kernel::{Capabilities, Kernel, Lockdown, Problem};
 use serde_json::json;
+
+use crate::output::{self, json_line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,10 +83,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let probed = probed.map(|(backend, result)| (backend.to_string(), result));
         checks.extend(backend_checks(probed.collect()));
     }
-    match print(&checks, args.json) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        printed => printed.context("cannot write the report to standard output")?,
-    }
+    output::print(&String::from_iter(
+        checks.iter().map(|it| line(it, args.json)),
+    ))?;
     Ok(ExitCode::from(u8::from(any_failed(&checks))))
 }
 
@@ -178,22 +175,15 @@ fn fix(backend: &str, cause: &str) -> &'static str {
     }
 }
 
-fn print(checks: &[Check], json: bool) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    for check in checks {
-        let (name, status) = (&check.name, check.status.label());
-        if json {
-            let (detail, fix) = (&check.detail, &check.fix);
-            let line = json!({ "check": name, "status": status, "detail": detail, "fix": fix });
-            writeln!(out, "{line}")?;
-        } else {
-            let fix = check.fix.as_ref().map(|fix| format!("; {fix}"));
-            let text = format!("{}{}", check.detail, fix.unwrap_or_default());
-            let text = text.replace(char::is_control, " ");
-            writeln!(out, "{status:<4}  {name:<12}  {text}")?;
-        }
+fn line(check: &Check, as_json: bool) -> String {
+    let (name, status) = (&check.name, check.status.label());
+    let (detail, fix) = (&check.detail, &check.fix);
+    if as_json {
+        return json_line(json!({ "check": name, "status": status, "detail": detail, "fix": fix }));
     }
-    out.flush()
+    let fix = fix.as_ref().map(|fix| format!("; {fix}"));
+    let text = format!("{detail}{}", fix.unwrap_or_default()).replace(char::is_control, " ");
+    format!("{status:<4}  {name:<12}  {text}\n")
 }
 
 #[cfg(test)]

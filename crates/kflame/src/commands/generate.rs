@@ -10,7 +10,7 @@ use clap::{Command, ValueHint};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::console;
+use crate::{console, output};
 
 /// What kflame(1) says beyond the flags.
 const CLOSING_SECTIONS: &str = r".SH EXAMPLES
@@ -63,12 +63,7 @@ pub fn run(args: &Args, mut kflame: Command) -> Result<ExitCode> {
             // The generator panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut kflame, "kflame", &mut script);
-            if let Err(error) = io::stdout().write_all(&script)
-                && error.kind() != io::ErrorKind::BrokenPipe
-            {
-                let cause = console::cause(&error);
-                return Err(anyhow!("cannot print the completions: {cause}"));
-            }
+            output::print(&String::from_utf8(script)?)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -17,6 +17,7 @@ use kflame_views::web;
 
 use self::destination::Destination;
 pub use self::findings::{Extras, Findings};
+pub use self::render::{json_line, json_lines};
 pub use self::staged::Staged;
 use crate::args::{Format, OutputArgs};
 use crate::{console, exit};
@@ -248,7 +249,11 @@ pub fn save(profile: &Profile, path: &Path) -> anyhow::Result<()> {
 /// Writes a result to standard output. A closed pipe is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let written = Destination::Stdout.write_last(text.as_bytes());
-    written.map_err(|error| anyhow!(cannot_write(Path::new("-"), &error)))
+    written.map_err(|error| cannot_print(&error))
+}
+
+pub fn cannot_print(error: &io::Error) -> anyhow::Error {
+    anyhow!(cannot_write(Path::new("-"), error))
 }
 
 /// Puts a profile that no output took wherever it can still go.

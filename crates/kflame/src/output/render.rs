@@ -4,8 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use kflame_formats::{folded, pprof, svg};
+use kflame_profile::text::printable_json;
 use kflame_profile::{Accounting, Profile};
 use kflame_views::web;
+use serde_json::Value;
 
 use super::Findings;
 use crate::args::Format;
@@ -38,4 +40,13 @@ pub fn summary(
         summary[key] = value.clone();
     }
     Ok(format!("{summary}\n").into_bytes())
+}
+
+/// A line of JSON Lines, with nothing in it that a terminal would act on.
+pub fn json_line(row: Value) -> String {
+    printable_json(&row.to_string()) + "\n"
+}
+
+pub fn json_lines(rows: impl IntoIterator<Item = Value>) -> String {
+    rows.into_iter().map(json_line).collect()
 }

@@ -8,7 +8,6 @@ mod table;
 
 use kflame_capture::{Progress, Timing, TimingOptions, TimingReport};
 use kflame_kernel::{Kernel, Site};
-use kflame_profile::text::printable_json;
 use kflame_profile::text::{amount, percent};
 use kflame_profile::{Profile, Unit};
 
@@ -16,6 +15,7 @@ pub use self::compare::{CompareOptions, Comparison};
 pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
 use crate::console;
+use crate::output::json_lines;
 use crate::run::{Causes, Findings, Source};
 
 /// The form of the table of costs.
@@ -39,9 +39,7 @@ impl Table {
         let rows = rows::of(profile);
         findings.lines.extend(rows::caveats(&rows));
         findings.table = match self {
-            Self::Json => (rows.iter())
-                .map(|row| printable_json(&format!("{}\n", row.json())))
-                .collect(),
+            Self::Json => json_lines(rows.iter().map(rows::Row::json)),
             Self::Text { histogram } => table::text(&rows, histogram.as_deref()),
         };
     }

@@ -9,9 +9,9 @@ use kflame_profile::text::{grouped, printable};
 use serde_json::{Value, json};
 
 use super::catalog::{self, Recorded};
-use super::json_lines;
 use crate::console;
 use crate::output::columns::{self, Cell};
+use crate::output::json_lines;
 
 const MOST_PLACES_SHOWN: usize = 3;
 

@@ -8,10 +8,7 @@ mod top;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use kflame_profile::text::printable_json;
-use serde_json::Value;
-
-use crate::args::allowed_rate;
+use crate::args::{DEFAULT_HERTZ, allowed_rate};
 
 /// How often the rings of samples are emptied, and new programs looked for.
 const TICK: Duration = Duration::from_millis(20);
@@ -42,7 +39,7 @@ struct Rate {
 
 impl Rate {
     fn hertz(&self) -> u32 {
-        allowed_rate(self.frequency.unwrap_or(999))
+        allowed_rate(self.frequency.unwrap_or(DEFAULT_HERTZ))
     }
 }
 
@@ -58,9 +55,4 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Command::Top(args) => top::run(args),
         Command::Dump(args) => dump::run(args),
     }
-}
-
-fn json_lines(rows: impl IntoIterator<Item = Value>) -> String {
-    let line = |row: Value| printable_json(&row.to_string()) + "\n";
-    rows.into_iter().map(line).collect()
 }

@@ -6,9 +6,10 @@ use kflame_capture::{Event, Sink};
 use kflame_filter::Value;
 use kflame_profile::CUT_MARK;
 use kflame_profile::Frame;
-use kflame_profile::text::{printable, printable_json};
+use kflame_profile::text::printable;
 use serde_json::{Value as Json, json};
 
+use crate::output::json_line;
 use crate::run::Lines;
 
 pub struct Printer {
@@ -30,10 +31,7 @@ impl Printer {
 impl Sink<Event> for Printer {
     fn event(&mut self, event: &Event) {
         self.lines.push(|out| match self.json {
-            true => {
-                let line = to_json(event, self.stacks).to_string();
-                writeln!(out, "{}", printable_json(&line))
-            }
+            true => out.write_all(json_line(to_json(event, self.stacks)).as_bytes()),
             false => write_text(event, out),
         });
     }

@@ -7,6 +7,8 @@ use kflame_profile::text::{grouped, printable};
 use kflame_profile::{Frame, Metric, Profile};
 use serde_json::json;
 
+use crate::output::json_line;
+
 /// The most sampled instruction comes first.
 pub fn render(instructions: Vec<(Frame, u64)>, as_json: bool) -> String {
     // A profile knows how to number namesakes.
@@ -37,11 +39,25 @@ pub fn render(instructions: Vec<(Frame, u64)>, as_json: bool) -> String {
                 "samples": samples,
                 "share": share,
             });
-            writeln!(text, "{row}")
+            text.write_str(&json_line(row))
         } else {
             let (samples, percent) = (grouped(samples), share * 100.0);
             writeln!(text, "{samples:>11}  {percent:5.1}%  {}", printable(label))
         };
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_reach_the_terminal_through_json() {
+        let name = "a\u{9b}2J";
+        let line = render(vec![(Frame::kernel(name), 1)], true);
+        assert!(line.is_ascii(), "{line:?}");
+        let row: serde_json::Value = serde_json::from_str(&line).unwrap();
+        assert_eq!(row["function"], name);
+    }
 }

@@ -19,6 +19,7 @@ use self::rounds::{Outcome, Rounds};
 use self::scout::Sighting;
 use self::split::{Name, Split};
 use crate::console;
+use crate::output::json_line;
 use crate::run::Clock;
 
 /// Well within the depth to which hooked calls can nest.
@@ -259,25 +260,23 @@ impl Drill<'_> {
             whole *= step.share;
             let function = &step.name;
             text += &if as_json {
-                json!({
+                json_line(json!({
                     "function": function,
                     "depth": depth,
                     "metric": metric,
                     "share": step.share,
                     "share_of_whole": whole,
                     "self_share": step.own_share,
-                })
-                .to_string()
+                }))
             } else {
                 let own = step.own_share.map_or("-".into(), percent);
                 let (share, whole, indent) =
                     (percent(step.share), percent(whole), "  ".repeat(depth));
                 format!(
-                    "{share:>9}  {whole:>8}  {own:>6}  {indent}{}",
+                    "{share:>9}  {whole:>8}  {own:>6}  {indent}{}\n",
                     printable(function)
                 )
             };
-            text.push('\n');
         }
         text
     }

@@ -7,9 +7,9 @@ use kflame_perfdata::bpf::{Function, Line};
 use kflame_profile::text::{grouped, percent, printable};
 use serde_json::{Value, json};
 
-use super::super::json_lines;
 use super::choice::Choice;
 use super::samples::{Count, Samples};
+use crate::output::json_lines;
 
 /// Room for x86's longest usual instruction, a load of 64 bits.
 const BYTES_WIDTH: usize = 20;

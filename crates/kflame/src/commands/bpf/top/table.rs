@@ -9,8 +9,7 @@ use kflame_profile::Unit;
 use kflame_profile::text::{amount, grouped, printable};
 use serde_json::json;
 
-use super::super::json_lines;
-use crate::output::columns;
+use crate::output::{columns, json_lines};
 
 type Row<'a> = (&'a Program, Runs);
 

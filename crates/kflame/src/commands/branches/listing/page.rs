@@ -3,13 +3,12 @@
 use std::fmt::{self, Display};
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
-use anyhow::anyhow;
 use kflame_branch::flow::{Gap, Task};
 use kflame_branch::follow::{Now, Selection, Selector, cause_of};
 use kflame_profile::text::{printable, printable_json};
 use serde_json::Value;
 
-use crate::console;
+use crate::output::cannot_print;
 
 #[derive(Default)]
 struct Thread {
@@ -111,10 +110,7 @@ impl Page {
         match self.error.take().or_else(|| self.out.flush().err()) {
             None => Ok(Some(self.entries)),
             Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(None),
-            Some(error) => Err(anyhow!(
-                "cannot write to standard output: {}",
-                console::cause(&error)
-            )),
+            Some(error) => Err(cannot_print(&error)),
         }
     }
 
