@@ -6,19 +6,20 @@ use std::process::ExitCode;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::anyhow;
 use kflame_capture::Progress;
 use kflame_profile::Accounting;
 
-use super::{Event, Lifetime, report};
+use super::{Causes, Event, Lifetime, report};
 use crate::args::RunArgs;
-use crate::output::SummaryFile;
+use crate::output::{SummaryFile, cannot_print};
 use crate::{console, exit};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Something that is attached and printing. Dropping it detaches.
 pub trait Stream {
+    const CAUSES: Causes = Causes::OF_HITS;
+
     /// What it is attached to, such as `2 functions by fentry`.
     fn attached(&self) -> String;
 
@@ -108,18 +109,11 @@ impl Streaming {
             .summary
             .map_or(Ok(()), |file| file.write(&accounting, duration));
         let code = running.finish();
-        report::closing(
-            &accounting,
-            duration,
-            None,
-            similar,
-            &report::Causes::OF_HITS,
-        );
+        report::closing(&accounting, duration, None, similar, &S::CAUSES);
         let unwritten = failure
             .get()
             .filter(|it| it.kind() != io::ErrorKind::BrokenPipe);
-        let unwritten =
-            unwritten.map(|it| anyhow!("cannot write to standard output: {}", console::cause(it)));
+        let unwritten = unwritten.map(cannot_print);
         let errors: Vec<_> = unwritten.into_iter().chain(saved.err()).collect();
         errors.iter().for_each(console::error);
         report::detach(stream);
