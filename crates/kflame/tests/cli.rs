@@ -55,6 +55,20 @@ fn wrong_usage_exits_with_2() {
 }
 
 #[test]
+fn a_flag_that_needs_another_is_wrong_usage() {
+    for (args, advice) in [
+        ("list --include vfs_read", "add --driver"),
+        ("list --vmlinux vmlinux", "add --driver"),
+    ] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+        let output = command.args(args.split(' ')).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
+        assert!(stderr.contains(advice), "{args}: {stderr}");
+    }
+}
+
+#[test]
 fn an_unwritable_output_is_refused_and_the_others_are_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();

@@ -6,11 +6,13 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, bail};
 use kflame_kernel::{Field, Kernel, Parameter, Resolution, Site, Storage, Target, printable};
+use kflame_profile::text::counted;
 use serde_json::{Value, json};
 
 use crate::args::DriverArgs;
+use crate::output::{cannot_print, json_line};
+use crate::{console, exit};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,14 +40,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.driver.is_none() && (args.finding.any() || args.vmlinux.is_some()) {
+        return Err(exit::Kind::Usage.error(
+            "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME",
+        ));
+    }
     let kernel = Kernel::open()?;
     let listing = match &args.driver {
         Some(name) => list_driver(&kernel, name, args)?,
-        None if args.finding.any() || args.vmlinux.is_some() => {
-            bail!(
-                "--vmlinux, --include and --exclude choose a driver's functions\n  add --driver NAME"
-            )
-        }
         None => kernel.list(args.pattern.as_ref())?,
     };
     if args.verbose {
@@ -53,24 +55,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     match print(&kernel, &listing.sites, args) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        printed => printed.context("cannot write the list to standard output")?,
+        printed => printed.map_err(|error| cannot_print(&error))?,
     }
-    for note in &listing.notes {
-        // A closed standard error must not fail a listing that was delivered.
-        let _ = writeln!(io::stderr(), "note: {note}");
-    }
+    listing.notes.iter().for_each(|note| console::note(note));
     Ok(ExitCode::SUCCESS)
 }
 
 /// Every function of the driver. The notes name those that cannot be hooked.
 fn list_driver(kernel: &Kernel, name: &str, args: &Args) -> anyhow::Result<Resolution> {
     let mut driver = kernel.driver(name, &args.finding.options(args.vmlinux.as_deref()))?;
-    let count = driver.functions.len();
-    let plural = if count == 1 { "" } else { "s" };
-    let found = format!(
-        "{name} has {count} function{plural}, from {}",
-        driver.source
-    );
+    let count = counted(driver.functions.len() as u64, "function");
+    let found = format!("{name} has {count}, from {}", driver.source);
     driver.notes.insert(0, printable(&found).into_owned());
     driver.functions.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Resolution {
@@ -87,7 +82,7 @@ fn print(kernel: &Kernel, sites: &[Site], args: &Args) -> io::Result<()> {
             if args.verbose {
                 add_types(kernel, site, &mut object);
             }
-            writeln!(out, "{object}")?;
+            out.write_all(json_line(object).as_bytes())?;
         } else {
             writeln!(out, "{site}")?;
             if args.verbose {

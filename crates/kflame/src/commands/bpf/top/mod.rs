@@ -13,7 +13,7 @@ use kflame_profile::{Metric, Profile};
 use self::screen::Screen;
 use self::watcher::Watcher;
 use super::Rate;
-use crate::args::{Orient, OutputArgs, RunArgs};
+use crate::args::{Orient, OutputArgs, RunArgs, When};
 use crate::run::{Causes, Extras, Findings, Lifetime, Recording, Source};
 use crate::{console, exit, output};
 
@@ -52,6 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ("--metric", output.metric.is_some()),
         ("--orient", output.orient.is_some()),
         ("--vmlinux", output.vmlinux.is_some()),
+        ("--inlines", output.inlines == When::Always),
     ];
     match needs_samples.iter().find(|it| it.1) {
         Some((flag, _)) => Err(exit::Kind::Usage.error(format!(
