@@ -18,25 +18,25 @@ const GUNZIP: &str = "plain folded text may be of any size: `zcat FILE | kflame 
 
 pub const LINE: Limit = Limit::new(1 << 24, "bytes in a line", CHECK);
 pub const DEPTH: Limit = Limit::new(1 << 16, "frames in a stack", CHECK);
-pub const DECOMPRESSED: Limit = Limit::new(1 << 30, "bytes after decompression", GUNZIP);
-/// Holds only past [`EXPANSION_FREE`] bytes. It ends a gzip bomb long before [`DECOMPRESSED`] would.
+pub(crate) const DECOMPRESSED: Limit = Limit::new(1 << 30, "bytes after decompression", GUNZIP);
+/// Holds only past `EXPANSION_FREE` bytes. It ends a gzip bomb long before `DECOMPRESSED` would.
 pub const EXPANSION: Limit = Limit::new(400, "decompressed bytes for each of its own", GUNZIP);
-pub const EXPANSION_FREE: usize = 1 << 27;
-pub const NODES: Limit = Limit::new(1 << 24, "nodes in the call tree", SPLIT);
-pub const FRAMES: Limit = Limit::new(1 << 22, "distinct frames", SPLIT);
+pub(crate) const EXPANSION_FREE: usize = 1 << 27;
+pub(crate) const NODES: Limit = Limit::new(1 << 24, "nodes in the call tree", SPLIT);
+pub(crate) const FRAMES: Limit = Limit::new(1 << 22, "distinct frames", SPLIT);
 pub const NAMES: Limit = Limit::new(1 << 29, "bytes in the names of its frames", SPLIT);
 pub const METRICS: Limit = Limit::new(1 << 12, "metrics", CHECK);
-pub const VALUES: Limit = Limit::new(1 << 27, "values (nodes times metrics)", SPLIT);
-pub const PPROF_SIZE: Limit = Limit::new(1 << 30, "bytes in a pprof file", SPLIT);
-pub const PPROF_RECORD: Limit = Limit::new(1 << 22, "bytes in a sample or location", CHECK);
+pub(crate) const VALUES: Limit = Limit::new(1 << 27, "values (nodes times metrics)", SPLIT);
+pub(crate) const PPROF_SIZE: Limit = Limit::new(1 << 30, "bytes in a pprof file", SPLIT);
+pub(crate) const PPROF_RECORD: Limit = Limit::new(1 << 22, "bytes in a sample or location", CHECK);
 pub const PPROF_STRING: Limit = Limit::new(1 << 28, "bytes in a string", CHECK);
-pub const PPROF_ENTRIES: Limit = Limit::new(1 << 23, "entries in its tables", SPLIT);
-pub const PPROF_NOTES: Limit = Limit::new(
+pub(crate) const PPROF_ENTRIES: Limit = Limit::new(1 << 23, "entries in its tables", SPLIT);
+pub(crate) const PPROF_NOTES: Limit = Limit::new(
     1 << 12,
     "runs merged by another program",
     "give the runs themselves to `kflame view`",
 );
-pub const PPROF_STEPS: Limit = Limit::new(1 << 29, "frames in all its samples", SPLIT);
+pub(crate) const PPROF_STEPS: Limit = Limit::new(1 << 29, "frames in all its samples", SPLIT);
 
 impl Limit {
     const fn new(most: usize, of: &'static str, next_step: &'static str) -> Self {

@@ -65,7 +65,7 @@ impl Accounting {
     }
 
     /// What has happened since an earlier state of the same books.
-    pub fn since(&self, earlier: &Self) -> Self {
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
         let mut rest = self.clone();
         rest.combine(earlier, u64::saturating_sub);
         rest

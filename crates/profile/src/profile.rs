@@ -145,7 +145,7 @@ impl Profile {
     }
 
     /// Turns a metric of [`Unit::Count`] into one of [`Unit::Millionths`].
-    pub fn allow_fractions(&mut self, metric_index: usize) {
+    pub(crate) fn allow_fractions(&mut self, metric_index: usize) {
         if self.metrics[metric_index].unit != Unit::Count {
             return;
         }
@@ -192,7 +192,7 @@ impl Profile {
     }
 
     /// For each frame, whether it is on a stack that has a value.
-    pub fn frames_in_use(&self) -> Vec<bool> {
+    fn frames_in_use(&self) -> Vec<bool> {
         let mut reached: Vec<bool> = self.nodes().map(|node| self.has_value(node)).collect();
         let mut in_use = vec![false; self.frames.len()];
         for (index, edge) in self.edges.iter().enumerate().rev() {

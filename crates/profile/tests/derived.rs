@@ -102,7 +102,8 @@ proptest! {
             prop_assert_eq!(boxes(&flame), expected_boxes(&all, orientation));
             prop_assert!(blocks.iter().map(|it| flame.label(it.id)).eq(&labels));
             let through_a = sum(&all, |names| names.contains(&"a".into()));
-            prop_assert_eq!(flame.matched(|label| label == "a"), through_a);
+            let matches = flame.outermost_matches(|label| label == "a").into_iter();
+            prop_assert_eq!(matches.map(|it| flame.total(it)).sum::<u64>(), through_a);
         }
     }
 

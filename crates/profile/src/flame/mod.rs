@@ -149,12 +149,6 @@ impl Flame {
         (id != BoxId::ROOT).then(|| self.links[id.index()].parent)
     }
 
-    /// The total of the stacks that hold a frame whose label matches, each counted once.
-    pub fn matched(&self, matches: impl Fn(&str) -> bool) -> u64 {
-        let found = self.outermost_matches(matches).into_iter();
-        found.map(|id| self.total(id)).fold(0, u64::saturating_add)
-    }
-
     /// The boxes with a total whose labels match, without those that lie beyond another of them.
     pub fn outermost_matches(&self, matches: impl Fn(&str) -> bool) -> Vec<BoxId> {
         let wanted: Vec<bool> = self.texts.iter().map(|(text, _)| matches(text)).collect();

@@ -1,7 +1,7 @@
 //! `kflame branches`: what ran, branch by branch.
 
 mod listing;
-pub mod record;
+mod record;
 
 use std::process::ExitCode;
 
