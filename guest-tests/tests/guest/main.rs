@@ -22,6 +22,7 @@ mod remembered;
 mod sampling;
 mod saving;
 mod scope;
+mod serving;
 mod snapshots;
 mod stacks;
 mod syscalls;
