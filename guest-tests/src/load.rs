@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::thread;
 
@@ -28,8 +29,12 @@ pub fn mixed(rounds: u64) -> io::Result<()> {
 }
 
 pub fn mixed_round() -> io::Result<()> {
+    mixed_round_running(Path::new("/bin/true"))
+}
+
+pub fn mixed_round_running(program: &Path) -> io::Result<()> {
     files(40)?;
-    Command::new("/bin/true").status()?;
+    Command::new(program).status()?;
     udp(20)?;
     tcp()
 }

@@ -5,7 +5,5 @@
 static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments)
 {
-	u32 counter;
-
-	count_stack(ctx, kind, hook, cpu, arguments, &counter);
+	count_stack(ctx, kind, hook, cpu, arguments, NULL);
 }

@@ -1,13 +1,19 @@
 /* Counts a hit's stack: by its layout if that is remembered, and otherwise by unwinding. */
 #pragma once
 
-#include "counters.h"
+#include "first_sight.h"
 #include "generated.h"
 #include "lesson.h"
 #include "work.h"
 
 /* A layout's first hits on each CPU are all audited. */
 #define TRIAL_AUDITS 3
+
+static __always_inline void tell(u32 *published, u32 counter)
+{
+	if (published)
+		*published = counter;
+}
 
 static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
 					 struct walk *walk)
@@ -34,6 +40,15 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 	return true;
 }
 
+/* Cheaper than a random number for each hit. An interrupt can only move the audit by a few. */
+static __always_inline bool is_audit_due(struct cpu_area *cpu)
+{
+	if (likely(--cpu->hits_before_audit >= 0))
+		return false;
+	cpu->hits_before_audit = random_32_bits(cpu) % settings.audit_gaps;
+	return true;
+}
+
 static __always_inline void pass_audit(struct counter *counter, u32 generation)
 {
 	bump(counter->hits);
@@ -57,18 +72,25 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 					  struct walk *walk, u32 recalled, u32 *published)
 {
 	struct walk_context context = {walk};
+	bool first_hits_are_records = !published && !settings.value_bytes;
 	struct counter *counter, *audited;
 	u32 id, times;
 
 	if (!unwind(ctx, kind, cpu, &context))
 		return false;
-	*published = id = kflame_stack(walk);
+	if (first_hits_are_records && recalled >= settings.counters && !walk->at.irregular &&
+	    is_first_sight(walk) && publish_hit(walk)) {
+		bump(cpu->books.unwound);
+		return true;
+	}
+	id = kflame_stack(walk);
+	tell(published, id);
 	if (settings.value_bytes) {
 		u32 split = kflame_split(walk, id);
 
 		if (split == RING_FULL)
 			return false;
-		*published = split;
+		tell(published, split);
 		counter = counter_of(cpu, split);
 		if (counter)
 			bump(counter->hits);
@@ -93,7 +115,7 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 	if (!counter)
 		return true;
 	bump(counter->hits);
-	times = __sync_fetch_and_add(&counter->unwound, 1) + 1;
+	times = __sync_fetch_and_add(&counter->unwound, 1) + 1 + first_hits_are_records;
 	if (can_remember(kind) && !walk->at.irregular && lesson_due(times))
 		send_lesson(ctx, kind, walk, id);
 	return true;
@@ -124,12 +146,12 @@ static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, u32 ori
 	if (!counter)
 		return false;
 	bump(counter->hits);
-	*published = *known;
+	tell(published, *known);
 	note_failed_reads(cpu, failed_reads);
 	return true;
 }
 
-/* On success gives the counter by which user space knows the stack, or COUNTED_BY_RECORD. */
+/* Unless it is NULL, `published` gets the counter that user space knows, or COUNTED_BY_RECORD. */
 static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook,
 					struct cpu_area *cpu, void *arguments, u32 *published)
 {
@@ -141,10 +163,10 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 		u32 generation = READ_ONCE(control.generation);
 		struct counter *counter;
 
-		*published = recalled = recall(ctx, kind, hook, generation);
+		recalled = recall(ctx, kind, hook, generation);
+		tell(published, recalled);
 		counter = counter_of(cpu, recalled);
-		if (likely(counter && counter->trusted == generation &&
-			   random_32_bits(cpu) >= settings.audit_below) &&
+		if (likely(counter && counter->trusted == generation && !is_audit_due(cpu)) &&
 		    (!settings.value_bytes ||
 		     count_split(cpu, recalled, origin_of(ctx, kind, false), arguments,
 				 published))) {

@@ -26,7 +26,7 @@ static __always_inline bool publish(const struct stack_key *key, u32 hook, struc
 		bpf_probe_read_kernel((void *)(event + 1) + settings.value_bytes, name_bytes,
 				      key->name);
 	} else {
-		event->stack = (struct stack_header){RECORD_EVENT, NO_COUNTER, hook};
+		event->stack = (struct stack_header){RECORD_EVENT, NO_COUNTER, .hook = hook};
 	}
 	bpf_ringbuf_submit(event, settings.urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flags());
 	return true;

@@ -14,6 +14,7 @@ enum limit {
 	NO_COUNTER = 0x7fffffff,
 	LAYOUT_TABLE_BYTES = 1 << 21,
 	MAX_EDGES = 1 << 12,
+	MAX_RUN_CHECKS = 16,
 	/* No frame is larger, and no read can then leap a stack's guard page. */
 	MAX_FRAME_BYTES = 3840,
 	/* Also a mask. */
@@ -22,7 +23,7 @@ enum limit {
 	OFFSET_BIAS = 1 << 14,
 	/* Stacks are aligned to at least this. */
 	STACK_ALIGNMENT = 1 << 14,
-	/* Room for the edges of a step at the table's very end. The roots follow. */
+	/* Room for the edges of a fork at the table's very end. The roots follow. */
 	LAYOUT_ROOTS_OFFSET = LAYOUT_TABLE_BYTES + (3 + MAX_EDGES) * 16,
 	LESSON_INTERRUPT_WORDS = 512,
 	LESSON_TASK_WORDS = 1024,
@@ -69,9 +70,10 @@ struct scope_state {
 };
 
 struct stack_settings {
-	/* A hit is measured, or audited, if 32 random bits are below this. */
+	/* A hit is measured if 32 random bits are below this. */
 	u64 measure_below;
-	u64 audit_below;
+	/* From one audit to the next is any of this many gaps, from 1 hit up. */
+	u64 audit_gaps;
 	u64 return_trampolines[2];
 	u32 depth;
 	u32 kernel_max_frames;
@@ -149,9 +151,12 @@ struct counter {
 /* The start of each CPU's area. Its counters follow. */
 struct cpu_area {
 	u64 random;
+	s64 hits_before_audit;
 	struct books books;
 	/* How many frames the probe itself put on the last stack, by hook_kind. */
 	u8 probe_frames[8];
+	/* The most that the unwinder has given */
+	u64 most_frames;
 };
 
 /* One frame, as the kernel prints it: `name+0x25/0x80 [module]`. */
@@ -177,16 +182,17 @@ struct name_record {
 	struct row row;
 };
 
-/* Followed by the values, then `depth` name ids or rows, innermost first; `frames` are in use. */
+/* Followed by the values, then at least `frames` name ids or rows, innermost first. */
 struct stack_header {
 	u32 kind;
 	u32 counter;
-	u32 hook;
-	u16 frames;
-	u16 cut;
 	/* What lies outside it: a user stack's number, a queuer's origin, or 0 */
 	u32 origin;
 	u32 unused;
+	/* From here on it is the start of a stack_key. */
+	u32 hook;
+	u16 frames;
+	u16 cut;
 };
 
 /* Followed by what follows a stack's header. */
@@ -225,60 +231,64 @@ struct lesson {
 	u64 task_stack[LESSON_TASK_WORDS];
 };
 
-/* What a step does before it reads its word. Offsets count from a base, at first the anchor. */
-enum step_op {
-	STEP_FIXED,
+/* What follows a run of checks. Offsets count from a base, at first the anchor. */
+enum turn_op {
+	/* Goes on with `run`, or gives up if that is 0. So does an entry of zeros. */
+	TURN_JUMP,
 	/* The walk is over: it has found the stack that `counter` counts. */
-	STEP_COUNT,
-	/* The same if the last slot is where whole stacks end; if not, yields STACK_GOES_ON */
-	STEP_END,
-	/* The pointer at `link` becomes the base. */
-	STEP_LINK,
+	TURN_COUNT,
+	/* The same if the last slot is where whole stacks end, and otherwise a jump */
+	TURN_END,
+	/* A check has failed. A perfect hash finds the word at `link` among the edges that follow.
+	 */
+	TURN_FORK,
+	/* The pointer at `link` becomes the base, before a jump. */
+	TURN_LINK,
 	/* The same, from an interrupt stack to the task's */
-	STEP_SWITCH,
-	/* STEP_LINK, with `link` counted from the base before this one */
-	STEP_EARLIER_LINK,
-	/* The frame pointer register becomes the base. */
-	STEP_REGISTER,
-};
-
-enum step_word {
-	STACK_GOES_ON = 1,
-};
-
-struct edge {
-	u64 word;
-	u64 next;
+	TURN_SWITCH,
+	/* TURN_LINK, with `link` counted from the base before this one */
+	TURN_EARLIER_LINK,
+	/* The frame pointer register becomes the base, before a jump. */
+	TURN_REGISTER,
 };
 
 /*
  * A word of the stack. Where each read is a helper call, which costs as much as copying ten
- * words, a whole window is fetched and the next steps find their words in it.
+ * words, a whole window is fetched and the next checks find their words in it.
  */
 struct peek {
-	/* Of the word, or of the window where there are windows */
+	/* Of the word, or of the window where there are windows. 0 ends a run. */
 	u16 offset;
 	u8 offset_in_window;
 	/* 0 if the last window holds the word */
 	u8 window_bytes;
 };
 
-/* A node of the layout table. Its first edge is inline, and a perfect hash finds the others. */
-struct step {
+/* A run is the checks along the first path that was learned, one after another in the table. */
+struct check {
 	u64 word;
-	u32 next;
+	struct peek peek;
+	/* Taken if the word differs, or the run ends here */
+	u32 turn;
+};
+
+struct turn {
 	u16 op;
-	/* The last slot's offset; for STEP_END, less the place at which whole stacks end. */
+	/* The last slot's offset; for TURN_END, less the place at which whole stacks end. */
 	u16 slot;
 	struct peek link;
-	struct peek peek;
+	u32 run;
+	u32 counter;
 	u32 multiplier;
 	u32 edge_mask;
-	u32 counter;
-	u32 unused;
+};
+
+struct edge {
+	u64 word;
+	u64 run;
 };
 
 struct layout_root {
-	u32 step;
+	u32 run;
 	u32 generation;
 };

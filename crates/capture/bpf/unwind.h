@@ -9,6 +9,10 @@
 #define WALK_REENTERED -2
 #define ON_TASK_STACK 1ULL
 #define ON_OTHER_STACK 2ULL
+#define RECENT_FRAMES 256
+#define PLAIN_FRAMES_AT_ONCE 16
+/* Room for a stack that is a little deeper than any before it */
+#define SPARE_FRAMES 8
 
 enum walk_state {
 	/* Among the frames of the probe that is running now */
@@ -40,6 +44,11 @@ struct walk_progress {
 	u32 state;
 	u32 wanted;
 	u32 generation;
+	/* Of the frames in `raw`: how many there are, and how many have been dealt with */
+	u32 unwound;
+	u32 taken;
+	/* Of the names so far. It is never taken for the stack itself. */
+	u32 hash;
 	/* Indexes into `raw` of the first frame that was kept, and of the first a layout holds. */
 	u32 first_kept;
 	u32 first_in_layout;
@@ -56,16 +65,30 @@ struct walk_progress {
 	u64 interrupt_entries[2];
 };
 
+/* What known_frames says of a frame, where it takes no helper call to find. */
+struct recent_frame {
+	u64 address;
+	/* From the top: the generation, then a byte of frame_key's flags and the class, then the
+	 * name */
+	u64 facts;
+};
+
+#define RECENT_NAME_BITS 24
+#define RECENT_CLASS_BITS 4
+
 struct walk {
 	/* 0 if free; else the task that is using it, marked with the stack that it is on */
 	u64 user;
 	/* An interrupt has broken into another walk, whose frames are on this stack. */
 	u64 above_walk;
 	struct walk_progress at;
+	/* With the key, it makes a stack's record. */
+	u32 record_start[__builtin_offsetof(struct stack_header, hook) / sizeof(u32)];
 	struct stack_key key;
 	struct split_key split;
 	struct row row;
 	u64 raw[FRAME_SLOTS];
+	struct recent_frame recent[RECENT_FRAMES];
 };
 
 struct {
@@ -124,16 +147,42 @@ __noinline int kflame_claim(u64 mark)
 	return NO_FREE_WALK;
 }
 
+static __always_inline struct recent_frame *recent_frame(struct walk *walk, u64 address)
+{
+	return &walk->recent[address / sizeof(struct recent_frame) % RECENT_FRAMES];
+}
+
+static __always_inline bool is_known(struct walk *walk, const struct frame_key *key,
+				     struct frame_info *frame)
+{
+	struct recent_frame *recent = recent_frame(walk, key->address);
+	u64 when = (u64)walk->at.generation << 4 | key->exact << 1 | key->in_probe;
+	u64 facts = recent->facts;
+	struct frame_info *known;
+
+	if (recent->address == key->address &&
+	    facts >> (RECENT_NAME_BITS + RECENT_CLASS_BITS) == when) {
+		frame->name = facts % (1 << RECENT_NAME_BITS);
+		frame->class = (facts >> RECENT_NAME_BITS) % (1 << RECENT_CLASS_BITS);
+		return true;
+	}
+	known = bpf_map_lookup_elem(&known_frames, key);
+	if (!known || known->generation != walk->at.generation)
+		return false;
+	*frame = *known;
+	facts = (when << RECENT_CLASS_BITS | frame->class) << RECENT_NAME_BITS | frame->name;
+	if (frame->name < 1 << RECENT_NAME_BITS)
+		*recent = (struct recent_frame){key->address, facts};
+	return true;
+}
+
 static __always_inline bool identify(struct walk *walk, u64 address, struct frame_info *frame)
 {
 	struct frame_key key = {address, walk->at.after_interrupt, walk->at.state == IN_PROBE};
-	struct frame_info *known = settings.rows ? NULL : bpf_map_lookup_elem(&known_frames, &key);
 	int class;
 
-	if (known && known->generation == walk->at.generation) {
-		*frame = *known;
+	if (!settings.rows && is_known(walk, &key, frame))
 		return true;
-	}
 	class = kflame_name(&walk->row, address, key.exact);
 	if (class < 0)
 		return false;
@@ -193,14 +242,19 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	return class == FRAME_TRAMPOLINE;
 }
 
-static long kflame_take_frame(u32 index, struct walk_context *context)
+static __always_inline u32 hash_with(u32 hash, u32 word)
+{
+	return (hash + word) * 0x9e3779b1;
+}
+
+/* Returns 1 if the walk is over. */
+static __always_inline long take_frame(u32 index, struct walk_context *context)
 {
 	struct walk *walk = context->walk;
 	struct walk_progress *at = &walk->at;
 	struct frame_info frame = {};
 	u64 kept;
 
-	index %= FRAME_SLOTS;
 	/* The unwinder could not undo a return probe, so the true caller is unknown. */
 	if (is_return_trampoline(walk->raw[index]) && !at->after_interrupt) {
 		walk->key.cut = at->irregular = true;
@@ -235,6 +289,7 @@ static long kflame_take_frame(u32 index, struct walk_context *context)
 		context->rows[kept] = walk->row;
 	walk->key.name[kept % FRAME_SLOTS] = frame.name;
 	walk->key.frames = kept + 1;
+	at->hash = hash_with(at->hash, frame.name);
 	at->has_single_use_name |= !!(frame.name & SINGLE_USE_NAME);
 	at->after_interrupt = frame.class == FRAME_INTERRUPT;
 	if (at->after_interrupt) {
@@ -244,12 +299,62 @@ static long kflame_take_frame(u32 index, struct walk_context *context)
 	return 0;
 }
 
+/* What take_frame does with plain callers that were met lately, in a fraction of the time. */
+__noinline int kflame_take_plain_frames(struct walk *walk)
+{
+	u64 index, kept, count, plain;
+	const u64 *raw;
+	u32 *names, hash;
+	int i;
+
+	if (!walk)
+		return 0;
+	index = walk->at.taken;
+	kept = walk->key.frames;
+	count = walk->at.wanted - kept;
+	if (count > walk->at.unwound - index)
+		count = walk->at.unwound - index;
+	raw = &walk->raw[index % FRAME_SLOTS];
+	names = &walk->key.name[kept % FRAME_SLOTS];
+	plain = (u64)walk->at.generation << (32 - RECENT_NAME_BITS);
+	hash = walk->at.hash;
+#pragma unroll
+	for (i = 0; i < PLAIN_FRAMES_AT_ONCE; i++) {
+		const struct recent_frame *recent = recent_frame(walk, raw[i]);
+		u64 name = recent->facts;
+
+		if (i == count || recent->address != raw[i] || name >> RECENT_NAME_BITS != plain)
+			break;
+		names[i] = name;
+		hash = hash_with(hash, name);
+	}
+	walk->at.taken += i;
+	walk->key.frames += i;
+	walk->at.hash = hash;
+	return 0;
+}
+
+static long kflame_take_frame(u32 round, struct walk_context *context)
+{
+	struct walk *walk = context->walk;
+	struct walk_progress *at = &walk->at;
+
+	if (take_frame(at->taken++ % FRAME_SLOTS, context))
+		return 1;
+	if (!settings.rows && at->state == IN_CALLERS && !at->after_interrupt && walk->key.frames)
+		kflame_take_plain_frames(walk);
+	return at->taken >= at->unwound;
+}
+
+/* No name is 0, so what earlier stacks have left ends at the first. */
 static long kflame_clear_name(u32 index, struct walk_context *context)
 {
 	struct stack_key *key = &context->walk->key;
+	u32 *name = &key->name[(key->frames + index) % FRAME_SLOTS];
+	bool was_clear = !*name;
 
-	key->name[(key->frames + index) % FRAME_SLOTS] = 0;
-	return 0;
+	*name = 0;
+	return was_clear;
 }
 
 /* Inlined, since each BPF function on the way would be one more frame to unwind. */
@@ -292,6 +397,8 @@ static __noinline void kflame_take_frames(struct walk_context *context, enum hoo
 		.expects_probe = walk->above_walk,
 		.irregular = walk->above_walk,
 		.generation = READ_ONCE(control.generation),
+		.unwound = frames,
+		.hash = hash_with(0, walk->key.hook),
 	};
 	walk->key.frames = 0;
 	walk->key.cut = false;
@@ -320,6 +427,9 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 		walk->key.cut = true;
 		return true;
 	}
+	/* The helper clears all the room that it does not fill. */
+	if (limit > cpu->most_frames + SPARE_FRAMES)
+		limit = cpu->most_frames + SPARE_FRAMES;
 	if (walk->above_walk)
 		limit = MAX_FRAMES;
 #pragma nounroll
@@ -328,6 +438,8 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 
 		if (frames < 0)
 			return false;
+		if (frames > cpu->most_frames)
+			cpu->most_frames = frames;
 		kflame_take_frames(context, kind, frames);
 		if (walk->at.failed || walk->at.own_call)
 			return false;
@@ -378,5 +490,5 @@ static __always_inline void end_walk(struct walk *walk, struct cpu_area *cpu, bo
 static __always_inline struct stack_header header_of(enum record_kind kind, u32 counter,
 						     const struct stack_key *key)
 {
-	return (struct stack_header){kind, counter, key->hook, key->frames, key->cut};
+	return (struct stack_header){kind, counter, .hook = key->hook, key->frames, key->cut};
 }

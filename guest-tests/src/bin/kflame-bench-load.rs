@@ -52,9 +52,15 @@ impl Load {
     fn run(self, batches: u32, rounds: u32, together: &Barrier) -> io::Result<Vec<Duration>> {
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
         socket.connect(socket.local_addr()?)?;
+        // A program among the host's files would make each round wait for the host.
+        let folder = tempfile::tempdir()?;
+        let program = folder.path().join("true");
+        if let Self::Mixed = self {
+            fs::copy("/bin/busybox", &program)?;
+        }
         let work = |rounds, driver_command| match self {
             Self::Udp | Self::UdpPair => exchange(&socket, rounds),
-            Self::Mixed => (0..rounds).try_for_each(|_| load::mixed_round()),
+            Self::Mixed => (0..rounds).try_for_each(|_| load::mixed_round_running(&program)),
             Self::Spread => fs::write(
                 driver::DEVICE,
                 format!("{driver_command} {rounds} {rounds}"),

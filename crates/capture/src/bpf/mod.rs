@@ -70,7 +70,8 @@ plain!(
     mark,
     row,
     lesson,
-    step
+    check,
+    turn
 );
 
 /// Takes over the descriptor that a libbpf call returned, or its negative error.

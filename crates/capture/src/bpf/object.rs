@@ -1,7 +1,7 @@
 //! A compiled BPF object, from its settings to its maps in the kernel.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Mutex, PoisonError};
 
 use libbpf_rs::{
@@ -112,6 +112,11 @@ impl Unloaded {
             }
         }
         let object = self.object.load().during("load a BPF program")?;
+        if let Some(layouts) = object.maps().find(|map| map.name() == "layouts") {
+            for template in &mut copies {
+                template.address_value_of(layouts.as_fd().as_raw_fd());
+            }
+        }
         let links = object
             .progs_mut()
             .filter(|program| among(&self.helpers, program.name()))

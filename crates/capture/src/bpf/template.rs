@@ -14,6 +14,10 @@ use super::types::placeholder;
 const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
 /// In the source register, marks a call to a function of the same program.
 const PSEUDO_CALL: insn::Reg = R1;
+const LOAD_64_BITS: u8 = (sys::BPF_LD | sys::BPF_IMM | sys::BPF_DW) as u8;
+/// In the source register, these say what the 64 bits are to be.
+const MAP: u8 = sys::BPF_PSEUDO_MAP_FD as u8;
+const MAP_VALUE: u8 = sys::BPF_PSEUDO_MAP_VALUE as u8;
 /// The verifier gives up at any signal, even SIGSTOP or a suspend, and libbpf tries only five times.
 const LOAD_ATTEMPTS: i32 = 10_000;
 const LOG_BYTES: usize = 1 << 24;
@@ -81,6 +85,16 @@ impl Template {
             generated_type,
             functions,
             btf,
+        }
+    }
+
+    /// Makes each mention of a one-entry array stand for its value, as a global variable's does.
+    pub(super) fn address_value_of(&mut self, map: RawFd) {
+        let address_of = |it: &&mut Insn| {
+            it.code == LOAD_64_BITS && it.registers >> 4 == MAP && it.immediate == map
+        };
+        for load in self.instructions.iter_mut().filter(address_of) {
+            load.registers = load.registers & 0xf | MAP_VALUE << 4;
         }
     }
 

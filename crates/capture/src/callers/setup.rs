@@ -7,7 +7,7 @@ use crate::bpf::{page_size, types};
 use crate::error::Error;
 use crate::layout::Learner;
 use crate::options::{CallersOptions, HookOptions, Progress, Transport};
-use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup, one_in};
+use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup};
 use crate::selection::Selection;
 use crate::stacks::{CpuAreas, take_user_stacks};
 
@@ -69,7 +69,7 @@ pub(crate) fn configure<'a>(
     let Setup {
         object, settings, ..
     } = &mut setup;
-    settings.audit_below = one_in(options.audit);
+    settings.audit_gaps = 2 * u64::from(options.audit.max(1)) - 1;
     settings.counters = counters as u32;
     settings.rows = (transport == Transport::Rows).into();
     settings.remember = remember.into();

@@ -1,22 +1,29 @@
-//! Turns moves into the steps that the programs run: offsets from a base, and windows to fetch.
+//! Turns moves into what the programs do: offsets from a base, and windows to fetch.
 
 use std::ops::Range;
 
 use super::lesson::WORD;
 use super::measure::Move;
-use crate::bpf::types::{limit, peek, step, step_op};
+use crate::bpf::types::{limit, peek, turn, turn_op};
 
 const WORD_BYTES: i32 = WORD as i32;
 /// Copying more than this to reach a word costs more than another helper call.
 const WORTHWHILE_BYTES: usize = 11 * WORD as usize;
 
 /// Where a walk has got to. Offsets count from the anchor, or from the last pointer followed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Place {
     slot: i32,
     earlier_slot: i32,
     window: Range<i32>,
     use_windows: bool,
+}
+
+/// What the programs do for one move: a turn, or a check of the word at `peek`, or both in that order.
+pub(super) struct Step {
+    pub turn: Option<turn>,
+    pub peek: Option<peek>,
+    pub after: Place,
 }
 
 impl Place {
@@ -27,50 +34,64 @@ impl Place {
         }
     }
 
-    /// The step for `way`, and the place after it. `ahead` are the moves that are sure to follow.
-    pub fn step<'a>(&self, way: &Move, ahead: impl Iterator<Item = &'a Move>) -> (step, Self) {
-        let mut next = self.clone();
-        let mut step = step {
+    /// `ahead` are the moves that are sure to follow.
+    pub fn step<'a>(&self, way: &Move, ahead: impl Iterator<Item = &'a Move>) -> Step {
+        let turn = |op: turn_op, link| turn {
+            op: op.0 as u16,
             slot: biased(self.slot),
+            link,
             ..Default::default()
         };
-        let op = match *way {
+        let (turn, mut after) = match *way {
             Move::End(position) => {
-                step.op = step_op::STEP_END.0 as u16;
-                step.slot = biased(self.slot - position);
-                return (step, next);
+                let end = turn {
+                    slot: biased(self.slot - position),
+                    ..turn(turn_op::TURN_END, peek::default())
+                };
+                return Step {
+                    turn: Some(end),
+                    peek: None,
+                    after: self.clone(),
+                };
             }
             Move::Fixed(distance) => {
-                next.slot += distance;
-                step_op::STEP_FIXED
+                let slot = self.slot + distance;
+                (
+                    None,
+                    Self {
+                        slot,
+                        ..self.clone()
+                    },
+                )
             }
-            Move::Register => {
-                next = self.after_jump(WORD_BYTES);
-                step_op::STEP_REGISTER
-            }
+            Move::Register => (
+                Some(turn(turn_op::TURN_REGISTER, peek::default())),
+                self.after_jump(WORD_BYTES),
+            ),
             Move::Link {
                 ref links,
                 distance,
                 switches_stack,
             } => {
-                next = self.after_jump(distance);
-                if links[0].before_jump {
-                    step.link = self
-                        .after_jump(0)
-                        .peek(self.earlier_slot + links[0].offset, &[]);
-                    step_op::STEP_EARLIER_LINK
-                } else {
-                    step.link = self.clone().peek(self.slot + links[0].offset, &[]);
-                    match switches_stack {
-                        true => step_op::STEP_SWITCH,
-                        false => step_op::STEP_LINK,
-                    }
-                }
+                let (op, mut from) = match (links[0].before_jump, switches_stack) {
+                    (true, _) => (
+                        turn_op::TURN_EARLIER_LINK,
+                        self.after_jump(self.earlier_slot),
+                    ),
+                    (false, true) => (turn_op::TURN_SWITCH, self.clone()),
+                    (false, false) => (turn_op::TURN_LINK, self.clone()),
+                };
+                let link = from.peek(from.slot + links[0].offset, &[]);
+                (Some(turn(op, link)), self.after_jump(distance))
             }
         };
-        step.op = op.0 as u16;
-        step.peek = next.peek(next.slot, &offsets_read(next.slot, ahead));
-        (step, next)
+        let peek = Some(after.peek(after.slot, &offsets_read(after.slot, ahead)));
+        Step { turn, peek, after }
+    }
+
+    /// Reads the word at this place again.
+    pub fn last_word(&self) -> peek {
+        self.clone().peek(self.slot, &[])
     }
 
     /// Whether the window reaches past the top of the interrupt stack that `ahead` goes on to leave.

@@ -1,21 +1,23 @@
 //! The memory that the programs walk.
 //!
-//! They read while this writes. So a step is written whole in fresh memory and then published
+//! They read while this writes. So an entry is written whole in fresh memory and then published
 //! with one store, and memory is reused only in a later generation.
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::lesson::WORD;
-use crate::bpf::types::{edge, layout_root, limit, step};
+use crate::bpf::types::{check, edge, layout_root, limit, peek, turn, turn_op};
 use crate::bpf::{Mapping, Plain};
 
 const MULTIPLIERS_TRIED: u32 = 200;
+/// The table starts with a turn of zeros, so an offset of 0 gives up.
+const FIRST_ENTRY: usize = size_of::<turn>();
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct TableFull;
 
-/// Gives each of a step's words an edge of its own.
+/// Gives each of a fork's words an edge of its own.
 #[derive(Clone, Copy, Default)]
 pub(super) struct EdgeHash {
     multiplier: u32,
@@ -62,60 +64,70 @@ impl Table {
     pub fn new(memory: Mapping) -> Self {
         Self {
             memory,
-            used_bytes: 0,
+            used_bytes: FIRST_ENTRY,
             generation: 0,
         }
     }
 
     /// The programs must already be in the new generation.
     pub fn clear(&mut self, generation: u32) {
-        (self.used_bytes, self.generation) = (0, generation);
+        (self.used_bytes, self.generation) = (FIRST_ENTRY, generation);
     }
 
-    /// Writes a step with empty edges where nothing points yet, and returns its offset.
-    pub fn append(&mut self, mut step: step, hash: EdgeHash) -> Result<usize, TableFull> {
-        (step.multiplier, step.edge_mask) = (hash.multiplier, hash.mask);
+    /// Writes where nothing points yet, and returns the offset.
+    fn append(&mut self, bytes: &[u8]) -> Result<u32, TableFull> {
         let start = self.used_bytes;
-        let end = start + size_of::<step>() + (hash.mask as usize + 1) * size_of::<edge>();
-        if end > limit::LAYOUT_TABLE_BYTES.0 as usize {
+        if start + bytes.len() > limit::LAYOUT_TABLE_BYTES.0 as usize {
             return Err(TableFull);
         }
-        let (words, _) = step.as_bytes().as_chunks();
-        let mut words = words.iter().copied().map(u64::from_ne_bytes);
-        for offset in (start..end).step_by(WORD as usize) {
-            let word = words.next().unwrap_or(0);
-            self.memory.u64(offset).store(word, Relaxed);
+        for &word in bytes.as_chunks().0 {
+            let place = self.memory.u64(self.used_bytes);
+            place.store(u64::from_ne_bytes(word), Relaxed);
+            self.used_bytes += WORD as usize;
         }
-        self.used_bytes = end;
-        Ok(start)
+        Ok(start as u32)
     }
 
-    pub fn step_at(&self, offset: usize) -> step {
-        let words = (offset..offset + size_of::<step>()).step_by(WORD as usize);
-        let words = words.map(|at| self.memory.u64(at).load(Relaxed));
-        let bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
-        step::split_from(&bytes).map_or_else(step::default, |(step, _)| step)
+    pub fn append_check(&mut self, check: &check) -> Result<u32, TableFull> {
+        self.append(check.as_bytes())
     }
 
-    pub fn set_first_edge(&self, step: usize, target: usize) {
-        let next = self.memory.u32(step + offset_of!(step, next));
-        next.store(target as u32, Release);
+    pub fn append_turn(&mut self, turn: &turn) -> Result<u32, TableFull> {
+        self.append(turn.as_bytes())
     }
 
-    pub fn set_edge(&self, step: usize, hash: EdgeHash, word: u64, target: usize) {
-        let edge = step + size_of::<step>() + hash.place(word) * size_of::<edge>();
-        let next = self.memory.u64(edge + offset_of!(edge, next));
-        next.store(target as u64, Release);
+    /// Its edges are empty.
+    pub fn append_fork(&mut self, word: peek, hash: EdgeHash) -> Result<u32, TableFull> {
+        let fork = self.append_turn(&turn {
+            op: turn_op::TURN_FORK.0 as u16,
+            link: word,
+            multiplier: hash.multiplier,
+            edge_mask: hash.mask,
+            ..Default::default()
+        })?;
+        self.append(&vec![0; (hash.mask as usize + 1) * size_of::<edge>()])?;
+        Ok(fork)
+    }
+
+    pub fn set_turn(&self, check: u32, turn: u32) {
+        let place = self.memory.u32(check as usize + offset_of!(check, turn));
+        place.store(turn, Release);
+    }
+
+    pub fn set_edge(&self, fork: u32, hash: EdgeHash, word: u64, run: u32) {
+        let edge = fork as usize + size_of::<turn>() + hash.place(word) * size_of::<edge>();
+        let next = self.memory.u64(edge + offset_of!(edge, run));
+        next.store(run.into(), Release);
         let known = self.memory.u64(edge + offset_of!(edge, word));
         known.store(word, Release);
     }
 
-    pub fn set_root(&self, hook: u32, target: usize) {
+    pub fn set_root(&self, hook: u32, run: u32) {
         let root = layout_root {
-            step: target as u32,
+            run,
             generation: self.generation,
         };
-        let word = u64::from(root.generation) << 32 | u64::from(root.step);
+        let word = u64::from(root.generation) << 32 | u64::from(root.run);
         self.memory
             .u64(Self::bytes(hook as usize))
             .store(word, Release);

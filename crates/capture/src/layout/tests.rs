@@ -10,8 +10,8 @@ use super::lesson::{Lesson, Slot, WORD};
 use super::measure::{FrameRules, Link, Move, Unlearnable};
 use super::table::{Table, TableFull};
 use super::tree::Tree;
-use crate::bpf::Mapping;
-use crate::bpf::types::{edge, limit, peek, step, step_op, step_word};
+use crate::bpf::types::{check, edge, limit, peek, turn, turn_op};
+use crate::bpf::{Mapping, Plain};
 
 const STACK_WORDS: usize = 1024;
 const STACK_BASE: u64 = 0xffff_c900_0001_0000;
@@ -86,6 +86,13 @@ fn new_table() -> Tree {
     tree
 }
 
+fn entry<T: Plain>(tree: &Tree, offset: usize) -> T {
+    let words = (offset..offset + size_of::<T>()).step_by(8);
+    let words = words.map(|at| tree.table.memory.u64(at).load(Relaxed));
+    let bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
+    T::split_from(&bytes).unwrap().0
+}
+
 /// Reads the table as the BPF program does, and checks that windows give what direct loads do.
 fn recall(tree: &Tree, lesson: &Lesson) -> Option<u32> {
     let load = |offset: usize| tree.table.memory.u64(offset).load(Relaxed);
@@ -109,40 +116,39 @@ fn recall(tree: &Tree, lesson: &Lesson) -> Option<u32> {
         read(address)
     };
     let root = load(Table::bytes(0));
-    let mut offset = (root >> 32 == 1).then_some(root as u32 as usize)?;
+    let mut run = (root >> 32 == 1).then_some(root as u32 as usize)?;
     let (mut base, mut earlier_base) = (lesson.anchor, lesson.anchor);
-    loop {
-        let step = tree.table.step_at(offset);
-        let op = step_op(step.op.into());
-        let pointer = match op {
-            step_op::STEP_COUNT => return Some(step.counter),
-            step_op::STEP_FIXED | step_op::STEP_END => None,
-            step_op::STEP_REGISTER => Some(lesson.frame_register),
-            step_op::STEP_EARLIER_LINK => Some(look(earlier_base, step.link)),
-            _ => Some(look(base, step.link)),
-        };
-        if let Some(pointer) = pointer {
-            lesson.index_of(pointer)?;
-            (earlier_base, base) = (base, pointer);
-        }
-        let word = match op {
-            step_op::STEP_END if (base + u64::from(step.slot)).is_multiple_of(0x4000) => {
-                return Some(step.counter);
+    while run != 0 {
+        let mut checks = (0..=limit::MAX_RUN_CHECKS.0 as usize)
+            .map(|index| entry::<check>(tree, run + index * size_of::<check>()));
+        let last = checks.find(|it| it.peek.offset == 0 || look(base, it.peek) != it.word);
+        let offset = last.expect("the run is too long").turn as usize;
+        let turn = entry::<turn>(tree, offset);
+        run = turn.run as usize;
+        let pointer = match turn_op(turn.op.into()) {
+            turn_op::TURN_COUNT => return Some(turn.counter),
+            turn_op::TURN_END if (base + u64::from(turn.slot)).is_multiple_of(0x4000) => {
+                return Some(turn.counter);
             }
-            step_op::STEP_END => step_word::STACK_GOES_ON.0.into(),
-            _ => look(base, step.peek),
+            turn_op::TURN_JUMP | turn_op::TURN_END => continue,
+            turn_op::TURN_FORK => {
+                let word = look(base, turn.link);
+                let place = (word as u32).wrapping_mul(turn.multiplier) >> 16 & turn.edge_mask;
+                let edge = offset + size_of::<turn>() + place as usize * size_of::<edge>();
+                if word == 0 || load(edge + offset_of!(edge, word)) != word {
+                    return None;
+                }
+                run = load(edge + offset_of!(edge, run)) as usize;
+                continue;
+            }
+            turn_op::TURN_REGISTER => lesson.frame_register,
+            turn_op::TURN_EARLIER_LINK => look(earlier_base, turn.link),
+            _ => look(base, turn.link),
         };
-        if word == step.word {
-            offset = step.next as usize;
-            continue;
-        }
-        let place = (word as u32).wrapping_mul(step.multiplier) >> 16 & step.edge_mask;
-        let edge = offset + size_of::<step>() + place as usize * size_of::<edge>();
-        if word == 0 || load(edge + offset_of!(edge, word)) != word {
-            return None;
-        }
-        offset = load(edge + offset_of!(edge, next)) as usize;
+        lesson.index_of(pointer)?;
+        (earlier_base, base) = (base, pointer);
     }
+    None
 }
 
 fn function() -> impl Strategy<Value = Function> {
@@ -269,6 +275,28 @@ fn a_function_with_many_callers_keeps_them_all() {
 }
 
 #[test]
+fn stacks_that_part_at_any_depth_of_a_long_chain_are_all_recalled() {
+    let mut machine = machine(vec![fixed(1); 60]);
+    let (mut rules, mut table) = (FrameRules::default(), new_table());
+    let whole: Vec<usize> = (0..50).collect();
+    let chains = (1..50).flat_map(|at| {
+        [
+            [&[0, 55], &whole[at..]].concat(),
+            [&[0], &whole[at..]].concat(),
+        ]
+    });
+    let chains: Vec<_> = chains.collect();
+    for (id, chain) in chains.iter().enumerate() {
+        machine.stack.fill(0);
+        let path = rules.measure(&machine.run(chain, 0, 127)).unwrap();
+        table.insert(0, &path, id as u32).unwrap();
+    }
+    for (id, chain) in chains.iter().enumerate() {
+        assert_eq!(recall(&table, &machine.run(chain, 0, 127)), Some(id as u32));
+    }
+}
+
+#[test]
 fn a_full_table_says_so() {
     let mut table = new_table();
     let full = (1..10_000).any(|id| {
@@ -293,7 +321,7 @@ fn no_window_reaches_past_the_top_of_an_interrupt_stack() {
     let on_interrupt_stack = [(Move::Fixed(16), 1), (Move::Fixed(16), 5), (switch, 6)];
     let first_window = |tree: &Tree| {
         let root = tree.table.memory.u64(Table::bytes(0)).load(Relaxed);
-        tree.table.step_at(root as u32 as usize).peek.window_bytes
+        entry::<check>(tree, root as u32 as usize).peek.window_bytes
     };
     let mut tree = new_table();
     tree.insert(0, &on_task_stack, 0).unwrap();

@@ -5,9 +5,10 @@ use rustc_hash::FxHashMap;
 use super::measure::Move;
 use super::plan::Place;
 use super::table::{EdgeHash, Table, TableFull};
-use crate::bpf::types::{step, step_op, step_word};
+use crate::bpf::types::{check, limit, turn, turn_op};
 
-const GOES_ON: u64 = step_word::STACK_GOES_ON.0 as u64;
+/// In place of a word, leads from a `Move::End` to the stacks that are longer.
+const GOES_ON: u64 = 1;
 
 #[derive(Default)]
 struct Node {
@@ -15,21 +16,39 @@ struct Node {
     way: Option<Move>,
     /// Of the stack that ends here, for a leaf or `Move::End`.
     counter: u32,
-    /// What the move may find, and the node that follows each. The table has the first inline.
+    /// What the move may find, and the node that follows each. The first continues the node's run,
+    /// and the others are the edges of its fork.
     words: Vec<u64>,
     children: Vec<usize>,
     hash: EdgeHash,
     /// Where a walk is before the node's step, and after it.
     before: Place,
     after: Place,
-    offset: usize,
+    /// Offsets in the table. Only a root, or the end of an edge, has a `run`.
+    run: u32,
+    check: u32,
+    fork: u32,
 }
 
-/// What points at a node.
+/// What points at a run.
 #[derive(Clone, Copy)]
-enum Parent {
+enum Entrance {
     Hook(u32),
     Edge { node: usize, child: usize },
+}
+
+/// A run that can still grow at its start.
+struct OpenRun {
+    /// The last comes first, each with its node.
+    checks: Vec<(usize, check)>,
+    turn: u32,
+}
+
+/// Which of a node's edges lead to copies when it is written again.
+#[derive(Clone, Copy, PartialEq)]
+enum Edges {
+    Changed,
+    All,
 }
 
 pub(super) struct Tree {
@@ -61,32 +80,36 @@ impl Tree {
         path: &[(Move, u64)],
         counter: u32,
     ) -> Result<(), TableFull> {
-        let mut parent = Parent::Hook(hook);
+        let mut entrance = Entrance::Hook(hook);
         // If the anchor has moved, nothing measured from it holds.
         let same_start =
             |&root: &usize| self.nodes[root].way.as_ref() == path.first().map(|it| &it.0);
         let Some(mut node) = self.roots.get(&hook).copied().filter(same_start) else {
             let chain = self.new_chain(path, counter);
-            return self.rewrite(parent, chain, self.start.clone());
+            self.roots.insert(hook, chain);
+            return self.rewrite(entrance, Edges::All);
         };
 
         let mut rest = path;
         while let Some(((way, word), after)) = rest.split_first() {
-            let place = self.nodes[node].before.clone();
             let (word, after) = match (&self.nodes[node].way, way) {
                 (None, _) | (Some(Move::End(_)), Move::End(_)) => return Ok(()),
                 (Some(Move::End(_)), _) => (GOES_ON, rest),
                 (Some(_), Move::End(_)) => {
-                    let end = self.new_node(way, GOES_ON, node);
-                    self.nodes[end].counter = counter;
-                    return self.rewrite(parent, end, place);
+                    let longer = std::mem::take(&mut self.nodes[node]);
+                    self.nodes.push(longer);
+                    self.nodes[node] = Node {
+                        counter,
+                        ..Node::leading_to(way, GOES_ON, self.nodes.len() - 1)
+                    };
+                    return self.rewrite(entrance, Edges::Changed);
                 }
                 (Some(known), _) => {
                     let refined = refine(known, way);
                     let changed = !same_step(known, &refined);
                     self.nodes[node].way = Some(refined);
                     if changed {
-                        self.rewrite(parent, node, place)?;
+                        self.rewrite(entrance, Edges::Changed)?;
                     }
                     (*word, after)
                 }
@@ -96,14 +119,16 @@ impl Tree {
                     .after
                     .overruns(after.iter().map(|it| &it.0));
                 let chain = self.new_chain(after, counter);
-                self.add_child(parent, node, word, chain)?;
+                self.add_child(entrance, node, word, chain)?;
                 // Windows stop at forks when they are planned anew, and this is one now.
                 return match overruns {
-                    true => self.rewrite(Parent::Hook(hook), self.roots[&hook], self.start.clone()),
+                    true => self.rewrite(Entrance::Hook(hook), Edges::All),
                     false => Ok(()),
                 };
             };
-            parent = Parent::Edge { node, child };
+            if child > 0 {
+                entrance = Entrance::Edge { node, child };
+            }
             (node, rest) = (self.nodes[node].children[child], after);
         }
         Ok(())
@@ -111,14 +136,14 @@ impl Tree {
 
     fn add_child(
         &mut self,
-        parent: Parent,
+        entrance: Entrance,
         node: usize,
         word: u64,
         child: usize,
     ) -> Result<(), TableFull> {
         let fork = &mut self.nodes[node];
         let hashed = [&fork.words[..], &[word]].concat().split_off(1);
-        let fits = !hashed.is_empty() && fork.hash.separates(&hashed);
+        let fits = fork.fork != 0 && fork.hash.separates(&hashed);
         if !fits {
             // A frame with more callers than any hash can part leaves the rest to the unwinder.
             let Some(wider) = EdgeHash::perfect_for(&hashed) else {
@@ -128,19 +153,17 @@ impl Tree {
         }
         fork.words.push(word);
         fork.children.push(child);
-        let place = fork.after.clone();
-        self.write(child, place)?;
-        if fits {
-            let edge = Parent::Edge {
-                node,
-                child: hashed.len(),
-            };
-            self.publish(edge, child);
-        } else {
-            let step = self.table.step_at(self.nodes[node].offset);
-            self.write_step(node, step)?;
-            self.publish(parent, node);
+        if hashed.is_empty() {
+            return self.rewrite(entrance, Edges::Changed);
         }
+        if fits {
+            let child = hashed.len();
+            return self.rewrite(Entrance::Edge { node, child }, Edges::All);
+        }
+        let place = fork.after.clone();
+        self.write(child, place, Edges::All)?;
+        let fork = self.write_fork(node)?;
+        self.table.set_turn(self.nodes[node].check, fork);
         Ok(())
     }
 
@@ -156,79 +179,129 @@ impl Tree {
         });
         let leaf = self.nodes.len() - 1;
         let inwards = path.iter().rev();
-        inwards.fold(leaf, |child, (way, word)| self.new_node(way, *word, child))
+        inwards.fold(leaf, |child, (way, word)| {
+            self.nodes.push(Node::leading_to(way, *word, child));
+            self.nodes.len() - 1
+        })
     }
 
-    fn new_node(&mut self, way: &Move, word: u64, child: usize) -> usize {
-        self.nodes.push(Node {
-            way: Some(way.clone()),
-            words: vec![word],
-            children: vec![child],
-            ..Node::default()
-        });
-        self.nodes.len() - 1
-    }
-
-    fn rewrite(&mut self, parent: Parent, node: usize, place: Place) -> Result<(), TableFull> {
-        self.write(node, place)?;
-        self.publish(parent, node);
+    /// Writes all that lies behind the entrance to fresh memory, and then points it there.
+    fn rewrite(&mut self, entrance: Entrance, copy: Edges) -> Result<(), TableFull> {
+        match entrance {
+            Entrance::Hook(hook) => {
+                let run = self.write(self.roots[&hook], self.start.clone(), copy)?;
+                self.table.set_root(hook, run);
+            }
+            Entrance::Edge { node, child } => {
+                let fork = &self.nodes[node];
+                let run = self.write(fork.children[child], fork.after.clone(), copy)?;
+                let fork = &self.nodes[node];
+                self.table
+                    .set_edge(fork.fork, fork.hash, fork.words[child], run);
+            }
+        }
         Ok(())
     }
 
-    /// Plans a node and all below it, and writes them to fresh memory.
-    fn write(&mut self, node: usize, before: Place) -> Result<(), TableFull> {
+    fn write(&mut self, node: usize, before: Place, copy: Edges) -> Result<u32, TableFull> {
+        let run = self.lay_out(node, before, copy)?;
+        self.nodes[node].run = self.close(run)?;
+        Ok(self.nodes[node].run)
+    }
+
+    /// Plans a node and all below it, and writes everything but the run that it starts.
+    fn lay_out(&mut self, node: usize, before: Place, copy: Edges) -> Result<OpenRun, TableFull> {
+        let counter = self.nodes[node].counter;
+        self.nodes[node].before = before.clone();
         let Some(way) = &self.nodes[node].way else {
-            let leaf = step {
-                op: step_op::STEP_COUNT.0 as u16,
+            return self.open(turn {
+                op: turn_op::TURN_COUNT.0 as u16,
+                counter,
                 ..Default::default()
-            };
-            return self.write_step(node, leaf);
+            });
         };
         let only_child = |&node: &usize| match self.nodes[node].children[..] {
             [child] => Some(child),
             _ => None,
         };
         let ahead = std::iter::successors(only_child(&node), only_child);
-        let (step, after) = before.step(way, ahead.map_while(|it| self.nodes[it].way.as_ref()));
-        for child in self.nodes[node].children.clone() {
-            self.write(child, after.clone())?;
+        let step = before.step(way, ahead.map_while(|it| self.nodes[it].way.as_ref()));
+        self.nodes[node].after = step.after.clone();
+
+        let children = self.nodes[node].children.clone();
+        for &child in children.iter().skip(1) {
+            if copy == Edges::All || self.nodes[child].before != step.after {
+                self.write(child, step.after.clone(), copy)?;
+                self.nodes[node].fork = 0;
+            }
         }
-        (self.nodes[node].before, self.nodes[node].after) = (before, after);
-        self.write_step(node, step)
+        if children.len() > 1 && self.nodes[node].fork == 0 {
+            self.write_fork(node)?;
+        }
+        let mut run = match children.first() {
+            Some(&child) => self.lay_out(child, step.after, copy)?,
+            None => OpenRun {
+                checks: Vec::new(),
+                turn: 0,
+            },
+        };
+        if let Some(peek) = step.peek {
+            if run.checks.len() == limit::MAX_RUN_CHECKS.0 as usize {
+                run = self.open_before(run, turn::default())?;
+            }
+            let (word, turn) = (self.nodes[node].words[0], self.nodes[node].fork);
+            run.checks.push((node, check { word, peek, turn }));
+        }
+        match step.turn {
+            Some(turn) => self.open_before(run, turn { counter, ..turn }),
+            None => Ok(run),
+        }
     }
 
-    fn write_step(&mut self, index: usize, mut step: step) -> Result<(), TableFull> {
+    fn write_fork(&mut self, index: usize) -> Result<u32, TableFull> {
         let node = &self.nodes[index];
-        step.counter = node.counter;
-        if let Some((&word, &child)) = node.words.first().zip(node.children.first()) {
-            (step.word, step.next) = (word, self.nodes[child].offset as u32);
-        }
-        let offset = self.table.append(step, node.hash)?;
+        let fork = self.table.append_fork(node.after.last_word(), node.hash)?;
         for (&word, &child) in node.words.iter().zip(&node.children).skip(1) {
             self.table
-                .set_edge(offset, node.hash, word, self.nodes[child].offset);
+                .set_edge(fork, node.hash, word, self.nodes[child].run);
         }
-        self.nodes[index].offset = offset;
-        Ok(())
+        self.nodes[index].fork = fork;
+        Ok(fork)
     }
 
-    fn publish(&mut self, parent: Parent, target: usize) {
-        let offset = self.nodes[target].offset;
-        match parent {
-            Parent::Hook(hook) => {
-                self.roots.insert(hook, target);
-                self.table.set_root(hook, offset);
-            }
-            Parent::Edge { node, child } => {
-                let node = &mut self.nodes[node];
-                node.children[child] = target;
-                match child {
-                    0 => self.table.set_first_edge(node.offset, offset),
-                    _ => self
-                        .table
-                        .set_edge(node.offset, node.hash, node.words[child], offset),
-                }
-            }
+    fn open(&mut self, last: turn) -> Result<OpenRun, TableFull> {
+        Ok(OpenRun {
+            checks: Vec::new(),
+            turn: self.table.append_turn(&last)?,
+        })
+    }
+
+    fn open_before(&mut self, next: OpenRun, last: turn) -> Result<OpenRun, TableFull> {
+        let run = self.close(next)?;
+        self.open(turn { run, ..last })
+    }
+
+    fn close(&mut self, run: OpenRun) -> Result<u32, TableFull> {
+        let mut start = None;
+        for (node, check) in run.checks.iter().rev() {
+            self.nodes[*node].check = self.table.append_check(check)?;
+            start.get_or_insert(self.nodes[*node].check);
+        }
+        let end = self.table.append_check(&check {
+            turn: run.turn,
+            ..Default::default()
+        })?;
+        Ok(start.unwrap_or(end))
+    }
+}
+
+impl Node {
+    fn leading_to(way: &Move, word: u64, child: usize) -> Self {
+        Self {
+            way: Some(way.clone()),
+            words: vec![word],
+            children: vec![child],
+            ..Self::default()
         }
     }
 }

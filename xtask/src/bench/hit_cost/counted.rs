@@ -61,6 +61,8 @@ fn measure_case(case: Case, kinds: &[Kind], place: Place, programs: &Path) -> Re
         baseline: Timing::default(),
         rows: tracers.into_iter().map(Row::new).collect(),
     };
+    // The first run fills the caches.
+    workload.run()?;
     for pass in 1..=place.passes() {
         table.baseline.add(workload.run()?);
         for row in table.rows.iter_mut().filter(|row| row.failure.is_none()) {

@@ -47,11 +47,11 @@ impl Tracer {
         };
         let mut tools: Vec<_> = hooks.iter().map(|&hook| Tool::Bpftrace { hook }).collect();
         let mut variants: Vec<&[&str]> = vec![&[]];
+        if place == Place::Guest {
+            variants.push(&["--backend", "kprobe"]);
+        }
         if case == Case::OneStack {
             tools.push(Tool::Perf);
-            if place == Place::Guest {
-                variants.push(&["--backend", "kprobe"]);
-            }
             variants.extend([&["--unwind", "kernel"][..], &["--transport", "rows"]]);
         }
         tools.extend(variants.into_iter().map(|options| Tool::Kflame { options }));
