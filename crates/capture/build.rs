@@ -6,7 +6,14 @@ use std::process::{Command, ExitCode};
 
 use libbpf_cargo::SkeletonBuilder;
 
-const OBJECTS: &[&str] = &["callers", "events", "sample", "syscalls", "timing"];
+const OBJECTS: &[&str] = &[
+    "callers",
+    "events",
+    "kernel_callers",
+    "sample",
+    "syscalls",
+    "timing",
+];
 
 fn main() -> ExitCode {
     match build() {

@@ -3,4 +3,5 @@
 
 #include "shared.h"
 
-struct control control SEC(".data.control");
+/* What is still all zeros must belong to no generation. */
+struct control control SEC(".data.control") = {.generation = 1};

@@ -155,6 +155,8 @@ static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, u32 ori
 static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook,
 					struct cpu_area *cpu, void *arguments, u32 *published)
 {
+	/* In memory, which leaves a register for the layout's walk. */
+	volatile u32 hook_if_unwound = hook;
 	u32 recalled = NO_COUNTER;
 	struct walk *walk;
 	bool counted;
@@ -175,7 +177,7 @@ static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook
 		}
 	}
 
-	walk = begin_walk(ctx, kind, hook, cpu);
+	walk = begin_walk(ctx, kind, hook_if_unwound, cpu);
 	if (!walk)
 		return false;
 	if (settings.value_bytes) {

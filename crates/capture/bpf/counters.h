@@ -6,6 +6,8 @@
 /* A record stood for the hit itself. */
 #define COUNTED_BY_RECORD NO_COUNTER
 #define RING_FULL (NO_COUNTER - 1)
+/* In place of an origin: there was no room to take the user stack, or to publish it. */
+#define USER_STACK_LOST 0xffffffff
 
 /* Both keys are cut to size at load time. */
 struct {

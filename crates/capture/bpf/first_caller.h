@@ -6,8 +6,7 @@
 
 static __always_inline bool is_return_trampoline(u64 address)
 {
-	return address == settings.return_trampolines[0] ||
-	       address == settings.return_trampolines[1];
+	return address == control.return_trampolines[0] || address == control.return_trampolines[1];
 }
 
 #if HAS_LINK_REGISTER

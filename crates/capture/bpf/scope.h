@@ -103,6 +103,8 @@ static __always_inline void set_in_family(u32 tgid, bool member)
 
 static __always_inline bool in_scope(void)
 {
+	if (!scope.narrows)
+		return true;
 	if (scope.pid && !is_wanted_process())
 		return false;
 	if (scope.only_command && !in_family(current_tgid()))

@@ -12,7 +12,7 @@ enum limit {
 	SINGLE_USE_NAME = 1 << 30,
 	/* The stack record stands for one hit, and no counter will follow. */
 	NO_COUNTER = 0x7fffffff,
-	LAYOUT_TABLE_BYTES = 1 << 21,
+	LAYOUT_TABLE_BYTES = 1 << 20,
 	MAX_EDGES = 1 << 12,
 	MAX_RUN_CHECKS = 16,
 	/* No frame is larger, and no read can then leap a stack's guard page. */
@@ -61,6 +61,8 @@ struct scope_settings {
 	u32 only_command;
 	u32 cgroup;
 	u32 in_first_namespace;
+	/* Any of the three ways above, so that a run with none makes one test. */
+	u32 narrows;
 };
 
 /* Process ids as the kernel's first namespace knows them; 0 until found. */
@@ -74,7 +76,6 @@ struct stack_settings {
 	u64 measure_below;
 	/* From one audit to the next is any of this many gaps, from 1 hit up. */
 	u64 audit_gaps;
-	u64 return_trampolines[2];
 	u32 depth;
 	u32 kernel_max_frames;
 	u32 counters;
@@ -103,6 +104,9 @@ struct control {
 	u32 counting;
 	/* Moves whenever what was learned about addresses may no longer hold. */
 	u32 generation;
+	/* Of function_graph and of return probes. Not settings, so the load need not wait for them.
+	 */
+	u64 return_trampolines[2];
 };
 
 /* Written only when something new is seen, and kept off the cache line of `control`. */

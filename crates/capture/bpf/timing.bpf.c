@@ -276,11 +276,9 @@ static __always_inline u32 sleep_stack(void *ctx)
 
 	if (settings.depth == 1 || !cpu)
 		return NO_COUNTER;
-	context.walk = walk = walk_at(kflame_claim(ON_TASK_STACK));
+	context.walk = walk = claim_walk(ON_TASK_STACK, settings.hooks);
 	if (!walk)
 		return NO_COUNTER;
-	walk->key.hook = settings.hooks;
-	walk->split.origin = 0;
 	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
 	release_walk(walk);

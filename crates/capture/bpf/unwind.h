@@ -80,7 +80,10 @@ struct walk {
 	/* 0 if free; else the task that is using it, marked with the stack that it is on */
 	u64 user;
 	/* An interrupt has broken into another walk, whose frames are on this stack. */
-	u64 above_walk;
+	u32 above_walk;
+	/* Global functions are given this: on 6.1, nothing in a pointer's memory can be a map's
+	 * key. */
+	u32 index;
 	struct walk_progress at;
 	/* With the key, it makes a stack's record. */
 	u32 record_start[__builtin_offsetof(struct stack_header, hook) / sizeof(u32)];
@@ -141,6 +144,7 @@ __noinline int kflame_claim(u64 mark)
 
 		if (walk && !__sync_val_compare_and_swap(&walk->user, 0, task | mark)) {
 			walk->above_walk = above_walk;
+			walk->index = i;
 			return i;
 		}
 	}
@@ -384,8 +388,8 @@ static __always_inline bool is_function(enum hook_kind kind)
 	return kind == HOOK_FENTRY || kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE;
 }
 
-static __noinline void kflame_take_frames(struct walk_context *context, enum hook_kind kind,
-					  u32 frames)
+static __always_inline void take_frames_by(struct walk_context *context, enum hook_kind kind,
+					   u32 frames)
 {
 	struct walk *walk = context->walk;
 
@@ -413,6 +417,29 @@ static __noinline void kflame_take_frames(struct walk_context *context, enum hoo
 		bpf_loop(settings.depth - walk->key.frames, kflame_clear_name, context, 0);
 }
 
+/* Global, so that it is verified once. It cannot be given rows, whose size is a setting. */
+__noinline int kflame_take_frames(u32 index, u32 kind, u32 frames)
+{
+	struct walk_context context = {walk_at(index)};
+
+	if (context.walk && !settings.rows)
+		take_frames_by(&context, kind, frames);
+	return 0;
+}
+
+static __noinline void kflame_take_rows(struct walk_context *context, u32 kind, u32 frames)
+{
+	take_frames_by(context, kind, frames);
+}
+
+static __always_inline void take_frames(struct walk_context *context, u32 kind, u32 frames)
+{
+	if (settings.rows)
+		kflame_take_rows(context, kind, frames);
+	else
+		kflame_take_frames(context->walk->index, kind, frames);
+}
+
 /* Leaves the stack in walk->key, or in the rows. Unwinds no further than it must. */
 static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
 				   struct walk_context *context)
@@ -423,7 +450,7 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 
 	if (is_function(kind) && settings.depth == 1) {
 		/* The hook says all that is wanted. */
-		kflame_take_frames(context, kind, 0);
+		take_frames(context, kind, 0);
 		walk->key.cut = true;
 		return true;
 	}
@@ -440,7 +467,7 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 			return false;
 		if (frames > cpu->most_frames)
 			cpu->most_frames = frames;
-		kflame_take_frames(context, kind, frames);
+		take_frames(context, kind, frames);
 		if (walk->at.failed || walk->at.own_call)
 			return false;
 		if (frames >= settings.kernel_max_frames ||
@@ -452,6 +479,18 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 	}
 	cpu->probe_frames[kind] = walk->at.first_kept;
 	return true;
+}
+
+/* For a stack that is no hit's, so that the books need not know. NULL if none is free. */
+static __always_inline struct walk *claim_walk(u64 mark, u32 hook)
+{
+	struct walk *walk = walk_at(kflame_claim(mark));
+
+	if (walk) {
+		walk->key.hook = hook;
+		walk->split = (struct split_key){};
+	}
+	return walk;
 }
 
 /* NULL if there is none to be had, and then the hit is already in the books. */

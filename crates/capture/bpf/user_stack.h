@@ -6,8 +6,6 @@
 #include "user_objects.h"
 
 #define BPF_F_USER_STACK 256
-/* In place of an origin: there was no room to take the stack, or to publish it. */
-#define USER_STACK_LOST 0xffffffff
 
 /* The key is cut to size at load time. */
 struct {

@@ -3,7 +3,13 @@
 
 #include "counters.h"
 #include "scope.h"
+
+/* Its many kernel types take as long to relocate as all else takes to load. */
+#ifdef WITHOUT_USER_STACKS
+#define kflame_user_origin(ctx, mark) 0
+#else
 #include "user_stack.h"
+#endif
 
 #define FOLLOWS_WORK
 
@@ -38,11 +44,9 @@ static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 	u32 counter = NO_COUNTER;
 	struct walk *walk;
 
-	context.walk = walk = walk_at(kflame_claim(stack_mark(ctx, HOOK_RAW_TRACEPOINT)));
+	context.walk = walk = claim_walk(stack_mark(ctx, HOOK_RAW_TRACEPOINT), QUEUER_HOOK);
 	if (!walk)
 		return LOST_QUEUER;
-	walk->key.hook = QUEUER_HOOK;
-	walk->split = (struct split_key){};
 	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
 	if (settings.user_depth)
 		walk->split.origin = kflame_user_origin(ctx, 0);

@@ -43,6 +43,7 @@ impl Scope {
         } else {
             object.set_entries("family", 1)?;
         }
+        settings.narrows = (settings.pid | settings.only_command | settings.cgroup != 0).into();
         object.set(".rodata.scope", &settings)?;
         object.set(".data.scope", &state)
     }

@@ -5,6 +5,8 @@ use std::hash::Hasher;
 use rustc_hash::FxHasher;
 
 const END: u32 = u32::MAX;
+/// Look-ups are few, so a small table pays.
+const ITEMS_PER_CHAIN: usize = 8;
 
 pub(crate) struct NameIndex {
     heads: Vec<u32>,
@@ -15,7 +17,7 @@ impl NameIndex {
     /// Indexes the items `0..len` that have a key.
     pub(crate) fn build<'a>(len: u32, key: impl Fn(u32) -> Option<&'a [u8]>) -> Self {
         let mut index = Self {
-            heads: vec![END; (len as usize).next_power_of_two()],
+            heads: vec![END; (len as usize / ITEMS_PER_CHAIN).next_power_of_two()],
             next: vec![END; len as usize],
         };
         // Backwards, so that each chain ends up in ascending order.

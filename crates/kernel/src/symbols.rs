@@ -9,8 +9,8 @@ use std::{
     sync::OnceLock,
 };
 
-use kflame_objects::Kallsyms;
 pub use kflame_objects::KernelSymbol as Symbol;
+use kflame_objects::{Kallsyms, can_name_function};
 
 use crate::{Error, name_index::NameIndex, names::base_name};
 
@@ -100,7 +100,7 @@ fn useful_lines(path: &Path, mut is_last: impl FnMut(&[u8]) -> bool) -> io::Resu
         }
         let line = &kept[start..];
         let is_useful = match &line[memchr::memchr(b' ', line).unwrap_or(0)..] {
-            [_, b't' | b'T' | b'w' | b'W', _, name @ ..] => !name.starts_with(b"__pfx_"),
+            [_, b't' | b'T' | b'w' | b'W', _, name @ ..] => can_name_function(name),
             [_, _, _, name @ ..] => name.starts_with(INITCALL.as_bytes()),
             _ => false,
         };

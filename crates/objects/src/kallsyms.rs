@@ -140,7 +140,7 @@ fn slice<'a>(text: &'a str, range: &Range<u32>) -> &'a str {
 }
 
 /// Not the padding before a function, nor arm64's `$x` and `$d`, which mark code and data.
-pub(crate) fn can_name_function(name: &[u8]) -> bool {
+pub fn can_name_function(name: &[u8]) -> bool {
     !matches!(name, [] | [b'$', ..]) && !name.starts_with(b"__pfx_") && !name.starts_with(b"__cfi_")
 }
 

@@ -8,7 +8,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::sync::Barrier;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use kflame_guest_tests::{driver, load};
@@ -48,6 +48,22 @@ impl Load {
         }
     }
 
+    /// Every tracer has more to do for a new stack later on, kflame in a thread and bpftrace at its
+    /// end. The thread's own time leaves that out for both.
+    fn clock(self) -> Duration {
+        let clock = match self {
+            Self::Spread => libc::CLOCK_THREAD_CPUTIME_ID,
+            _ => libc::CLOCK_MONOTONIC,
+        };
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: `time` is live, and both clocks always exist.
+        unsafe { libc::clock_gettime(clock, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
     /// The time of each batch. All the threads that share `together` start each batch at once.
     fn run(self, batches: u32, rounds: u32, together: &Barrier) -> io::Result<Vec<Duration>> {
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -72,8 +88,8 @@ impl Load {
         }
         let timed = |_| {
             together.wait();
-            let started = Instant::now();
-            work(rounds, "spread").map(|()| started.elapsed())
+            let started = self.clock();
+            work(rounds, "spread").map(|()| self.clock() - started)
         };
         (0..batches).map(timed).collect()
     }

@@ -112,7 +112,12 @@ fn print(ours: &Figures, peer: &Figures) -> Result<()> {
     let verdict = |met| if met { "met" } else { "MISSED" };
     for (name, ours, peer, target) in [
         ("ms to attach", ours.attach_ms, peer.attach_ms, Some(0.2)),
-        ("ms to attach and end", ours.whole_ms, peer.whole_ms, None),
+        (
+            "ms to attach and end",
+            ours.whole_ms,
+            peer.whole_ms,
+            Some(0.2),
+        ),
         (
             "peak resident MiB",
             ours.peak_mib,
@@ -146,7 +151,8 @@ fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
     let pid = tool.0.id();
     let mut input = tool.0.stdin.take().context("no pipe to the tracer")?;
     let mut output = BufReader::new(tool.0.stdout.take().context("no pipe from the tracer")?);
-    writeln!(input, "{ECHO}")?;
+    // A tracer that has died already says why below.
+    let _ = writeln!(input, "{ECHO}");
     let echoed = (output.by_ref().lines().map_while(Result::ok)).any(|line| line.contains(ECHO));
     let attaching = started.elapsed();
     ensure!(echoed, "{}", complaint().trim());
@@ -169,7 +175,9 @@ fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
 
     let mut stacks = fs::read_to_string(file("stacks.folded")).unwrap_or_default();
     output.read_to_string(&mut stacks)?;
-    let counts = stacks.lines().filter_map(|it| it.rsplit_once(' '));
+    // That is how bpftrace lists the hits that it could not unwind.
+    let unwound = stacks.lines().filter(|it| !it.starts_with("@[]"));
+    let counts = unwound.filter_map(|it| it.rsplit_once(' '));
     let counted: u64 = counts.filter_map(|it| it.1.parse::<u64>().ok()).sum();
     ensure!(
         counted == PACKETS,
@@ -184,7 +192,7 @@ fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
     })
 }
 
-/// What the kernel says that the process's maps take.
+/// What the kernel says that the process's maps take. Before Linux 6.4 that is only an estimate.
 fn map_bytes(pid: u32) -> Result<u64> {
     let mut by_id = BTreeMap::new();
     for descriptor in fs::read_dir(Path::new("/proc").join(format!("{pid}/fdinfo")))? {

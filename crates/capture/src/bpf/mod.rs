@@ -1,5 +1,6 @@
 //! Loading BPF objects, and sharing memory with them.
 
+mod control;
 mod mapping;
 mod object;
 mod ring;
@@ -8,6 +9,7 @@ mod template;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
+pub(crate) use control::Control;
 pub(crate) use mapping::Mapping;
 pub(crate) use object::{Loaded, Unloaded, take_warnings};
 pub(crate) use ring::{Reader, RingThread};
@@ -56,7 +58,6 @@ plain!(
     scope_settings,
     scope_state,
     stack_settings,
-    control,
     name_record,
     file_identity,
     object_record,

@@ -146,8 +146,12 @@ impl Loaded {
         found.unwrap_or_else(|| panic!("no BPF template is called {name}"))
     }
 
+    pub fn find_map(&self, name: &str) -> Option<Map<'_>> {
+        self.object.maps().find(|map| map.name() == name)
+    }
+
     pub fn map(&self, name: &str) -> Map<'_> {
-        let found = self.object.maps().find(|map| map.name() == name);
+        let found = self.find_map(name);
         found.unwrap_or_else(|| panic!("no BPF map is called {name}"))
     }
 

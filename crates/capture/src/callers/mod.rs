@@ -135,7 +135,7 @@ impl Callers {
 
     /// Ends counting, and waits for hits that are under way. The next `collect` is the last word.
     pub fn stop(&mut self) {
-        self.probes.set_counting(false);
+        self.probes.control.set_counting(false);
         self.final_accounting = Some(settle(|| {
             self.consumer.drain();
             self.take_stock()

@@ -11,14 +11,17 @@ use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup};
 use crate::selection::Selection;
 use crate::stacks::{CpuAreas, take_user_stacks};
 
-const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/callers.bpf.o"));
+const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernel_callers.bpf.o"));
+const USER_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/callers.bpf.o"));
 
-const COUNTS_RING_BYTES: usize = 2 << 20;
+/// Each CPU can bring a burst of new stacks, but few do at once.
+const COUNTS_RING_BYTES_PER_CPU: usize = 1 << 20;
+const MOST_COUNTS_RING_BYTES: usize = 4 << 20;
 /// Records wait while a file's symbols are read.
 const USER_RING_BYTES: usize = 8 << 20;
 const ROWS_RING_BYTES: usize = 32 << 20;
 const PENDING_WORK: usize = 16 << 10;
-const LESSONS_RING_BYTES: usize = 2 << 20;
+const LESSONS_RING_BYTES: usize = 1 << 20;
 
 pub(super) fn load<'a>(
     kernel: &'a Kernel,
@@ -26,7 +29,8 @@ pub(super) fn load<'a>(
     options: &'a CallersOptions,
     progress: &mut dyn Progress,
 ) -> Result<Prepared<'a>, Error> {
-    configure(kernel, OBJECT, sites, options, progress)?.load()
+    let elf = if options.user { USER_OBJECT } else { OBJECT };
+    configure(kernel, elf, sites, options, progress)?.load()
 }
 
 /// For any object that is built on `count_stack.h`.
@@ -53,7 +57,7 @@ pub(crate) fn configure<'a>(
             CpuAreas::counters_for(setup.cpus),
             match options.user {
                 true => USER_RING_BYTES,
-                false => COUNTS_RING_BYTES,
+                false => MOST_COUNTS_RING_BYTES.min(setup.cpus * COUNTS_RING_BYTES_PER_CPU),
             },
             size_of::<u32>(),
         ),

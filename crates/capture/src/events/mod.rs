@@ -101,7 +101,7 @@ impl Events {
 
     /// Ends the stream, once the sink has had every event.
     pub fn stop(&mut self) -> Accounting {
-        self.probes.set_counting(false);
+        self.probes.control.set_counting(false);
         let accounting = settle(|| {
             self.consumer.drain();
             self.probes

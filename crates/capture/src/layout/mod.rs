@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::bpf::{Mapping, Plain, types};
+use crate::bpf::{Control, Mapping, Plain, types};
 use crate::error::Error;
 use crate::probes::Prepared;
 use crate::stacks::CpuAreas;
@@ -34,8 +34,7 @@ pub(crate) struct Learner {
     rules: FrameRules,
     tree: Tree,
     generation: u32,
-    return_trampolines: Vec<u64>,
-    control: Mapping,
+    control: Control,
     supply: Mapping,
     areas: Arc<CpuAreas>,
     refilled: Instant,
@@ -58,12 +57,7 @@ impl Learner {
                 settings.direct_loads == 0,
             ),
             generation: 0,
-            return_trampolines: settings
-                .return_trampolines
-                .into_iter()
-                .filter(|&it| it != 0)
-                .collect(),
-            control: object.mapping(".data.control")?,
+            control: Control::of(object)?,
             supply,
             areas: Arc::clone(&prepared.areas),
             refilled: Instant::now(),
@@ -74,7 +68,7 @@ impl Learner {
         let Some((raw, _)) = types::lesson::split_from(record) else {
             return;
         };
-        let generation = self.control.u32(offset_of!(types::control, generation));
+        let generation = self.control.generation();
         if raw.generation != generation.load(SeqCst) || self.areas.is_refuted(raw.counter) {
             return;
         }
@@ -87,7 +81,7 @@ impl Learner {
             return;
         };
         // A return trampoline has overwritten a true slot, and a stale copy could pass for it.
-        if lesson.holds_any(&self.return_trampolines) {
+        if lesson.holds_any(&self.control.return_trampolines()) {
             return;
         }
         let start_afresh = match self.rules.measure(&lesson) {

@@ -2,15 +2,14 @@
 
 mod setup;
 
-use std::mem::offset_of;
+use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Accounting, TargetHits};
 
-use crate::bpf::{Loaded, Mapping, types};
+use crate::bpf::{Control, Loaded, types};
 use crate::error::Error;
 use crate::hook::Hooks;
 use crate::options::{HookOptions, Progress};
@@ -36,7 +35,7 @@ pub(crate) struct Probes {
     pub hooks: Hooks,
     pub areas: Arc<CpuAreas>,
     pub every: u64,
-    control: Mapping,
+    pub control: Control,
     pub site_names: Vec<String>,
     /// Hooks miss calls while they are being attached, too. Those do not count.
     missed_at_start: u64,
@@ -46,33 +45,45 @@ pub(crate) struct Probes {
 impl Prepared<'_> {
     /// Attaches to every site, and starts counting on all of them at once.
     pub fn attach(self, progress: &mut dyn Progress) -> Result<Probes, Error> {
-        let hooks = Hooks::attach(
-            self.kernel,
-            &self.object,
-            &self.selection,
-            self.options,
-            progress,
-        )?;
+        let (kernel, takes_stacks) = (self.kernel, self.settings.depth > 0);
+        let control = Control::of(&self.object)?;
+        let find_trampolines = || -> Result<(), Error> {
+            if takes_stacks {
+                control.set_return_trampolines(kernel.return_trampolines()?);
+            }
+            Ok(())
+        };
+        // Both are slow: the kernel printing its symbols, and verifying the programs.
+        let hooks = std::thread::scope(|scope| {
+            let search = std::thread::Builder::new().spawn_scoped(scope, find_trampolines);
+            let hooks = Hooks::attach(
+                kernel,
+                &self.object,
+                &self.selection,
+                self.options,
+                progress,
+            );
+            match search {
+                Ok(search) => search.join().unwrap_or_else(|panic| resume_unwind(panic))?,
+                Err(_) => find_trampolines()?,
+            }
+            hooks
+        })?;
         let probes = Probes {
             missed_at_start: hooks.missed().unwrap_or(0),
             hooks,
             areas: self.areas,
             every: self.options.every.max(1).into(),
-            control: self.object.mapping(".data.control")?,
+            control,
             site_names: self.selection.sites.iter().map(Site::to_string).collect(),
             object: self.object,
         };
-        probes.set_counting(true);
+        probes.control.set_counting(true);
         Ok(probes)
     }
 }
 
 impl Probes {
-    pub fn set_counting(&self, on: bool) {
-        let counting = self.control.u32(offset_of!(types::control, counting));
-        counting.store(on.into(), SeqCst);
-    }
-
     /// Adds how the `stacks` that were counted came to be known.
     pub fn with_remembering(&self, accounting: Accounting, stacks: u64) -> Accounting {
         // Read after the counters, so that `remembered` errs low while hits are coming in.

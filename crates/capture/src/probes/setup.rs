@@ -69,7 +69,6 @@ impl<'a> Setup<'a> {
             .unwrap_or(u32::MAX)
             .min(MAX_FRAMES);
         settings.frame_pointers = btf.unwinds_by_frame_pointers().into();
-        settings.return_trampolines = self.kernel.return_trampolines()?;
         if btf.typedef("btf_trace_module_load").is_some() {
             self.object.run_helper("kflame_load");
             self.object.run_helper("kflame_unload");
@@ -97,12 +96,6 @@ impl<'a> Setup<'a> {
         let (mut object, counters) = (self.object, self.settings.counters as usize);
         self.options.scope.configure(&mut object)?;
         object.set(".rodata.stacks", &self.settings)?;
-        // A layout root of zeros must belong to no generation.
-        let control = types::control {
-            counting: 0,
-            generation: 1,
-        };
-        object.set(".data.control", &control)?;
         object.set_entries("cpu_areas", self.cpus)?;
         object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
         let saved_calls = match self.settings.saves_arguments {

@@ -8,8 +8,6 @@ mod tally;
 mod trigger;
 mod triggers;
 
-use std::mem::offset_of;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use kflame_kernel::Kernel;
@@ -17,7 +15,7 @@ use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Accounting, Frame, Profile, TargetHits};
 use libbpf_rs::libbpf_sys::PERF_TYPE_SOFTWARE;
 
-use crate::bpf::{Mapping, Reader, RingThread, types};
+use crate::bpf::{Control, Reader, RingThread};
 use crate::counter::Counter;
 use crate::error::{During, Error, describe};
 use crate::options::{Progress, Scope, Transport};
@@ -96,7 +94,7 @@ impl Reader for Consumer {
 /// A running capture. Dropping it detaches.
 pub struct Sampler {
     prepared: Prepared,
-    control: Mapping,
+    control: Control,
     consumer: RingThread<Consumer>,
     tally: Tally,
     pace: Pace,
@@ -120,7 +118,7 @@ impl Sampler {
             trigger.set_enabled(true).during("start sampling")?;
         }
         let sampler = Self {
-            control: prepared.object.mapping(".data.control")?,
+            control: Control::of(&prepared.object)?,
             prepared,
             consumer,
             tally: Tally::new(options, kernel.symbols()?),
@@ -129,7 +127,7 @@ impl Sampler {
             final_accounting: None,
             warnings: Vec::new(),
         };
-        sampler.set_counting(true);
+        sampler.control.set_counting(true);
         Ok(sampler)
     }
 
@@ -156,7 +154,7 @@ impl Sampler {
 
     /// Ends sampling. The next `collect` is the last word.
     pub fn stop(&mut self) {
-        self.set_counting(false);
+        self.control.set_counting(false);
         let elapsed = self.started.elapsed();
         self.follow_cpus();
         self.warnings.extend(self.prepared.triggers.warning());
@@ -218,11 +216,6 @@ impl Sampler {
                 counted(due, "sample")
             ));
         }
-    }
-
-    fn set_counting(&self, on: bool) {
-        let counting = self.control.u32(offset_of!(types::control, counting));
-        counting.store(on.into(), SeqCst);
     }
 
     fn take_stock(&mut self) -> Accounting {

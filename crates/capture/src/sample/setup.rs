@@ -10,7 +10,7 @@ use super::schedule::{KEEP_ALL, random_fraction, thinned_counter};
 use super::trigger::timer;
 use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
-use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
+use crate::bpf::{Control, LoadTarget, Loaded, Parts, Unloaded, types};
 use crate::error::{During, Error, describe, problem_in};
 use crate::options::Progress;
 use crate::stacks::{CpuAreas, take_user_stacks};
@@ -87,7 +87,6 @@ fn load_maps(
         depth,
         kernel_max_frames: kernel_max_frames.unwrap_or(u32::MAX).min(MAX_FRAMES),
         counters: counters as u32,
-        return_trampolines: kernel.return_trampolines()?,
         ..Default::default()
     };
     let mut object = Unloaded::open(OBJECT)?;
@@ -113,6 +112,10 @@ fn load_maps(
     object.set_key_size("splits", size_of::<u64>() + value_bytes)?;
     let object = object.load(&[program_name(options)])?;
     options.scope.activate(&object)?;
+    // Only a link register's caller is checked against them.
+    if cfg!(target_arch = "aarch64") {
+        Control::of(&object)?.set_return_trampolines(kernel.return_trampolines()?);
+    }
     Ok((object, value_bytes))
 }
 

@@ -56,8 +56,16 @@ pub(crate) struct MappedFiles {
 
 impl MappedFiles {
     pub fn new(programs: &Loaded) -> Result<Self, Error> {
-        let known = MapHandle::try_from(&programs.map("user_objects")).during("open a BPF map")?;
-        let forget = move |file: &file_identity| drop(known.delete(file.as_bytes()));
+        // Programs that are built without user stacks have no such map, and report no file.
+        let known = programs
+            .find_map("user_objects")
+            .map(|map| MapHandle::try_from(&map));
+        let known = known.transpose().during("open a BPF map")?;
+        let forget = move |file: &file_identity| {
+            if let Some(known) = &known {
+                let _ = known.delete(file.as_bytes());
+            }
+        };
         let read = |record: &object_record| {
             let file = object_files::open(record).ok_or(Gap::Gone)?;
             Object::read(&file, Path::new(DEBUG_FOLDER)).map_err(|_| Gap::Unsound)

@@ -14,7 +14,7 @@ use kflame_profile::{Accounting, TargetHits};
 use kflame_syscalls::{Abi, Call, Count, SLOTS, Selection};
 use libbpf_rs::{MapCore, MapFlags};
 
-use crate::bpf::{Loaded, Mapping, Plain, RingThread, Unloaded, page_size, types};
+use crate::bpf::{Control, Loaded, Mapping, Plain, RingThread, Unloaded, page_size, types};
 use crate::error::{During, Error};
 use crate::options::{Progress, Scope, Sink};
 use crate::probes::settle;
@@ -40,7 +40,7 @@ pub struct SyscallsOptions {
 pub struct Syscalls {
     programs: Programs,
     consumer: RingThread<CallReader>,
-    control: Mapping,
+    control: Control,
     books: Mapping,
     only_counts: bool,
     selected: usize,
@@ -69,14 +69,14 @@ impl Syscalls {
         let syscalls = Self {
             consumer: RingThread::start(&object, &["records"], reader)?,
             programs: Programs::attach(kernel, &object, filters.code())?,
-            control: object.mapping(".data.control")?,
+            control: Control::of(&object)?,
             books: object.mapping(".data.books")?,
             only_counts: options.only_counts,
             selected,
             counts: Vec::new(),
             object,
         };
-        syscalls.set_counting(true);
+        syscalls.control.set_counting(true);
         Ok(syscalls)
     }
 
@@ -88,7 +88,7 @@ impl Syscalls {
 
     /// Ends the trace, once the sink has had every call, those still under way among them.
     pub fn stop(&mut self, warn: &mut dyn FnMut(&str)) -> Accounting {
-        self.set_counting(false);
+        self.control.set_counting(false);
         self.consumer.drain();
         if let Err(error) = self.programs.sweep() {
             warn(&error.to_string());
@@ -115,11 +115,6 @@ impl Syscalls {
     /// How many calls 32-bit Arm programs have made. None of them is traced.
     pub fn foreign(&self) -> u64 {
         self.book(offset_of!(types::syscall_books, foreign))
-    }
-
-    fn set_counting(&self, on: bool) {
-        let counting = self.control.u32(offset_of!(types::control, counting));
-        counting.store(on.into(), SeqCst);
     }
 
     fn book(&self, offset: usize) -> u64 {

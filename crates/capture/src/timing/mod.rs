@@ -183,7 +183,7 @@ impl Timing {
 
     /// Ends the measurement. Calls that are still under way are charged up to now.
     pub fn stop(&mut self) {
-        self.probes.set_counting(false);
+        self.probes.control.set_counting(false);
         let stopped_ns = figures::now_ns();
         self.final_accounting = Some(settle(|| {
             self.consumer.drain();

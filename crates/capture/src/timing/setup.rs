@@ -74,7 +74,7 @@ pub(super) fn load<'a>(
     let nodes = NODE_BUDGET_BYTES / size_of::<types::node_stats>() / setup.cpus;
     let nodes = nodes.clamp(FEWEST_NODES, MOST_NODES);
     let measures = options.counter_measures().into_iter().chain([WALL]);
-    let knows_trampolines = setup.settings.return_trampolines[1] != 0;
+    let knows_trampolines = kernel.return_trampolines()?[1] != 0;
     let settings = types::timing_settings {
         measure_below: one_in(options.hooks.every),
         slower_than_ns: options.slower_than.unwrap_or_default().as_nanos() as u64,

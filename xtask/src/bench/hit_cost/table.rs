@@ -115,6 +115,7 @@ impl Table {
                 .filter(|_| self.counted_enough(row))
                 .map(|peer| self.cost(row) / peer);
             let verdict = match ratio.filter(|_| row.tracer.kind() == Kind::Kflame) {
+                Some(_) if self.cost(row) <= 0.0 || peer <= Some(0.0) => "NOISE",
                 Some(ratio) if ratio <= target => "met",
                 Some(_) => "MISSED",
                 None => "",
