@@ -1,6 +1,6 @@
 //! Fault injection into a running kflame's remembered stacks.
 //!
-//! The constants follow `struct step` in crates/capture/bpf/shared.h.
+//! The constants follow `struct turn` in crates/capture/bpf/shared.h.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
@@ -13,7 +13,8 @@ use crate::process::Process;
 
 /// The start of the table, which is ample for a few stacks.
 const MAPPED_BYTES: usize = 1 << 16;
-const STEP_COUNT: u16 = 1;
+/// A leaf's first word, which holds only `op`.
+const TURN_COUNT: u64 = 1;
 
 /// The `layouts` map of one kflame.
 pub struct Layouts(*mut libc::c_void);
@@ -41,34 +42,33 @@ impl Layouts {
         Self(start)
     }
 
-    /// The counters of the remembered stacks, in the order of their first hits.
+    /// The counters of the remembered stacks, in the order of their second hits.
     pub fn counters(&self) -> Vec<u32> {
-        let counters: BTreeSet<u32> = self.leaves().map(|leaf| leaf.load(SeqCst) as u32).collect();
+        let counters: BTreeSet<u32> = self.leaves().map(counter_in).collect();
         counters.into_iter().collect()
     }
 
     /// Makes the hits of one remembered stack move another's counter.
     pub fn misdirect(&self, from: u32, to: u32) {
-        for leaf in self
-            .leaves()
-            .filter(|leaf| leaf.load(SeqCst) as u32 == from)
-        {
-            leaf.fetch_xor(u64::from(from ^ to), SeqCst);
+        for leaf in self.leaves().filter(|leaf| counter_in(leaf) == from) {
+            leaf.fetch_xor(u64::from(from ^ to) << 32, SeqCst);
         }
     }
 
-    /// Each leaf's fifth word, which holds `counter`. Its second holds `op`.
+    /// Each leaf's second word.
     fn leaves(&self) -> impl Iterator<Item = &AtomicU64> {
         // SAFETY: the mapping is page-aligned, this long, and lives as long as self.
         let words: &[AtomicU64] =
             unsafe { slice::from_raw_parts(self.0.cast(), MAPPED_BYTES / size_of::<u64>()) };
-        words
-            .windows(5)
-            .filter(|step| {
-                step[0].load(SeqCst) == 0 && (step[1].load(SeqCst) >> 32) as u16 == STEP_COUNT
-            })
-            .map(|step| &step[4])
+        let leaves = words
+            .windows(2)
+            .filter(|it| it[0].load(SeqCst) == TURN_COUNT);
+        leaves.map(|turn| &turn[1])
     }
+}
+
+fn counter_in(leaf: &AtomicU64) -> u32 {
+    (leaf.load(SeqCst) >> 32) as u32
 }
 
 impl Drop for Layouts {

@@ -72,14 +72,13 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 					  struct walk *walk, u32 recalled, u32 *published)
 {
 	struct walk_context context = {walk};
-	bool first_hits_are_records = !published && !settings.value_bytes;
+	bool needs_counter = published || settings.value_bytes || recalled < settings.counters;
 	struct counter *counter, *audited;
 	u32 id, times;
 
 	if (!unwind(ctx, kind, cpu, &context))
 		return false;
-	if (first_hits_are_records && recalled >= settings.counters && !walk->at.irregular &&
-	    is_first_sight(walk) && publish_hit(walk)) {
+	if (!needs_counter && !walk->at.irregular && is_first_sight(walk) && publish_hit(walk)) {
 		bump(cpu->books.unwound);
 		return true;
 	}
@@ -115,7 +114,7 @@ static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct
 	if (!counter)
 		return true;
 	bump(counter->hits);
-	times = __sync_fetch_and_add(&counter->unwound, 1) + 1 + first_hits_are_records;
+	times = __sync_fetch_and_add(&counter->unwound, 1) + 1;
 	if (can_remember(kind) && !walk->at.irregular && lesson_due(times))
 		send_lesson(ctx, kind, walk, id);
 	return true;

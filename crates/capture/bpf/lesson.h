@@ -23,6 +23,7 @@ static __always_inline bool lesson_due(u32 times_unwound)
 {
 	s64 left = READ_ONCE(supply.lessons);
 
+	/* A counter that no map kept gets only one hit, and must not become a layout's. */
 	if (times_unwound < 2 || left <= 0)
 		return false;
 	if (!(times_unwound & (times_unwound - 1)))

@@ -153,7 +153,7 @@ static __always_inline u32 take_runs(u64 run, u64 base, struct place *at, struct
 
 		barrier_var(runs);
 		if (op == TURN_COUNT)
-			return turn->counter;
+			return READ_ONCE(turn->counter);
 		barrier_var(op);
 		if (op == TURN_LINK) {
 			if (!follow(link_of(turn, base, window), false, turn, &base, at))
@@ -163,7 +163,7 @@ static __always_inline u32 take_runs(u64 run, u64 base, struct place *at, struct
 		}
 		barrier_var(op);
 		if (op == TURN_END && (base + turn->slot) % STACK_ALIGNMENT == 0)
-			return turn->counter;
+			return READ_ONCE(turn->counter);
 		if (op > TURN_LINK && !follow_rare_link(turn, op, &base, at, window))
 			return NO_COUNTER;
 		if (READ_ONCE(turn->op) == TURN_FORK)
@@ -224,6 +224,6 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u32 
 
 		counter = walk_layout(ctx, kind, root, &window);
 	}
-	/* User space rewrites the table only after the generation has moved. */
+	/* The addresses may have become other code's meanwhile. */
 	return READ_ONCE(control.generation) == generation ? counter : NO_COUNTER;
 }

@@ -2,7 +2,7 @@
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
-use kflame_guest_tests::process::Process;
+use kflame_guest_tests::process::{Process, shell};
 use kflame_guest_tests::report::Report;
 use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::tracers::Tracer;
@@ -138,4 +138,27 @@ fn frames_of_varying_size_are_never_mistaken() {
     );
     assert_fully_audited(audited);
     assert_eq!(unwound.summary.remembered, 0, "{unwound}");
+}
+
+#[test]
+fn a_table_is_reused_after_a_wait_for_running_programs() {
+    guest_only!(RememberedStacks);
+    let driver = Driver::load();
+    let mut waits = Watcher::start("bpf_fd_array_map_update_elem --interval 100ms");
+    let watcher = Watcher::start("kft_leaf");
+    // Each call's last 50 stacks are new, and the ring has room for that many lessons.
+    let mut spread = 0;
+    for stacks in (50..=2500).step_by(50) {
+        driver.run(&format!("spread {stacks} {stacks}"));
+        spread += stacks;
+    }
+    shell("modprobe dummy && rmmod dummy").assert_exit(0);
+    driver.run("chain 10");
+    waits.wait_for_total(1);
+    driver.run("chain 100000");
+
+    let report = watcher.stop();
+    assert_eq!(report.summary.counted, spread + 100_010, "{report}");
+    assert!(report.summary.remembered > 90_000, "{report}");
+    waits.stop();
 }

@@ -1,6 +1,7 @@
 //! Loading BPF objects, and sharing memory with them.
 
 mod control;
+mod grace;
 mod mapping;
 mod object;
 mod ring;
@@ -10,6 +11,7 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 pub(crate) use control::Control;
+pub(crate) use grace::wait_for_running_programs;
 pub(crate) use mapping::Mapping;
 pub(crate) use object::{Loaded, Unloaded, take_warnings};
 pub(crate) use ring::{Reader, RingThread};

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::bpf::{Control, Mapping, Plain, types};
+use crate::bpf::{Control, Mapping, Plain, types, wait_for_running_programs};
 use crate::error::Error;
 use crate::probes::Prepared;
 use crate::stacks::CpuAreas;
@@ -73,6 +73,10 @@ impl Learner {
             return;
         }
         if raw.generation != self.generation {
+            // A walk that resumed among other entries could read far off the stack.
+            if self.tree.table.is_due_for_reuse() && wait_for_running_programs().is_err() {
+                return;
+            }
             self.generation = raw.generation;
             self.rules.forget_addresses();
             self.tree.clear(raw.generation);

@@ -69,9 +69,17 @@ impl Table {
         }
     }
 
-    /// The programs must already be in the new generation.
+    /// Whether the next generation will write over the earlier ones.
+    pub fn is_due_for_reuse(&self) -> bool {
+        self.used_bytes > limit::LAYOUT_TABLE_BYTES.0 as usize / 2
+    }
+
+    /// The programs must already be in the new generation. If reuse is due, none may still be walking.
     pub fn clear(&mut self, generation: u32) {
-        (self.used_bytes, self.generation) = (FIRST_ENTRY, generation);
+        self.generation = generation;
+        if self.is_due_for_reuse() {
+            self.used_bytes = FIRST_ENTRY;
+        }
     }
 
     /// Writes where nothing points yet, and returns the offset.

@@ -305,6 +305,19 @@ fn a_full_table_says_so() {
         table.insert(0, &path, 0) == Err(TableFull)
     });
     assert!(full);
+    assert!(table.table.is_due_for_reuse());
+    table.clear(2);
+    assert!(!table.table.is_due_for_reuse());
+}
+
+#[test]
+fn a_new_generation_leaves_the_entries_that_a_walk_may_be_among() {
+    let mut tree = new_table();
+    tree.insert(0, &[(Move::Fixed(8), 7)], 0).unwrap();
+    let run = tree.table.memory.u64(Table::bytes(0)).load(Relaxed) as u32 as usize;
+    tree.clear(2);
+    tree.insert(0, &[(Move::Fixed(8), 9)], 0).unwrap();
+    assert_eq!(entry::<check>(&tree, run).word, 7);
 }
 
 #[test]
