@@ -11,6 +11,10 @@ use crate::Problem;
 /// The deepest stack that kflame asks for, and the kernel's default limit.
 const FULL_DEPTH: u32 = 127;
 
+/// sudo gives nothing to a root whose capabilities were taken away.
+const GRANT_TO_ROOT: &str =
+    "grant what is missing to its container or service, as with `docker run --privileged`";
+
 /// A set of Linux capabilities, one bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities(pub u64);
@@ -123,7 +127,7 @@ impl Environment {
         } else if self.root {
             Some(Problem::new(
                 format!("this process is root, but lacks {lacking}"),
-                "grant them to its container or service, as with `docker run --privileged`",
+                self.grant_capabilities(),
             ))
         } else if self.capabilities.0 != 0 {
             Some(Problem::new(
@@ -139,9 +143,17 @@ impl Environment {
         }
     }
 
+    /// The file is closed to others first, and gets no capability if that fails.
     fn grant_capabilities(&self) -> String {
+        if self.root {
+            return GRANT_TO_ROOT.into();
+        }
         let program = shell_quoted(self.command.first().map_or("kflame", String::as_str));
-        format!("use sudo, or run `sudo setcap cap_bpf,cap_perfmon,cap_syslog=ep {program}`")
+        format!(
+            "use sudo, or let a trusted GROUP, and nobody else, read all kernel memory: \
+             `sudo chown root:GROUP {program} && sudo chmod 750 {program} && \
+             sudo setcap cap_bpf,cap_perfmon,cap_syslog=ep {program}`"
+        )
     }
 
     /// Why perf events were refused, if they were. Only some kernels know a level above 2.
@@ -152,7 +164,10 @@ impl Environment {
                 format!(
                     "perf events need CAP_SYS_ADMIN while kernel.perf_event_paranoid is {level}"
                 ),
-                "use sudo, or run `sudo sysctl kernel.perf_event_paranoid=2`",
+                format!(
+                    "{}, or run `sudo sysctl kernel.perf_event_paranoid=2`",
+                    if self.root { GRANT_TO_ROOT } else { "use sudo" }
+                ),
             )
         })
     }

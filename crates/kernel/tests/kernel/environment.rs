@@ -31,6 +31,30 @@ fn capabilities_decide_and_not_the_user_id() {
 }
 
 #[test]
+fn capabilities_are_advised_only_for_a_group_and_sudo_never_to_root() {
+    let fixes = |uid| {
+        let mut environment = as_user(uid, 1 << 39).kernel().environment().clone();
+        environment.command = vec!["./kflame".into()];
+        environment.addresses_hidden = true;
+        environment.kptr_restrict = Some(1);
+        environment.perf_event_paranoid = Some(3);
+        [
+            environment.privilege_problem(),
+            environment.address_problem(),
+            environment.perf_event_problem(),
+        ]
+        .map(|it| it.unwrap().fix)
+    };
+    let steps = "`sudo chown root:GROUP ./kflame && sudo chmod 750 ./kflame && sudo setcap ";
+    for fix in &fixes(1000)[..2] {
+        assert_says(fix, &["read all kernel memory", steps]);
+    }
+    for fix in fixes(0) {
+        assert!(fix.contains("container") && !fix.contains("use sudo"));
+    }
+}
+
+#[test]
 fn the_sudo_command_can_be_pasted() {
     let mut environment = as_user(1000, 0).kernel().environment().clone();
     environment.command = ["./kflame", "callers", "tpm_*", "it's", ""]
