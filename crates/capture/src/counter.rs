@@ -144,8 +144,20 @@ pub fn perf_event_problem() -> Option<Problem> {
         ..Default::default()
     };
     event.set_disabled(1);
-    let error = open_on_cpu(&mut event, 0).err()?;
-    error.downcast().ok()
+    // SAFETY: it takes no arguments. Unlike CPU 0, this one is sure to be online.
+    let cpu = unsafe { libc::sched_getcpu() };
+    let opened = open_on_cpu(&mut event, cpu.try_into().unwrap_or(0));
+    opened.err().map(refusal)
+}
+
+fn refusal(error: io::Error) -> Problem {
+    error.downcast().unwrap_or_else(|error| {
+        Problem::new(
+            format!("perf events are refused: {}", describe(&error)),
+            "allow perf_event_open in any seccomp filter or security policy, as a container has; \
+             the kernel needs CONFIG_PERF_EVENTS",
+        )
+    })
 }
 
 /// Puts a [`Problem`] in place of a refusal that a setting accounts for.
@@ -155,5 +167,18 @@ fn explained(error: io::Error) -> io::Error {
     match kernel.and_then(|it| it.environment().perf_event_problem()) {
         Some(problem) => io::Error::new(error.kind(), problem),
         None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_a_problem_whether_or_not_a_setting_explains_it() {
+        let unexplained = refusal(io::Error::from_raw_os_error(libc::EPERM));
+        assert!(unexplained.cause.ends_with(": operation not permitted"));
+        let known = Problem::new("cause", "fix");
+        assert_eq!(refusal(io::Error::other(known.clone())), known);
     }
 }
