@@ -1,9 +1,9 @@
 //! The machine that reads a recording, which need not be the one that made it.
 
-use std::env;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::{env, ptr, slice};
 
 use kflame_objects::{DEBUG_FOLDER, build_id_in_notes, debug_file_in};
 
@@ -32,17 +32,21 @@ fn notes_have(path: &Path, id: &BuildId) -> bool {
     fs::read(path).is_ok_and(|notes| id.matches(build_id_in_notes(&notes)))
 }
 
-/// A copy of this process's vDSO, which is in no file.
+/// A copy of this process's vDSO, which is in no file. /proc/self/mem would not do: with file
+/// capabilities, only root may open it.
 pub(super) fn vdso() -> Option<File> {
+    // SAFETY: it only reads the auxiliary vector.
+    let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
     let maps = fs::read_to_string("/proc/self/maps").ok()?;
-    let line = maps.lines().find(|line| line.ends_with(" [vdso]"))?;
-    let mut bounds = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16));
-    let (start, end) = (bounds.next()?.ok()?, bounds.next()?.ok()?);
-    let mut bytes = vec![0; (end - start) as usize];
-    let memory = File::open("/proc/self/mem").ok()?;
-    memory.read_exact_at(&mut bytes, start).ok()?;
+    let length = maps.lines().find_map(|line| {
+        let (from, to) = line.split_once(" r-xp ")?.0.split_once('-')?;
+        let [from, to] = [from, to].map(|it| usize::from_str_radix(it, 16).ok());
+        to?.checked_sub(from.filter(|&it| it == start && it != 0)?)
+    })?;
+    // SAFETY: the kernel mapped these bytes readable, and nothing writes or unmaps them.
+    let bytes = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(start), length) };
     let copy = tempfile::tempfile().ok()?;
-    copy.write_all_at(&bytes, 0).ok().map(|()| copy)
+    copy.write_all_at(bytes, 0).ok().map(|()| copy)
 }
 
 /// As in `ab/cdef`.
@@ -77,4 +81,17 @@ pub(super) fn debug_files(id: &BuildId, symfs: Option<&Path>) -> Vec<PathBuf> {
         .map(|(root, path)| under(root, path));
     let cached = cache_entry(id).map(|entry| entry.join("debug"));
     [given, installed, cached].into_iter().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    #[test]
+    fn the_vdso_is_copied() {
+        let mut bytes = Vec::new();
+        super::vdso().unwrap().read_to_end(&mut bytes).unwrap();
+        assert!(bytes.starts_with(b"\x7fELF"));
+        assert!(bytes.windows(13).any(|it| it == b"clock_gettime"));
+    }
 }
