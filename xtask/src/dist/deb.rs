@@ -74,8 +74,12 @@ pub fn build(contents: &Contents, folder: &Path) -> Result<PathBuf> {
     doc("copyright", contents.copyright.as_bytes())?;
     let commit = |format: &str| git(&["log", "-1", &format!("--format={format}")]);
     let maintainer = commit("%cn <%ce>")?;
+    let changes = match git(&["status", "--porcelain", "--untracked-files=no"])?.is_empty() {
+        true => "",
+        false => ", with uncommitted changes",
+    };
     let changelog = format!(
-        "kflame ({VERSION}) unstable; urgency=medium\n\n  * Built from commit {}.\n\n -- {maintainer}  {}\n",
+        "kflame ({VERSION}) unstable; urgency=medium\n\n  * Built from commit {}{changes}.\n\n -- {maintainer}  {}\n",
         commit("%h")?,
         commit("%cD")?
     );
