@@ -175,10 +175,13 @@ fn all_guest_tests(
             let mut guest = Guest::new(kernel, programs);
             guest.test_modules = modules.clone();
             guest.model = model;
-            guest.timeout = Some(GUEST_TIMEOUT);
             guest.log = log.clone();
             let guests = kernels.len();
-            let share = match args.thorough || args.filter.is_some() {
+            // 6.1 has no fentry on arm64, so a test that was dealt to it alone might never run.
+            let covers_for_others = !args.processor.arch.is_host() && choice != kernel::SERIES[0];
+            let runs_all = args.thorough || covers_for_others;
+            guest.timeout = Some(GUEST_TIMEOUT * if runs_all { 2 } else { 1 });
+            let share = match runs_all || args.filter.is_some() {
                 true => Share::ALL,
                 false => Share { index, guests },
             };
