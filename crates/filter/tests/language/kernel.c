@@ -66,6 +66,26 @@ void spread(int a, struct pair pair, int b, int c, int d, short stacked)
 {
 }
 
+struct padded {
+	long word __attribute__((aligned(16)));
+};
+
+struct wide_bits {
+	unsigned __int128 low : 60, high : 60;
+};
+
+void by_wide(int before, __int128 wide, int after)
+{
+}
+
+void by_padded(int before, struct padded padded, int after)
+{
+}
+
+void by_wide_bits(int before, struct wide_bits bits, int after)
+{
+}
+
 void *by_memory(int before, struct big big, int after)
 {
 	return 0;

@@ -65,6 +65,9 @@ fn each_refusal_says_why() {
         ("assembly", "arg0", "does not describe it"),
         ("spread", "$retval", "returns nothing"),
         ("by_memory", "after", "place in doubt"),
+        ("by_wide", "after", "place in doubt"),
+        ("by_padded", "after", "place in doubt"),
+        ("by_wide_bits", "after", "place in doubt"),
         ("by_memory", "before && $retval < 0", "finds error pointers"),
         ("tp:sent", "$retval", "a tracepoint returns nothing"),
         (

@@ -2,7 +2,7 @@
 
 use libbpf_rs::libbpf_sys as sys;
 
-use super::{MAX_DEPTH, Prototype, Shape, Tag, Type, Types, lookup::at};
+use super::{MAX_DEPTH, Member, Prototype, Shape, Tag, Type, Types, lookup::at};
 
 /// Byte offsets in `struct pt_regs`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,17 +144,30 @@ fn words(ty: &Type) -> Option<u32> {
     is_plain(ty, 0, MAX_DEPTH).then_some(size.div_ceil(8) as u32)
 }
 
-/// Whether it holds only aligned integers and pointers.
+/// Whether it holds only aligned integers and pointers, and shows no sign of being aligned to 16
+/// bytes, which on arm64 would move it to an even register. BTF does not record alignment.
 fn is_plain(ty: &Type, bit_offset: u32, depth: usize) -> bool {
     match ty.shape() {
         _ if depth == 0 => false,
         Shape::Float => false,
         Shape::Array { element, .. } => is_plain(&element, bit_offset, depth - 1),
-        Shape::Composite => ty.members().iter().all(|member| {
-            member.bits.is_some() || is_plain(&member.ty, bit_offset + member.bit_offset, depth - 1)
-        }),
+        Shape::Composite => {
+            let members = ty.members();
+            let is_padded = ty.size() > Some(8) && members.iter().all(is_in_first_word);
+            !is_padded
+                && members.iter().all(|member| match member.bits {
+                    Some(_) => member.ty.size() <= Some(8),
+                    None => is_plain(&member.ty, bit_offset + member.bit_offset, depth - 1),
+                })
+        }
         _ => ty
             .size()
             .is_some_and(|size| size <= 8 && u64::from(bit_offset).is_multiple_of(size * 8)),
     }
+}
+
+fn is_in_first_word(member: &Member) -> bool {
+    let whole = || member.ty.size().unwrap_or(0).saturating_mul(8);
+    let bits = member.bits.map_or_else(whole, u64::from);
+    bits.saturating_add(member.bit_offset.into()) <= 64
 }
