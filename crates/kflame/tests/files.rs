@@ -249,6 +249,7 @@ new                 0          30    +30 (new)             0           30     +3
         (&row["function"], &row["self_change"]),
         (&"grew".into(), &45.0.into())
     );
+    assert_eq!(row["unit"], "count");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::args::OutputArgs;
 use crate::console;
 use crate::input::{Choice, Input, InputArgs};
-use crate::output::{columns, json_lines};
+use crate::output::{columns, json_lines, json_unit};
 use crate::run::{Extras, Findings, Showing};
 
 #[derive(clap::Args)]
@@ -84,11 +84,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let mut findings = Findings::default();
     // The comparison's own books hold both runs, so that the views show the losses of either.
-    if let Value::Object(books) = serde_json::to_value(&after.profile.accounting)? {
-        for (key, value) in books {
-            findings.add_to_summary(&key, value);
-        }
-    }
+    findings.accounting = Some(after.profile.accounting);
     findings.table = match args.json {
         true => json_lines(
             changes
@@ -198,6 +194,7 @@ fn to_json(change: &FunctionChange, metric: &str, unit: Unit) -> Value {
     json!({
         "function": change.label,
         "metric": metric,
+        "unit": json_unit(unit),
         "self_before": change.own.before / whole,
         "self_after": change.own.after / whole,
         "self_change": change.own.difference() / whole,

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
+use kflame_profile::Accounting;
 use serde_json::{Map, Value};
 
 /// The further outputs of a run, which are written once, when it ends.
@@ -24,10 +25,13 @@ pub struct Findings {
     pub timeline_file: Option<File>,
     /// Further closing lines, for standard error.
     pub lines: Vec<String>,
+    /// Takes the place of the profile's own in the summary.
+    pub accounting: Option<Accounting>,
     pub(super) summary: Map<String, Value>,
 }
 
 impl Findings {
+    /// `key` must not be one of the accounting's.
     pub fn add_to_summary(&mut self, key: &str, value: impl Into<Value>) {
         self.summary.insert(key.into(), value.into());
     }

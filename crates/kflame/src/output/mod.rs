@@ -17,7 +17,7 @@ use kflame_views::web;
 
 use self::destination::Destination;
 pub use self::findings::{Extras, Findings};
-pub use self::render::{json_line, json_lines};
+pub use self::render::{json_line, json_lines, json_unit};
 pub use self::staged::Staged;
 use crate::args::{Format, OutputArgs};
 use crate::{console, exit};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use kflame_formats::{folded, pprof, svg};
 use kflame_profile::text::printable_json;
-use kflame_profile::{Accounting, Profile};
+use kflame_profile::{Accounting, Profile, Unit};
 use kflame_views::web;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::Findings;
 use crate::args::Format;
@@ -29,17 +30,37 @@ pub fn profile(
     Ok(bytes)
 }
 
+/// It borrows, since it is written at each redraw and may list every function of the kernel.
+#[derive(Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    accounting: &'a Accounting,
+    duration_ns: u64,
+    #[serde(flatten)]
+    findings: &'a Map<String, Value>,
+}
+
 pub fn summary(
     accounting: &Accounting,
     duration: Duration,
     findings: &Findings,
 ) -> io::Result<Vec<u8>> {
-    let mut summary = serde_json::to_value(accounting)?;
-    summary["duration_ns"] = (duration.as_nanos() as u64).into();
-    for (key, value) in &findings.summary {
-        summary[key] = value.clone();
+    let mut bytes = serde_json::to_vec(&Summary {
+        accounting: findings.accounting.as_ref().unwrap_or(accounting),
+        duration_ns: duration.as_nanos() as u64,
+        findings: &findings.summary,
+    })?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+/// The `unit` of a JSON row, whose values are never in millionths.
+pub fn json_unit(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "ns",
+        Unit::Bytes => "bytes",
+        Unit::Count | Unit::Millionths => "count",
     }
-    Ok(format!("{summary}\n").into_bytes())
 }
 
 /// A line of JSON Lines, with nothing in it that a terminal would act on.

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use kflame_profile::text::counted;
-use kflame_profile::{CallCost, Histogram, Metric, Profile, Unit};
+use kflame_profile::{CallCost, Histogram, Metric, Profile};
 use serde_json::{Value, json};
+
+use crate::output::json_unit;
 
 /// The normal distribution's two-sided 95% point.
 const Z_95: f64 = 1.96;
@@ -130,10 +132,7 @@ impl<'a> Row<'a> {
             "function": self.function,
             "by": self.by,
             "metric": self.metric.name,
-            "unit": match self.metric.unit {
-                Unit::Nanoseconds => "ns",
-                _ => "count",
-            },
+            "unit": json_unit(self.metric.unit),
             "calls": self.calls,
             "total": self.total,
             "self": self.own,
