@@ -11,7 +11,7 @@ use kflame_guest_tests::process::{Finished, Process, eventually, shell};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, guest_only, kflame};
 use kflame_objects::Kcore;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const OBJECT: &str = concat!(env!("OUT_DIR"), "/programs.bpf.o");
 const PINS: &str = "/sys/fs/bpf/programs";
@@ -90,10 +90,10 @@ fn the_list_agrees_with_bpftool_and_says_where_each_is_attached() {
         ("on_getppid", "tracepoint:sys_enter_getppid"),
         ("doorman", "cgroup_inet_ingress:/sys/fs/cgroup"),
         ("twin_one", "xdp:lo"),
-        ("twin_two", ""),
     ] {
-        assert_eq!(text(named(&rows, name), "attachment"), place);
+        assert_eq!(named(&rows, name)["attachments"], json!([place]));
     }
+    assert_eq!(named(&rows, "twin_two")["attachments"], json!([]));
     let kallsyms = shell("grep -F '[bpf]' /proc/kallsyms").stdout;
     for id in &loaded.0 {
         let theirs = bpftool(&format!("prog show id {id}"));
@@ -105,7 +105,7 @@ fn the_list_agrees_with_bpftool_and_says_where_each_is_attached() {
         assert_eq!(size, number(&theirs, "bytes_jited"));
         for row in ours {
             assert!(
-                kallsyms.contains(&format!(" {}\t", text(row, "symbol"))),
+                kallsyms.contains(&format!(" {}\t", text(row, "function"))),
                 "{row}\n{kallsyms}"
             );
         }

@@ -34,7 +34,7 @@ impl Report {
         let describe = |it: &MissingCode| {
             let build_id = it.image.and_then(|it| names.machine().build_id(it));
             json!({
-                "object": it.image.map(|it| names.machine().image(it).path().to_string_lossy()),
+                "path": it.image.map(|it| names.machine().image(it).path().to_string_lossy()),
                 "build_id": build_id.map(|it| it.to_string()),
                 "kernel": it.is_kernel,
                 "gaps": it.gaps,

@@ -62,7 +62,7 @@ fn each_function_is_named_as_perf_named_it_and_a_trace_finds_its_code() {
     let symbols = symbols.iter().map(String::as_str);
     let rows = rows("list", &file);
     assert_eq!(
-        BTreeSet::from_iter(rows.iter().map(|it| it["symbol"].as_str().unwrap())),
+        BTreeSet::from_iter(rows.iter().map(|it| it["function"].as_str().unwrap())),
         BTreeSet::from_iter(symbols.filter(|it| it.starts_with("bpf_prog_")))
     );
 

@@ -33,9 +33,9 @@ fn real_branch_stacks_give_their_counts_and_name_their_missing_code() {
         );
         assert!(empty.is_none_or(|it| counts["empty_entries"] == it));
         let first = &trace["missing_code"][0];
-        let [object, id] = ["object", "build_id"].map(|it| first[it].as_str().unwrap());
+        let [path, id] = ["path", "build_id"].map(|it| first[it].as_str().unwrap());
         assert!(
-            closing.contains(&format!("{object} (build id {id})")),
+            closing.contains(&format!("{path} (build id {id})")),
             "{closing}"
         );
 

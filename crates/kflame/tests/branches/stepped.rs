@@ -17,6 +17,7 @@ fn calls_are_listed_and_selected() {
     assert_eq!(folder.calls("trace"), all);
     assert!((folder.calls("trace --thunks")).ends_with("1:__x86_indirect_thunk_rax 2:leaf"));
     assert_eq!(folder.calls("trace --under tail"), "2:tail 3:leaf");
+    assert_eq!(folder.calls("trace --under chain:t*l"), "2:tail 3:leaf");
     let tid = &folder.objects("branches calls trace")[0]["tid"];
     assert_eq!(folder.calls(&format!("trace --tid 1,{tid} --time 0,")), all);
     for selection in ["--tid 1", "--time ,0.1", "--cpu 0", "--under lea"] {
@@ -55,12 +56,13 @@ fn instructions_are_listed_with_their_targets() {
     );
     assert_eq!(
         lines[0]["text"],
-        format!("call {} <outer>", lines[1]["ip"].as_str().unwrap())
+        format!("call {} <outer>", lines[1]["address"].as_str().unwrap())
     );
     assert_eq!(
-        (&lines[3]["symbol"], &lines[3]["offset"]),
+        (&lines[3]["function"], &lines[3]["offset"]),
         (&"leaf".into(), &1.into())
     );
+    assert_eq!(lines[3]["module"], "chain");
     assert_eq!(folder.objects("branches insns trace").len(), 16);
     assert_eq!(folder.objects("branches insns trace --under tail").len(), 4);
 }

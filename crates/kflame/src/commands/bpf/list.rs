@@ -30,6 +30,7 @@ struct Row<'a> {
     program: &'a Program,
     /// 0 for the main function.
     index: usize,
+    /// `None` in a recording, which does not say.
     attachments: Option<&'a BTreeSet<String>>,
 }
 
@@ -41,12 +42,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if programs.is_empty() {
         console::say("no BPF program is loaded");
     }
-    let attachments = &attachments;
+    let (attachments, nowhere) = (&attachments, &BTreeSet::new());
     let rows = programs.iter().flat_map(|program| {
         (0..program.functions.len().max(1)).map(move |index| Row {
             program,
             index,
-            attachments: attachments.get(&program.id),
+            attachments: (args.from.is_none())
+                .then(|| attachments.get(&program.id).unwrap_or(nowhere)),
         })
     });
     crate::output::print(&match args.json {
@@ -92,9 +94,9 @@ impl Row<'_> {
             "name": name,
             "tag": tag,
             "type": self.program.kind,
-            "attachment": self.attachments.map(|_| self.places().join(", ")),
+            "attachments": self.attachments,
             "size": self.size(),
-            "symbol": self.function().map(Function::symbol),
+            "function": self.function().map(Function::symbol),
         })
     }
 

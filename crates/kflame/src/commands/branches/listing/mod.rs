@@ -4,6 +4,8 @@ mod calls;
 mod insns;
 mod page;
 mod ranges;
+mod selection;
+mod under;
 
 use std::io;
 use std::ops::RangeInclusive;
@@ -11,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use kflame_branch::follow::{Now, Selection, follow};
+use kflame_branch::follow::{Now, follow};
 use kflame_perfdata::Options;
 use kflame_profile::Accounting;
 use kflame_profile::text::counted;
@@ -19,6 +21,8 @@ use kflame_profile::text::counted;
 use self::calls::Calls;
 use self::insns::Instructions;
 use self::page::Page;
+use self::selection::Selection;
+use self::under::Under;
 use crate::args::CpuList;
 use crate::output::{Findings, SummaryFile};
 use crate::trace::{Report, Source, progress_bar};
@@ -57,9 +61,9 @@ pub struct Args {
     #[arg(help_heading = "Selection")]
     cpu: Vec<CpuList>,
 
-    /// Only this function and all that runs beneath it; repeatable
+    /// Only this function, glob or `module:function`, and all that runs beneath it; repeatable
     #[arg(long, value_name = "FUNCTION", help_heading = "Selection")]
-    under: Vec<String>,
+    under: Vec<Under>,
 
     /// Name kernel code by this copy of the recorded machine's /proc/kallsyms
     #[arg(long, value_name = "FILE", help_heading = "Code and names")]

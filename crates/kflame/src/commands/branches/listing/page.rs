@@ -4,10 +4,11 @@ use std::fmt::{self, Display};
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
 use kflame_branch::flow::{Gap, Task};
-use kflame_branch::follow::{Now, Selection, Selector, cause_of};
+use kflame_branch::follow::{Now, cause_of};
 use kflame_profile::text::{printable, printable_json};
 use serde_json::Value;
 
+use super::selection::{Selection, Selector};
 use crate::output::cannot_print;
 
 #[derive(Default)]

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::Now;
-use crate::machine::Call;
+use kflame_branch::follow::Now;
+use kflame_branch::machine::Call;
+
+use super::under::Under;
 
 const MOST_SIMILAR: usize = 8;
 
@@ -14,13 +16,15 @@ pub struct Selection {
     pub time: Option<RangeInclusive<u64>>,
     pub tids: Vec<u32>,
     pub cpus: Vec<RangeInclusive<u32>>,
-    pub under: Vec<String>,
+    pub under: Vec<Under>,
 }
 
 pub struct Selector {
     selection: Selection,
     /// For each thread, the depth of its outermost frame that `under` names.
     tops: Vec<Option<usize>>,
+    /// For each function, whether `under` names it.
+    is_named: Vec<Option<bool>>,
     /// Some functions whose names hold one of `under`, for when none is called so.
     pub similar: BTreeSet<String>,
 }
@@ -30,19 +34,26 @@ impl Selector {
         Self {
             selection,
             tops: Vec::new(),
+            is_named: Vec::new(),
             similar: BTreeSet::new(),
         }
     }
 
     pub fn pushed(&mut self, now: &Now, stack: &[Call]) {
         let (top, depth) = (now.own(&mut self.tops), stack.len() - 1);
-        let name = &now.functions.frame(stack[depth].function).name;
-        if top.is_none() && self.selection.under.iter().any(|it| is_named(name, it)) {
-            *top = Some(depth);
-        } else if self.similar.len() < MOST_SIMILAR
-            && self.selection.under.iter().any(|it| name.contains(it))
-        {
-            self.similar.insert(name.clone());
+        let function = stack[depth].function;
+        let number = function.0 as usize;
+        self.is_named
+            .resize(self.is_named.len().max(number + 1), None);
+        let is_named = *self.is_named[number].get_or_insert_with(|| {
+            let (frame, under) = (now.functions.frame(function), &self.selection.under);
+            if self.similar.len() < MOST_SIMILAR && under.iter().any(|it| it.resembles(frame)) {
+                self.similar.insert(frame.name.clone());
+            }
+            under.iter().any(|it| it.fits(frame))
+        });
+        if is_named {
+            top.get_or_insert(depth);
         }
     }
 
@@ -68,12 +79,4 @@ impl Selector {
             false => *self.tops.get(now.thread.0)?,
         }
     }
-}
-
-/// A function also goes by its name in the source, without what compilers and the kernel add.
-fn is_named(symbol: &str, wanted: &str) -> bool {
-    let program = (symbol.strip_prefix("bpf_prog_")).and_then(|it| it.split_once('_'));
-    let rest = symbol.strip_prefix(wanted);
-    rest.is_some_and(|it| it.is_empty() || it.starts_with(['.', '(', '@']))
-        || program.is_some_and(|(_tag, name)| name == wanted)
 }
