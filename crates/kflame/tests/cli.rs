@@ -59,6 +59,9 @@ fn a_flag_that_needs_another_is_wrong_usage() {
     for (args, advice) in [
         ("list --include vfs_read", "add --driver"),
         ("list --vmlinux vmlinux", "add --driver"),
+        ("events no_kernel_has_this_function -n 3", "--stack"),
+        ("events no_kernel_has_this_function --offsets", "--stack"),
+        ("cost no_kernel_has_this_function --round 2s", "--drill"),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
         let output = command.args(args.split(' ')).output().unwrap();

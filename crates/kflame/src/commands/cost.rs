@@ -1,6 +1,7 @@
 //! `kflame cost`: what one call costs, in time and counters.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use kflame_capture::TimingOptions;
 use kflame_kernel::{Site, Target};
@@ -8,7 +9,7 @@ use kflame_profile::Profile;
 
 use crate::args::{
     DEFAULT_HERTZ, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs,
-    allowed_rate,
+    allowed_rate, units,
 };
 use crate::inlines::Innermost;
 use crate::run::{Extras, Lifetime, Recording, run_job};
@@ -32,17 +33,23 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Descend from FUNCTION into the costliest callee by --metric, one --interval at a time
+    /// Descend from FUNCTION into the costliest callee by --metric, one --round at a time
     #[arg(long, conflicts_with_all = [
         "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
         "serve", "summary", "only_command", "depth", "offsets", "user", "follow_reload", "inlines",
+        "interval", "frequency", "no_jitter",
     ])]
     drill: bool,
+
+    /// With --drill: the least time for which each step is measured
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = units::interval)]
+    #[arg(requires = "drill")]
+    round: Duration,
 
     /// Also sample, and mark functions whose sampled share of CPU time is not their exact one
     #[arg(long, conflicts_with_all = [
         "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
-        "offsets", "user", "serve", "inlines",
+        "offsets", "user", "serve", "inlines", "round",
     ])]
     compare: bool,
 
@@ -129,7 +136,7 @@ fn drill(args: &Args, options: TimingOptions) -> anyhow::Result<ExitCode> {
         kernel: &kernel,
         options,
         metric_index,
-        slice: args.output.interval,
+        slice: args.round,
         steps: Vec::new(),
     };
     let (ending, code) = run_job(lifetime, |clock| drill.descend(root.clone(), clock))?;

@@ -15,6 +15,8 @@ use crate::run::{Stream, Streaming};
 use printer::Printer;
 
 #[derive(clap::Args)]
+#[command(mut_arg("depth", |arg| arg.requires("stack")))]
+#[command(mut_arg("offsets", |arg| arg.requires("stack")))]
 pub struct Args {
     /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
     #[arg(value_name = "TARGET", required = true)]

@@ -153,18 +153,18 @@ impl Drill<'_> {
                 if !thorough && split.costliest().is_none() {
                     console::warn(&format!(
                         "`{last}` calls through pointers, and too few samples showed where to: \
-                         its `self` may hold such callees\n  make the work busier, or raise --interval"
+                         its `self` may hold such callees\n  make the work busier, or raise --round"
                     ));
                 }
                 Ok(split)
             }
             Outcome::RunEnded => Err(anyhow!(
                 "the run ended before the cost of `{last}` and its callees was measured\n  \
-                 keep the work going for longer, or shorten the rounds with --interval"
+                 keep the work going for longer, or lower --round"
             )),
             Outcome::Unsettled => Err(anyhow!(
                 "cannot tell what `{last}` costs by itself: every round showed new callees\n  \
-                 raise --interval, or name its callees to `kflame cost`"
+                 raise --round, or name its callees to `kflame cost`"
             )),
         }
     }
