@@ -147,7 +147,7 @@ impl AtomicFile {
         if let Some(old) = old {
             let _ = fs::fchmod(file, Mode::from_raw_mode(old.st_mode & 0o777));
         }
-        if let Some((uid, gid)) = old.map(|old| (old.st_uid, old.st_gid)).or_else(sudo_user) {
+        if let Some((uid, gid)) = sudo_user().or(old.map(|old| (old.st_uid, old.st_gid))) {
             let _ = fchown(file, Some(uid), Some(gid));
         }
     }

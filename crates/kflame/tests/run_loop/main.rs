@@ -43,7 +43,7 @@ fn main() -> ExitCode {
     let is_root = rustix::process::geteuid().is_root();
     let skip = !is_root && std::env::var_os("CI").is_none();
     let as_root = trials![
-        outputs::as_root_only_new_files_go_to_the_sudo_user,
+        outputs::as_root_files_go_to_the_sudo_user_or_keep_their_owner,
         outputs::as_root_a_strangers_link_in_a_shared_folder_is_refused,
     ];
     trials.extend(

@@ -91,20 +91,24 @@ pub fn a_closed_pipe_is_a_clean_exit() {
     assert_eq!(Run::of(folder.command("-d 10ms").stdout(closed)).code(), 0);
 }
 
-pub fn as_root_only_new_files_go_to_the_sudo_user() {
+pub fn as_root_files_go_to_the_sudo_user_or_keep_their_owner() {
     let folder = Folder::new();
     for (name, owner) in [("roots.svg", 0), ("theirs.svg", 3000)] {
         fs::write(folder.path(name), "").unwrap();
         chown(folder.path(name), Some(owner), Some(owner)).unwrap();
     }
+    let owner = |name| {
+        let file = folder.path(name).metadata().unwrap();
+        (file.uid(), file.gid())
+    };
+    assert_eq!(folder.start("-d 50ms -o theirs.svg").code(), 0);
+    assert_eq!(owner("theirs.svg"), (3000, 3000));
+
     let mut command = folder.command("-d 50ms -o new.svg -o roots.svg -o theirs.svg");
     command.env("SUDO_UID", "1000").env("SUDO_GID", "2000");
     assert_eq!(Run::of(&mut command).code(), 0);
-    let owners = ["new.svg", "roots.svg", "theirs.svg"].map(|name| {
-        let file = folder.path(name).metadata().unwrap();
-        (file.uid(), file.gid())
-    });
-    assert_eq!(owners, [(1000, 2000), (0, 0), (3000, 3000)]);
+    let owners = ["new.svg", "roots.svg", "theirs.svg"].map(owner);
+    assert_eq!(owners, [(1000, 2000); 3]);
 }
 
 pub fn as_root_a_strangers_link_in_a_shared_folder_is_refused() {
