@@ -30,7 +30,7 @@ export function savePage({ shown, callers, metricIndex }) {
 /** The stacks of the present window and metric, whatever the zoom. @param {View} view */
 export function saveFolded(view) {
   const { stacks, run } = view.shown;
-  const [, cutMark, emptyMark] = run.marks;
+  const [, , emptyMark] = run.marks;
   const divisor = view.metric.unit === "Millionths" ? 1e6 : 1;
   /** @type {Map<string, number[]>} */
   const lines = new Map();
@@ -38,9 +38,7 @@ export function saveFolded(view) {
     const change = view.change(value, view.other?.[node] ?? 0);
     const counts = change ? [change.before, change.after] : [value];
     if (!counts.some((count) => count > 0)) return;
-    const { frames, labels, cut } = stacks.path(node);
-    const names = frames.map((frame) => frame.foldedName);
-    if (cut) names.splice(labels, 0, cutMark);
+    const names = stacks.path(node).frames.map((frame) => frame.foldedName);
     const stack = names.join(";") || emptyMark;
     lines.set(stack, counts.map((count, side) => count + (lines.get(stack)?.[side] ?? 0)));
   });

@@ -90,6 +90,6 @@ pub fn saved_pages_can_be_explored_and_hostile_names_stay_text() {
     browse(&folder, "saved.js", &[]);
     assert_eq!(
         fs::read_to_string(folder.path("downloaded.folded")).unwrap(),
-        "[stack cut];deep 10\nmain;read [disk] 20\nmain;read [disk];read [disk] 40\nmain;write 30\n"
+        "deep 10\nmain;read [disk] 20\nmain;read [disk];read [disk] 40\nmain;write 30\n"
     );
 }
