@@ -10,6 +10,11 @@
 /* Below a tracepoint's arguments, its program saves the frame pointer register. */
 #define BYTES_BELOW_ARGUMENTS 256
 
+/*
+ * Learning a layout and its first audits cost more than this many unwindings. It must be above 1:
+ * a counter that no map kept gets one hit, and must not become a layout's.
+ */
+#define UNWINDINGS_BEFORE_LESSON 4
 /* A busy stack may need another lesson at any time, but must leave some for the rare ones. */
 #define RETRY_PERIOD 64
 #define LESSONS_KEPT_FOR_NEW_STACKS 1024
@@ -23,8 +28,7 @@ static __always_inline bool lesson_due(u32 times_unwound)
 {
 	s64 left = READ_ONCE(supply.lessons);
 
-	/* A counter that no map kept gets only one hit, and must not become a layout's. */
-	if (times_unwound < 2 || left <= 0)
+	if (times_unwound < UNWINDINGS_BEFORE_LESSON || left <= 0)
 		return false;
 	if (!(times_unwound & (times_unwound - 1)))
 		return true;

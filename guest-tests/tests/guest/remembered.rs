@@ -146,7 +146,7 @@ fn a_table_is_reused_after_a_wait_for_running_programs() {
     let driver = Driver::load();
     let mut waits = Watcher::start("bpf_fd_array_map_update_elem --interval 100ms");
     let watcher = Watcher::start("kft_leaf");
-    // Each call's last 50 stacks are new, and the ring has room for that many lessons.
+    // Each call brings 50 more stacks to their first lesson, and the ring has room for those.
     let mut spread = 0;
     for stacks in (50..=2500).step_by(50) {
         driver.run(&format!("spread {stacks} {stacks}"));

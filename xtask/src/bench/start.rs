@@ -92,11 +92,11 @@ pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
     let mut tools = [ours, peer];
     let mut best = Vec::new();
     for tool in &mut tools {
-        best.push(trace(tool, IDLE_TIME)?);
+        best.push(trace(tool, place, IDLE_TIME)?);
     }
     for _ in 0..rounds {
         for (tool, best) in tools.iter_mut().zip(&mut best) {
-            let run = trace(tool, Duration::ZERO)?;
+            let run = trace(tool, place, Duration::ZERO)?;
             best.attach_ms = best.attach_ms.min(run.attach_ms);
             best.whole_ms = best.whole_ms.min(run.whole_ms);
             best.peak_mib = best.peak_mib.max(run.peak_mib);
@@ -138,7 +138,7 @@ fn print(ours: &Figures, peer: &Figures) -> Result<()> {
 }
 
 /// One run, which fails unless the tracer counts every packet sent once it has attached.
-fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
+fn trace(tracer: &mut Command, place: Place, idle: Duration) -> Result<Figures> {
     let folder = tempfile::tempdir()?;
     let file = |name| folder.path().join(name);
     tracer.current_dir(&folder).stdin(Stdio::piped());
@@ -154,8 +154,13 @@ fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
     // A tracer that has died already says why below.
     let _ = writeln!(input, "{ECHO}");
     let echoed = (output.by_ref().lines().map_while(Result::ok)).any(|line| line.contains(ECHO));
-    let attaching = started.elapsed();
+    let waited = started.elapsed();
     ensure!(echoed, "{}", complaint().trim());
+    let attaching = match place {
+        Place::Native => waited,
+        // There the clock also runs while the host looks for files.
+        Place::Guest => usage::cpu_time(pid)?,
+    };
 
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
     for _ in 0..PACKETS {
@@ -171,7 +176,10 @@ fn trace(tracer: &mut Command, idle: Duration) -> Result<Figures> {
     let ended = Instant::now();
     drop(input);
     let usage = usage::wait(pid).with_context(complaint)?;
-    let whole = attaching + ended.elapsed();
+    let whole = match place {
+        Place::Native => attaching + ended.elapsed(),
+        Place::Guest => usage::cpu_time_of(&usage),
+    };
 
     let mut stacks = fs::read_to_string(file("stacks.folded")).unwrap_or_default();
     output.read_to_string(&mut stacks)?;

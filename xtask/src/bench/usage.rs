@@ -26,10 +26,9 @@ fn measure(command: &mut Command) -> Result<Cost> {
     let started = Instant::now();
     let pid = command.stderr(Stdio::null()).spawn()?.id();
     let usage = wait(pid).with_context(|| format!("{command:?} failed"))?;
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Ok(Cost {
         seconds: started.elapsed().as_secs_f64(),
-        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        cpu_seconds: cpu_time_of(&usage).as_secs_f64(),
         peak_kib: usage.ru_maxrss,
     })
 }
@@ -44,6 +43,12 @@ pub fn wait(pid: u32) -> Result<libc::rusage> {
     };
     ensure!(waited == pid && status == 0, "wait status {status:#x}");
     Ok(usage)
+}
+
+pub fn cpu_time_of(usage: &libc::rusage) -> Duration {
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    duration(usage.ru_utime) + duration(usage.ru_stime)
 }
 
 /// Of all the threads of a running process.

@@ -33,6 +33,13 @@ pub(crate) unsafe trait Plain: Copy {
         unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) }
     }
 
+    /// The value at the start of `bytes`, in place, if they are aligned for it. A ring's records are.
+    fn borrow_from(bytes: &[u8]) -> Option<&Self> {
+        let start = bytes.get(..size_of::<Self>())?.as_ptr().cast::<Self>();
+        // SAFETY: it is aligned and as long as the value, and any bytes are valid.
+        start.is_aligned().then(|| unsafe { &*start })
+    }
+
     /// The value at the start of `bytes`, and what follows it.
     fn split_from(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (head, rest) = bytes.split_at_checked(size_of::<Self>())?;

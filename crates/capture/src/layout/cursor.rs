@@ -22,13 +22,15 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(lesson: &'a Lesson, slot: usize) -> Self {
+        let mut return_slots = Vec::with_capacity(lesson.kept);
+        return_slots.push(slot);
         Self {
             lesson,
             slot,
             rigid_from: 0,
             jumped_from: 0,
             before_jump: 0..0,
-            return_slots: vec![slot],
+            return_slots,
         }
     }
 

@@ -36,7 +36,8 @@ impl Lesson {
         let frames = raw.frame.get(raw.first.into()..raw.frames.into())?;
         let kept = usize::from(raw.end.checked_sub(raw.first)?);
         let [low, high] = raw.interrupt_entries.map(u128::from);
-        let mut slots = slots_from(raw.interrupt_start, interrupt_words);
+        let mut slots = Vec::with_capacity(interrupt_words.len() + task_words.len());
+        slots.extend(slots_from(raw.interrupt_start, interrupt_words));
         slots.extend(slots_from(raw.task_start, task_words));
         (kept <= frames.len()).then(|| Self {
             hook: raw.hook,
@@ -52,7 +53,8 @@ impl Lesson {
     }
 
     pub fn holds_any(&self, values: &[u64]) -> bool {
-        self.slots.iter().any(|slot| values.contains(&slot.value))
+        let holds = |&value: &u64| self.slots.iter().any(|slot| slot.value == value);
+        values.iter().any(holds)
     }
 
     pub fn is_interrupt_entry(&self, frame: usize) -> bool {
@@ -81,10 +83,9 @@ impl Lesson {
     }
 }
 
-fn slots_from(start: u64, words: &[u64]) -> Vec<Slot> {
-    let addresses = (start..).step_by(WORD as usize);
-    let pairs = addresses.zip(words);
-    pairs
-        .map(|(address, &value)| Slot { address, value })
-        .collect()
+fn slots_from(start: u64, words: &[u64]) -> impl Iterator<Item = Slot> {
+    words.iter().enumerate().map(move |(index, &value)| Slot {
+        address: start.wrapping_add(index as u64 * WORD),
+        value,
+    })
 }

@@ -81,15 +81,17 @@ impl FrameRules {
         let outermost = lesson.outermost_slots().ok_or(Unlearnable::Unclear)?;
         let first = self.first_slot(lesson, outermost[0]);
         let (slot, distance) = first.ok_or(Unlearnable::Unclear)?;
-        let mut path = vec![(Move::Fixed(distance), lesson.frames[0])];
+        let mut path = Path::with_capacity(lesson.kept + 1);
+        path.push((Move::Fixed(distance), lesson.frames[0]));
+        let mut copies = Vec::new();
         let mut cursor = Cursor::new(lesson, slot);
         for frame in 0..last {
             let caller = lesson.frames[frame + 1];
-            let possible = cursor.slot + 1..=outermost[frame + 1];
-            let copies = possible.filter(|&at| lesson.slots[at].value == caller);
+            let possible = cursor.slot + 1..outermost[frame + 1] + 1;
+            copies.clear();
+            copies.extend(possible.filter(|&at| lesson.slots[at].value == caller));
             let interrupted = frame > 0 && lesson.is_interrupt_entry(frame - 1);
-            let (way, next) =
-                self.leave_frame(&cursor, interrupted, &copies.collect::<Vec<_>>())?;
+            let (way, next) = self.leave_frame(&cursor, interrupted, &copies)?;
             cursor.advance(&way, next);
             path.push((way, caller));
         }

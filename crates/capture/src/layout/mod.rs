@@ -65,7 +65,7 @@ impl Learner {
     }
 
     pub fn learn(&mut self, record: &[u8]) {
-        let Some((raw, _)) = types::lesson::split_from(record) else {
+        let Some(raw) = types::lesson::borrow_from(record) else {
             return;
         };
         let generation = self.control.generation();
@@ -81,7 +81,7 @@ impl Learner {
             self.rules.forget_addresses();
             self.tree.clear(raw.generation);
         }
-        let Some(lesson) = Lesson::new(&raw) else {
+        let Some(lesson) = Lesson::new(raw) else {
             return;
         };
         // A return trampoline has overwritten a true slot, and a stale copy could pass for it.

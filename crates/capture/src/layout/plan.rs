@@ -85,7 +85,11 @@ impl Place {
                 (Some(turn(op, link)), self.after_jump(distance))
             }
         };
-        let peek = Some(after.peek(after.slot, &offsets_read(after.slot, ahead)));
+        let later = match self.use_windows {
+            true => offsets_read(after.slot, ahead),
+            false => Vec::new(),
+        };
+        let peek = Some(after.peek(after.slot, &later));
         Step { turn, peek, after }
     }
 

@@ -10,7 +10,9 @@ use super::lesson::WORD;
 use crate::bpf::types::{check, edge, layout_root, limit, peek, turn, turn_op};
 use crate::bpf::{Mapping, Plain};
 
-const MULTIPLIERS_TRIED: u32 = 200;
+/// Multipliers to try for a fork before it doubles, and once it cannot.
+const TRIES: u32 = 16;
+const LAST_TRIES: u32 = 200;
 /// The table starts with a turn of zeros, so an offset of 0 gives up.
 const FIRST_ENTRY: usize = size_of::<turn>();
 
@@ -26,18 +28,23 @@ pub(super) struct EdgeHash {
 
 impl EdgeHash {
     pub fn separates(self, words: &[u64]) -> bool {
-        let mut taken = vec![false; self.mask as usize + 1];
-        let mut places = words.iter().map(|&word| self.place(word));
-        places.all(|place| !std::mem::replace(&mut taken[place], true))
+        let mut taken = [0u64; limit::MAX_EDGES.0 as usize / 64];
+        words.iter().map(|&word| self.place(word)).all(|place| {
+            let (bits, bit) = (&mut taken[place / 64], 1 << (place % 64));
+            std::mem::replace(bits, *bits | bit) & bit == 0
+        })
     }
 
-    pub fn perfect_for(words: &[u64]) -> Option<Self> {
-        let smallest = words.len().next_power_of_two() as u32;
+    /// A hash that separates the words, and is no smaller than this one.
+    pub fn widened_for(self, words: &[u64]) -> Option<Self> {
+        let smallest = (words.len().next_power_of_two() as u32).max(self.mask + 1);
         let sizes = std::iter::successors(Some(smallest), |size| Some(size * 2));
         sizes
             .take_while(|&size| size <= limit::MAX_EDGES.0)
             .flat_map(|size| {
-                (1..=MULTIPLIERS_TRIED).map(move |attempt| Self {
+                let is_last = size == limit::MAX_EDGES.0;
+                let tries = if is_last { LAST_TRIES } else { TRIES };
+                (1..=tries).map(move |attempt| Self {
                     multiplier: attempt.wrapping_mul(0x9E37_79B9) | 1,
                     mask: size - 1,
                 })

@@ -104,6 +104,7 @@ impl Tree {
                     };
                     return self.rewrite(entrance, Edges::Changed);
                 }
+                (Some(known), _) if known == way => (*word, after),
                 (Some(known), _) => {
                     let refined = refine(known, way);
                     let changed = !same_step(known, &refined);
@@ -146,7 +147,7 @@ impl Tree {
         let fits = fork.fork != 0 && fork.hash.separates(&hashed);
         if !fits {
             // A frame with more callers than any hash can part leaves the rest to the unwinder.
-            let Some(wider) = EdgeHash::perfect_for(&hashed) else {
+            let Some(wider) = fork.hash.widened_for(&hashed) else {
                 return Ok(());
             };
             fork.hash = wider;
@@ -228,17 +229,18 @@ impl Tree {
         let step = before.step(way, ahead.map_while(|it| self.nodes[it].way.as_ref()));
         self.nodes[node].after = step.after.clone();
 
-        let children = self.nodes[node].children.clone();
-        for &child in children.iter().skip(1) {
+        let children = self.nodes[node].children.len();
+        for edge in 1..children {
+            let child = self.nodes[node].children[edge];
             if copy == Edges::All || self.nodes[child].before != step.after {
                 self.write(child, step.after.clone(), copy)?;
                 self.nodes[node].fork = 0;
             }
         }
-        if children.len() > 1 && self.nodes[node].fork == 0 {
+        if children > 1 && self.nodes[node].fork == 0 {
             self.write_fork(node)?;
         }
-        let mut run = match children.first() {
+        let mut run = match self.nodes[node].children.first() {
             Some(&child) => self.lay_out(child, step.after, copy)?,
             None => OpenRun {
                 checks: Vec::new(),
