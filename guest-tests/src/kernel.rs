@@ -55,11 +55,18 @@ pub fn backends_and_transports() -> Vec<(&'static str, &'static str)> {
 
 /// The functions that have a hook on their entry, by any backend.
 pub fn hooked_functions() -> BTreeSet<String> {
-    read(&format!("{TRACEFS}/enabled_functions"))
+    let by_ftrace = read(&format!("{TRACEFS}/enabled_functions"));
+    let by_ftrace = by_ftrace
         .lines()
-        .filter(|line| !line.starts_with(char::is_whitespace))
-        .filter_map(|line| Some(line.split_whitespace().next()?.to_owned()))
-        .collect()
+        .filter(|line| !line.starts_with(char::is_whitespace));
+    // On arm64 a kprobe is a breakpoint, of which ftrace knows nothing.
+    let kprobes = read("/sys/kernel/debug/kprobes/list");
+    let kprobes = kprobes
+        .lines()
+        .filter(|line| !line.contains("[DISABLED]") && !line.contains("[GONE]"));
+    let kprobes = kprobes.filter_map(|line| line.split_whitespace().nth(2)?.split('+').next());
+    let names = by_ftrace.filter_map(|line| line.split_whitespace().next());
+    names.chain(kprobes).map(str::to_owned).collect()
 }
 
 /// A changed control file, which is put back on drop.

@@ -28,6 +28,6 @@ pub use options::{
     Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
 };
 pub use programs::{Description, HeldProgram, Runs, Statistics, attachments};
-pub use sample::{ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
+pub use sample::{Chain, ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
 pub use syscalls::{Syscalls, SyscallsOptions};
 pub use timing::{Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport};

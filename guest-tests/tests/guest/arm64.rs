@@ -64,7 +64,9 @@ fn system_calls_have_the_names_and_arguments_that_strace_gives() {
         calls.sort();
         calls
     };
-    let name: fn(&str) -> Option<&str> = |call| Some(call.split_once('(')?.0);
+    // How often the dynamic loader trims a mapping depends on its random address.
+    let name: fn(&str) -> Option<&str> =
+        |call| Some(call.split_once('(')?.0).filter(|&it| it != "munmap");
     assert_eq!(calls(&run.stdout, name), calls(&theirs, name));
 
     let change: fn(&str) -> Option<&str> = |call| {

@@ -55,7 +55,13 @@ fn reference(symbols: &str, function: &str, offset: u64) -> Vec<String> {
     let address = u64::from_str_radix(&symbol[..16], 16).unwrap() + offset;
     let run = shell(&format!("addr2line -if -j .text -e {MODULE} {address:x}"));
     let lines: Vec<_> = run.assert_exit(0).stdout.lines().collect();
-    let level = |pair: &[&str]| place(pair[0], pair[1].split(' ').next().unwrap());
+    // On arm64 a function starts with room for its hook, which has no line.
+    let level = |pair: &[&str]| {
+        place(
+            pair[0],
+            &pair[1].split(' ').next().unwrap().replace("??:?", ""),
+        )
+    };
     lines.chunks(2).rev().map(level).collect()
 }
 

@@ -1,6 +1,7 @@
 //! Hooks that fire while one of kflame's own programs runs, or inside the kernel's unwinder.
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::{guest_only, kernel, kflame};
 
@@ -55,8 +56,10 @@ fn a_function_that_takes_stack_traces_appears_once() {
 fn a_tick_inside_a_probe_shows_no_unwinder_frames() {
     guest_only!(Fentry);
     const TICK: &str = "update_process_times";
+    // A few frames past the interrupt's own.
+    let depth = pick(10, 16);
     let report = kflame::profile(
-        &format!("vfs_read {TICK} -n 10 --unwind kernel --backend fentry"),
+        &format!("vfs_read {TICK} -n {depth} --unwind kernel --backend fentry"),
         "dd if=/dev/zero of=/dev/null bs=1 count=20000",
     );
     let mut stacks = report.stacks.iter();

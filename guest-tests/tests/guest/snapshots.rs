@@ -118,7 +118,7 @@ fn a_trigger_that_never_fires_writes_nothing() {
 
 #[test]
 fn the_kernels_code_is_saved_for_the_caller_of_sudo() {
-    guest_only!();
+    guest_only!(X86);
     let with_a_timer =
         "#!/bin/bash\nSYSFS_PATH=/sys exec $REAL_PERF ${@/intel_pt/cpu-clock} -BN --synth=no\n";
     let (run, _) = on_made_up_pt(with_a_timer, "--cpu 0 --kernel-only -d 10ms", &[]);

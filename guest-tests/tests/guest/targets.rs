@@ -3,6 +3,7 @@
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::{guest_only, kernel, load};
 
 #[test]
@@ -92,8 +93,9 @@ fn namesakes_are_all_hooked_and_kept_apart() {
 #[test]
 fn an_unsafe_function_is_refused_with_the_reason() {
     guest_only!();
-    let run = kflame::run("callers _raw_spin_lock -d 1");
-    run.assert_exit(1).assert_says(&["_raw_spin_lock"]);
+    let function = pick("_raw_spin_lock", "queued_spin_lock_slowpath");
+    let run = kflame::run(&format!("callers {function} -d 1"));
+    run.assert_exit(1).assert_says(&[function]);
     assert!(
         run.says("deadlock") || run.says("recurs"),
         "no reason from {run}"

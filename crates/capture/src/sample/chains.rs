@@ -26,6 +26,33 @@ const LOOK_FOR_CPUS_EVERY: Duration = Duration::from_millis(250);
 /// From here up, a word of a call chain says whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
 
+const HAS_LINK_REGISTER: bool = cfg!(target_arch = "aarch64");
+const LINK_REGISTER: u32 = 30;
+/// Set in every address of kernel code. A pointer's signature overwrites them.
+const SIGNATURE_BITS: u64 = 0xffff << 48;
+
+/// One sample's kernel stack.
+pub struct Chain {
+    addresses: Vec<u64>,
+    link_register: Option<u64>,
+}
+
+impl Chain {
+    /// Innermost first. One in user mode has none.
+    ///
+    /// The caller of a function that has pushed no frame is only in the link register, which may
+    /// also be stale. `is_caller` judges it, given the sampled address and one within that call.
+    pub fn addresses(mut self, is_caller: impl Fn(u64, u64) -> bool) -> Vec<u64> {
+        if let (Some(&sampled), Some(link)) = (self.addresses.first(), self.link_register) {
+            let link = link | SIGNATURE_BITS;
+            if self.addresses.get(1) != Some(&link) && is_caller(sampled, link - 1) {
+                self.addresses.insert(1, link);
+            }
+        }
+        self.addresses
+    }
+}
+
 /// It must be drained several times a second.
 pub struct ChainSampler {
     hertz: u32,
@@ -68,8 +95,7 @@ impl ChainSampler {
         self.hotplug.arrivals();
     }
 
-    /// Each new sample's addresses, innermost first. One in user mode has none.
-    pub fn drain(&mut self) -> Vec<Vec<u64>> {
+    pub fn drain(&mut self) -> Vec<Chain> {
         if self.next_look.is_some_and(|it| it <= Instant::now()) {
             self.follow_cpus();
             self.next_look = Some(Instant::now() + LOOK_FOR_CPUS_EVERY);
@@ -86,8 +112,13 @@ impl ChainSampler {
                 let bytes = ring.u16(place(6)).load(Relaxed).max(8);
                 match ring.u32(place(0)).load(Relaxed) {
                     sys::PERF_RECORD_SAMPLE => {
-                        let words = (2..usize::from(bytes) / 8).map(word);
-                        chains.push(words.filter(|&it| it < FIRST_MARKER).collect());
+                        // The chain's length and the chain, then the registers' ABI and their values.
+                        let (end, words) = (2 + word(1) as usize, usize::from(bytes) / 8);
+                        let chain = (2..end.min(words)).map(word);
+                        chains.push(Chain {
+                            addresses: chain.filter(|&it| it < FIRST_MARKER).collect(),
+                            link_register: (end + 1 < words).then(|| word(end + 1)),
+                        });
                     }
                     sys::PERF_RECORD_LOST => self.lost += word(2),
                     sys::PERF_RECORD_THROTTLE => self.throttled += 1,
@@ -142,6 +173,10 @@ impl Timers {
         let open = |period| {
             let mut attribute = timer();
             attribute.sample_type = sys::PERF_SAMPLE_CALLCHAIN.into();
+            if HAS_LINK_REGISTER {
+                attribute.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_INTR);
+                attribute.sample_regs_intr = 1 << LINK_REGISTER;
+            }
             attribute.__bindgen_anon_1.sample_period = period;
             attribute.set_disabled(1);
             attribute.set_exclude_callchain_user(1);

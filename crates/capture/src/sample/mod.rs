@@ -22,7 +22,7 @@ use crate::options::{Progress, Scope, Transport};
 use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
 pub use beneath::FunctionSet;
-pub use chains::ChainSampler;
+pub use chains::{Chain, ChainSampler};
 use setup::Prepared;
 use tally::Tally;
 

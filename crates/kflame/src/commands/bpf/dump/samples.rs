@@ -48,6 +48,7 @@ pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Sample
             goes_on = clock.sleep(TICK);
             for chain in sampler.drain() {
                 taken += 1;
+                let chain = chain.addresses(|sampled, call| !is_chosen(sampled) && is_chosen(call));
                 // A return address lies just after its call.
                 let places = (0u64..).zip(chain);
                 let mut places =

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::bail;
-use kflame_capture::ChainSampler;
+use kflame_capture::{Chain, ChainSampler};
 use kflame_kernel::Symbols;
 use kflame_perfdata::bpf::Program;
 use kflame_profile::{Accounting, Frame, FrameKind, Profile};
@@ -68,12 +68,13 @@ impl Flame {
         self.sampler.warnings()
     }
 
-    pub fn drain(&mut self) -> Vec<Vec<u64>> {
+    pub fn drain(&mut self) -> Vec<Chain> {
         self.sampler.drain()
     }
 
-    pub fn count(&mut self, chains: Vec<Vec<u64>>) {
+    pub fn count(&mut self, chains: Vec<Chain>) {
         for chain in chains {
+            let chain = chain.addresses(|sampled, call| self.is_caller(sampled, call));
             // A return address can lie past the end of the function that called.
             let places = chain.iter().enumerate().rev();
             let places = places.map(|(depth, &it)| (it, it.wrapping_sub(depth.min(1) as u64)));
@@ -105,6 +106,13 @@ impl Flame {
             every: 1,
             ..Accounting::default()
         };
+    }
+
+    /// After a tail call, a program's link register still points into the program before it.
+    fn is_caller(&self, sampled: u64, call: u64) -> bool {
+        let function = |address| self.symbols.containing(address);
+        let is_elsewhere = || function(call).is_some_and(|it| Some(it) != function(sampled));
+        self.code_at(sampled).is_none() && (self.code_at(call).is_some() || is_elsewhere())
     }
 
     fn code_at(&self, address: u64) -> Option<(u64, &Code)> {
