@@ -63,6 +63,8 @@ pub struct HookOptions {
     pub force: bool,
     /// Hook modules' functions by name, so that the hooks wait for the module and never pin it.
     pub follow_reload: bool,
+    /// The command takes `--follow-reload`, so messages may suggest it.
+    pub offers_follow_reload: bool,
     /// Measure one hit in this many.
     pub every: u32,
     pub scope: Scope,

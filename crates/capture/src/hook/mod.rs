@@ -83,7 +83,7 @@ impl Hooks {
         }
         plan.try_backend(Backend::Tracepoint, &tracepoints)?;
         plan.report_refusals(kernel, options.backend.is_some())?;
-        if let Some(note) = modules::pin_note(sites, &plan.backends) {
+        if let Some(note) = modules::pin_note(sites, &plan.backends, options.offers_follow_reload) {
             plan.progress.note(&note);
         }
         if frame_pointers && plan.backends.contains(&Some(Backend::Fentry)) {
@@ -96,6 +96,7 @@ impl Hooks {
             unpinned: Unpinned::watch(
                 if options.follow_reload { &[] } else { sites },
                 &plan.backends,
+                options.offers_follow_reload,
             ),
             attachments: plan.attacher.finish(),
             backends: plan.backends,

@@ -79,6 +79,7 @@ impl HookArgs {
             },
             force: self.force,
             follow_reload: self.follow_reload,
+            offers_follow_reload: true,
             every: self.every,
             scope: scope.scope(),
         })

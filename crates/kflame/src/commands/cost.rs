@@ -85,6 +85,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let hooks = args.hooks.options(&args.scope)?;
     let mut options = args.timing.options(hooks, &args.stack)?;
+    options.hooks.offers_follow_reload = !args.drill && !args.compare;
     if args.drill {
         return drill(args, options);
     } else if args.compare {
