@@ -28,6 +28,19 @@ fn a_culprit_is_found_four_levels_down_and_through_a_pointer() {
     assert!((share - 40.0 / 43.0).abs() < 0.03, "{run}");
 }
 
+#[test]
+fn a_metric_that_stays_at_zero_is_named_and_no_refused_flag_is_suggested() {
+    guest_only!();
+    let _driver = Driver::load();
+    let run = shell(
+        "$KFLAME cost kft_leaf --drill --counters page-faults --metric page-faults -d 20 -- \
+         sh -c 'while :; do echo chain 5 >/dev/kflame_test; done'",
+    );
+    run.assert_exit(125);
+    run.assert_says(&["`page-faults` stayed at 0"]);
+    assert!(!run.says("--follow-reload"), "{run}");
+}
+
 /// Whether sending or waiting costs more depends on the host, but it is never `tpm_transmit` itself.
 #[test]
 fn the_tpm_is_followed_beneath_tpm_transmit() {

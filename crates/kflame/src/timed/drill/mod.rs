@@ -15,7 +15,7 @@ use kflame_profile::{Accounting, Profile};
 use serde_json::json;
 
 use self::code::Callees;
-use self::rounds::{Outcome, Rounds};
+use self::rounds::{Outcome, Round, Rounds};
 use self::scout::Sighting;
 use self::split::{Name, Split};
 use crate::console;
@@ -53,7 +53,7 @@ struct Probe<'a> {
 }
 
 impl Rounds for Probe<'_> {
-    fn time(&mut self) -> anyhow::Result<Option<Split>> {
+    fn time(&mut self) -> anyhow::Result<Round> {
         self.drill.time(self.path, &self.hooked, self.clock)
     }
 
@@ -162,6 +162,11 @@ impl Drill<'_> {
                 "the run ended before the cost of `{last}` and its callees was measured\n  \
                  keep the work going for longer, or lower --round"
             )),
+            Outcome::NoCost => Err(anyhow!(
+                "`{}` stayed at 0 in the calls of `{last}` that were seen before the run ended\n  \
+                 choose another --metric, or other work; without --drill, `kflame cost` shows what they cost",
+                self.metric_name()
+            )),
             Outcome::Unsettled => Err(anyhow!(
                 "cannot tell what `{last}` costs by itself: every round showed new callees\n  \
                  raise --round, or name its callees to `kflame cost`"
@@ -191,7 +196,7 @@ impl Drill<'_> {
         path: &[Function],
         hooked: &[Function],
         clock: &mut Clock,
-    ) -> anyhow::Result<Option<Split>> {
+    ) -> anyhow::Result<Round> {
         let sites: Vec<_> = hooked.iter().cloned().map(Site::Function).collect();
         console::say(&format!(
             "step {}: hooking {}",
@@ -199,7 +204,7 @@ impl Drill<'_> {
             counted(sites.len() as u64, "function")
         ));
         let mut timing = match Timing::start(self.kernel, &sites, &self.options, clock) {
-            Err(_) if clock.cancelled() => return Ok(None),
+            Err(_) if clock.cancelled() => return Ok(Round::NoCalls),
             started => started?,
         };
         console::say(&format!(
@@ -221,7 +226,7 @@ impl Drill<'_> {
             .iter()
             .for_each(|it| console::warn(it));
         explain_shortfalls(&profile.accounting);
-        Ok(Some(split::of(&profile, self.metric_index, path)).filter(|split| split.total > 0))
+        Ok(Round::of(&profile, self.metric_index, path))
     }
 
     /// The kernel keeps its sleeping and locking functions together, to leave them out of `wchan`.
@@ -248,9 +253,13 @@ impl Drill<'_> {
             .collect()
     }
 
+    fn metric_name(&self) -> String {
+        self.options.metrics().swap_remove(self.metric_index).name
+    }
+
     /// The path, as a table or as JSON Lines.
     pub fn text(&self, as_json: bool) -> String {
-        let metric = self.options.metrics().swap_remove(self.metric_index).name;
+        let metric = self.metric_name();
         let mut text = match as_json {
             true => String::new(),
             false => format!("of caller  of whole    self  path by {metric}\n"),

@@ -1,7 +1,10 @@
 //! Measures one step again and again, until no callee that could change its verdict is unhooked.
 
+use kflame_kernel::Function;
+use kflame_profile::Profile;
+
 use super::scout::Sighting;
-use super::split::{Name, Split};
+use super::split::{self, Name, Split};
 
 /// How often one step is measured again because it showed a callee that was not hooked.
 const MAX_RETRIES: usize = 4;
@@ -11,11 +14,32 @@ const MOST_SCOUTING_SLICES: usize = 10;
 
 /// What can be done to the last function of a path.
 pub trait Rounds {
-    /// `None` if the run ends first.
-    fn time(&mut self) -> anyhow::Result<Option<Split>>;
+    fn time(&mut self) -> anyhow::Result<Round>;
     fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting>;
     /// Tells whether any was new.
     fn hook(&mut self, callees: &[Name]) -> bool;
+}
+
+/// A round goes on until the path has cost something, or the run ends.
+pub enum Round {
+    Cost(Split),
+    /// Calls were made along the path, and the metric stayed at 0.
+    NoCost,
+    NoCalls,
+}
+
+impl Round {
+    pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Self {
+        let split = split::of(profile, metric_index, path);
+        let shows_path = |index| split::of(profile, index, path).total > 0;
+        if split.total > 0 {
+            Self::Cost(split)
+        } else if (0..profile.metrics().len()).any(shows_path) {
+            Self::NoCost
+        } else {
+            Self::NoCalls
+        }
+    }
 }
 
 pub enum Outcome {
@@ -25,6 +49,8 @@ pub enum Outcome {
         thorough: bool,
     },
     RunEnded,
+    /// The run ended, and none of the calls until then had cost anything.
+    NoCost,
     /// Every round showed new callees.
     Unsettled,
 }
@@ -38,9 +64,13 @@ pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow:
     }
     let (mut latest, mut failure) = (None, Outcome::Unsettled);
     for _ in 0..=MAX_RETRIES {
-        let Some(split) = rounds.time()? else {
-            failure = Outcome::RunEnded;
-            break;
+        let split = match rounds.time()? {
+            Round::Cost(split) => split,
+            Round::NoCost if latest.is_none() => return Ok(Outcome::NoCost),
+            Round::NoCost | Round::NoCalls => {
+                failure = Outcome::RunEnded;
+                break;
+            }
         };
         let callees: Vec<_> = split.callees.iter().map(|it| it.0.clone()).collect();
         let mut more = rounds.hook(&callees);
@@ -61,6 +91,8 @@ pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow:
 
 #[cfg(test)]
 mod tests {
+    use kflame_profile::{Frame, Metric};
+
     use super::*;
 
     /// A function whose whole cost lies in `hidden`, which only long scouting finds.
@@ -80,13 +112,13 @@ mod tests {
     }
 
     impl Rounds for Script {
-        fn time(&mut self) -> anyhow::Result<Option<Split>> {
+        fn time(&mut self) -> anyhow::Result<Round> {
             let Some(left) = self.rounds_left.checked_sub(1) else {
-                return Ok(None);
+                return Ok(Round::NoCost);
             };
             self.rounds_left = left;
             let found = self.hooked.contains(&named("hidden"));
-            Ok(Some(Split {
+            Ok(Round::Cost(Split {
                 total: 9,
                 own: if found { 0 } else { 9 },
                 callees: Vec::from_iter(found.then(|| (named("hidden"), 9))),
@@ -125,5 +157,18 @@ mod tests {
         assert!(matches!(outcome(1, false), Outcome::RunEnded));
         assert!(matches!(outcome(99, true), Outcome::Unsettled));
         assert!(matches!(outcome(2, false), Outcome::Measured { split, .. } if split.own == 0));
+    }
+
+    #[test]
+    fn calls_that_cost_nothing_are_told_from_no_calls() {
+        let mut profile = Profile::new(vec![Metric::count("calls"), Metric::count("page-faults")]);
+        let frame = profile.intern(Frame::kernel("called"));
+        let node = profile.stack(&[frame], false);
+        profile.add(node, 0, 5);
+        let round = |metric, path| Round::of(&profile, metric, &split::tests::path(path));
+        assert!(matches!(round(0, "called"), Round::Cost(split) if split.total == 5));
+        assert!(matches!(round(1, "called"), Round::NoCost));
+        assert!(matches!(round(1, "idle"), Round::NoCalls));
+        assert!(matches!(outcome(0, false), Outcome::NoCost));
     }
 }
