@@ -14,7 +14,7 @@ use rustix::fs::Access;
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, capabilities, capability_is_in_ambient_set, set_capabilities};
 
-use super::descendants::Descendants;
+use super::descendants::{Descendants, TERMINATE};
 use super::signals;
 use crate::{console, exit};
 
@@ -141,9 +141,22 @@ impl Child {
         self.code.is_some() && !self.descendants.any_alive()
     }
 
-    /// Signals COMMAND and its descendants, or COMMAND alone where /proc does not show them.
-    pub fn signal(&self, signals: &[Signal]) {
-        if !self.descendants.signal(signals) && self.code.is_none() {
+    /// Asks COMMAND and its descendants to end.
+    pub fn terminate(&mut self) {
+        if !self.descendants.terminate() {
+            self.signal_alone(TERMINATE);
+        }
+    }
+
+    pub fn kill(&self) {
+        if !self.descendants.signal(&[Signal::KILL]) {
+            self.signal_alone(&[Signal::KILL]);
+        }
+    }
+
+    /// For where /proc does not show COMMAND and its descendants.
+    fn signal_alone(&self, signals: &[Signal]) {
+        if self.code.is_none() {
             for &signal in signals {
                 let _ = process::kill_process(self.pid, signal);
             }

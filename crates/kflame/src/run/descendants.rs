@@ -11,10 +11,15 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, set_child_subreaper, waitid,
 };
 
+/// A stopped process acts on SIGTERM only once it is continued.
+pub const TERMINATE: &[Signal] = &[Signal::TERM, Signal::CONT];
+
 #[derive(Clone)]
 pub struct Descendants {
     /// What the shell started before it became kflame, as for `-o >(gzip)`. These are not COMMAND's.
     inherited: Vec<Process>,
+    /// Those that have had SIGTERM.
+    terminated: Vec<Process>,
 }
 
 /// A process id with its start time, which tells it from a later process with the same id.
@@ -34,7 +39,10 @@ impl Descendants {
             Err(Errno::CHILD) => Vec::new(),
             _ => below_this_process(&[]),
         };
-        Self { inherited }
+        Self {
+            inherited,
+            terminated: Vec::new(),
+        }
     }
 
     pub fn leave_out(&mut self, pid: u32) {
@@ -49,12 +57,25 @@ impl Descendants {
     /// Sends the signals to each process, and tells whether there was one.
     pub fn signal(&self, signals: &[Signal]) -> bool {
         let processes = below_this_process(&self.inherited);
-        for process in &processes {
-            for &signal in signals {
-                let _ = kill_process(process.pid, signal);
-            }
-        }
+        send(signals, &processes);
         !processes.is_empty()
+    }
+
+    /// Sends SIGTERM to each process that has not had it, and tells whether there was one.
+    /// What a process starts after its SIGTERM may be its clean-up, and is spared while it lives.
+    pub fn terminate(&mut self) -> bool {
+        let processes = below_this_process(&[&self.inherited[..], &self.terminated].concat());
+        send(TERMINATE, &processes);
+        self.terminated.extend(&processes);
+        !processes.is_empty()
+    }
+}
+
+fn send(signals: &[Signal], processes: &[Process]) {
+    for process in processes {
+        for &signal in signals {
+            let _ = kill_process(process.pid, signal);
+        }
     }
 }
 

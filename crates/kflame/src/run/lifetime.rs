@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow};
 use kflame_capture::Progress;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::Event;
 use super::child::{Child, Program};
@@ -21,9 +21,6 @@ use crate::{console, exit};
 
 /// How long COMMAND has to end after each signal.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// A stopped process acts on SIGTERM only once it is continued.
-const TERMINATE: &[Signal] = &[Signal::TERM, Signal::CONT];
 
 /// The conditions that end a run, checked and being watched.
 pub struct Lifetime {
@@ -188,9 +185,9 @@ impl Running {
     }
 
     /// Tells COMMAND to end, unless it knows, and does not wait for it.
-    pub fn ask_command_to_end(&self) {
+    pub fn ask_command_to_end(&mut self) {
         if matches!(self.ending, Some(Ending::AsAsked | Ending::Signalled)) {
-            self.signal_command(TERMINATE);
+            self.terminate_command();
         }
     }
 
@@ -199,15 +196,18 @@ impl Running {
         if self.ending == Some(Ending::CtrlC) {
             // Background jobs of a shell ignore Ctrl-C, and outlive it.
             self.wait_for_command(|child| child.code.is_some());
-            self.signal_command(TERMINATE);
+            self.terminate_command();
         }
-        if self.ending != Some(Ending::CommandEnded)
-            && !self.wait_for_command(Child::is_gone_with_descendants)
-        {
+        let has_ended = |child: &mut Child| {
+            // A process that was forked just as its parent got SIGTERM turns up as an orphan.
+            child.descendants.terminate();
+            child.is_gone_with_descendants()
+        };
+        if self.ending != Some(Ending::CommandEnded) && !self.wait_for_command(has_ended) {
             console::warn("COMMAND did not end on SIGTERM, so it is killed");
             let gone = self.wait_for_command(|child| {
                 // Again at each wake-up, for the processes that were forked meanwhile.
-                child.signal(&[Signal::KILL]);
+                child.kill();
                 child.is_gone_with_descendants()
             });
             if !gone {
@@ -224,16 +224,16 @@ impl Running {
         }
     }
 
-    fn signal_command(&self, signals: &[Signal]) {
-        if let Some(child) = &self.child {
-            child.signal(signals);
+    fn terminate_command(&mut self) {
+        if let Some(child) = &mut self.child {
+            child.terminate();
         }
     }
 
     /// Tells whether `done` came true within the grace period.
-    fn wait_for_command(&mut self, done: impl Fn(&Child) -> bool) -> bool {
+    fn wait_for_command(&mut self, done: impl Fn(&mut Child) -> bool) -> bool {
         let since = Instant::now();
-        while !self.child.as_ref().is_none_or(&done) {
+        while !self.child.as_mut().is_none_or(&done) {
             if self.next_event(since, GRACE).is_none() {
                 return false;
             }

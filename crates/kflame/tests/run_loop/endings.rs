@@ -94,6 +94,20 @@ pub fn the_duration_ends_the_command_and_its_orphans() {
     assert!(!folder.read("stderr").contains("warning"));
 }
 
+pub fn a_late_fork_gets_sigterm_once_its_parent_has_cleaned_up() {
+    let folder = Folder::new();
+    // The end of the short orphan wakes kflame in the middle of the clean-up.
+    let script = "trap 'sleep 60 & echo $! >late; (sleep 0.1 &); sleep 0.4 && exit 5; exit 6' TERM; \
+                  echo >ready; while :; do sleep 0.1; done";
+    let run = folder.start_script("", script);
+    folder.wait_for("ready", "\n");
+    run.signal(Signal::TERM);
+    assert_eq!(run.code(), 5);
+    assert_gone(&folder, "late");
+    let stderr = folder.read("stderr");
+    assert!(!stderr.contains("did not end on SIGTERM"), "{stderr}");
+}
+
 pub fn a_command_that_ignores_sigterm_is_killed() {
     let folder = Folder::new();
     let run = folder.start_script("", "trap '' TERM; sleep 60 & echo $! >child; wait");

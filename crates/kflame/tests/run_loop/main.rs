@@ -31,6 +31,7 @@ fn main() -> ExitCode {
         endings::the_profile_is_saved_before_a_detach_that_a_second_signal_cuts_short,
         endings::the_status_of_the_command_is_passed_on,
         endings::the_duration_ends_the_command_and_its_orphans,
+        endings::a_late_fork_gets_sigterm_once_its_parent_has_cleaned_up,
         endings::a_command_that_ignores_sigterm_is_killed,
         endings::the_exit_of_the_followed_process_ends_the_run,
         endings::no_hits_points_to_similar_names,
