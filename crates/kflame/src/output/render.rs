@@ -45,8 +45,11 @@ pub fn summary(
     duration: Duration,
     findings: &Findings,
 ) -> io::Result<Vec<u8>> {
+    let mut accounting = findings.accounting.as_ref().unwrap_or(accounting).clone();
+    // It is 0 for a file that does not say.
+    accounting.every = accounting.every.max(1);
     let mut bytes = serde_json::to_vec(&Summary {
-        accounting: findings.accounting.as_ref().unwrap_or(accounting),
+        accounting: &accounting,
         duration_ns: duration.as_nanos() as u64,
         findings: &findings.summary,
     })?;

@@ -100,6 +100,7 @@ fn the_graph_and_the_timeline_hold_every_instruction() {
         lines
     );
     assert_eq!(folder.json("s.json")["trace"]["instructions"], 19);
+    assert_eq!(folder.json("s.json")["every"], 1);
     assert_eq!(
         folder.folded("view trace --metric calls")[0],
         "chain;_start;leaf 1"

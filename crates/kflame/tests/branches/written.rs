@@ -161,6 +161,26 @@ fn a_task_goes_on_across_buffers_and_other_tasks() {
 }
 
 #[test]
+fn a_summary_is_whole_even_if_the_reader_leaves() {
+    let folder = Folder::new();
+    let mut script = Script::bts(&folder, false);
+    // Far more lines than are buffered, so that the pipe breaks early on.
+    let records = script.records(&BRANCHES);
+    (1..=5000).for_each(|tid| script.put(tid, 0, &records));
+    script.finish();
+    for listing in ["calls", "insns"] {
+        let command = format!("branches {listing} trace --symfs . --summary");
+        folder.run(&format!("{command} whole"));
+        let (_, writer) = std::io::pipe().unwrap();
+        let mut cut_off = folder.command(&format!("{command} {listing}"));
+        assert!(cut_off.stdout(writer).output().unwrap().status.success());
+        let summary = folder.json(listing);
+        assert_eq!(summary, folder.json("whole"));
+        assert!(summary["trace"]["threads"] == 5000 && summary["every"] == 1);
+    }
+}
+
+#[test]
 fn what_follows_lost_data_hangs_under_a_gap_and_the_callers_that_are_found() {
     let folder = Folder::new();
     let mut script = Script::bts(&folder, false);

@@ -122,6 +122,6 @@ impl Follower for Calls<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.page.is_closed()
+        self.page.is_done()
     }
 }

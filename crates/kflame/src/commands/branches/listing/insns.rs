@@ -115,6 +115,6 @@ impl Follower for Instructions<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.page.is_closed()
+        self.page.is_done()
     }
 }

@@ -97,6 +97,8 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
 
     let mut now = Now::new(&recording, names);
     let mut page = Page::new(args.selection(), args.json);
+    // A summary is of the whole trace.
+    page.outlasts_reader = summary.is_some();
     // On a terminal, the lines themselves show progress. A pager may be drawing on it too.
     let is_saved = rustix::fs::fstat(io::stdout())
         .is_ok_and(|it| matches!(it.st_mode & libc::S_IFMT, libc::S_IFREG));
@@ -112,19 +114,20 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
         }
     };
     let similar = Vec::from_iter(std::mem::take(&mut page.selector.similar));
-    let Some(shown) = page.finish()? else {
+    let shown = page.finish()?;
+    if shown.is_none() && summary.is_none() {
         return Ok(ExitCode::SUCCESS);
-    };
+    }
     let books = books.with_context(context)?;
     let report = Report::new(now, &books, None).with_context(context)?;
     report.print(&name);
-    if folded > 0 {
+    if shown.is_some() && folded > 0 {
         let folded = counted(folded, "instruction");
         console::note(&format!(
             "left out {folded} in thunks, which --thunks shows"
         ));
     }
-    if shown == 0 && books.calls + books.instructions > 0 {
+    if shown == Some(0) && books.calls + books.instructions > 0 {
         console::warn(&nothing_selected(books.times));
         if !similar.is_empty() {
             console::say(&format!("  similar names to try: {}", similar.join(", ")));

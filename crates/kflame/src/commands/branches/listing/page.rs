@@ -22,6 +22,8 @@ struct Thread {
 pub struct Page {
     pub selector: Selector,
     pub is_json: bool,
+    /// Follow the trace to its end even if the reader leaves.
+    pub outlasts_reader: bool,
     out: BufWriter<StdoutLock<'static>>,
     error: Option<io::Error>,
     threads: Vec<Thread>,
@@ -54,6 +56,7 @@ impl Page {
         Self {
             selector: Selector::new(selection),
             is_json,
+            outlasts_reader: false,
             out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
             error: None,
             threads: Vec::new(),
@@ -104,6 +107,11 @@ impl Page {
 
     pub fn is_closed(&self) -> bool {
         self.error.is_some()
+    }
+
+    pub fn is_done(&self) -> bool {
+        let goes_on = |it: &io::Error| self.outlasts_reader && it.kind() == ErrorKind::BrokenPipe;
+        !self.error.as_ref().is_none_or(goes_on)
     }
 
     /// How many entries there were, or `None` if the reader has seen enough.
