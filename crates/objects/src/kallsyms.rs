@@ -22,12 +22,25 @@ pub struct Kallsyms {
     entries: Vec<Entry>,
 }
 
-/// A symbol whose strings are ranges of `Kallsyms::text`.
+/// A symbol whose strings lie in `Kallsyms::text`. It is small, since there are so many.
 struct Entry {
     address: u64,
-    name: Range<u32>,
-    module: Range<u32>,
+    start: u32,
+    name_bytes: u16,
+    in_module: bool,
     boot_only: bool,
+}
+
+impl Entry {
+    fn name<'a>(&self, text: &'a str) -> &'a str {
+        &text[self.start as usize..][..self.name_bytes.into()]
+    }
+
+    fn module<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let rest = &text[self.start as usize + usize::from(self.name_bytes)..];
+        let line = self.in_module.then(|| rest.lines().next())??;
+        line.trim_ascii().strip_prefix('[')?.strip_suffix(']')
+    }
 }
 
 impl Kallsyms {
@@ -40,12 +53,12 @@ impl Kallsyms {
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             if let Some(mut entry) = parse_line(&text, start..end) {
                 // Found by position in the file, which works with hidden addresses too.
-                match slice(&text, &entry.name) {
+                match entry.name(&text) {
                     "_sinittext" => in_boot_text = true,
                     "_einittext" => in_boot_text = false,
                     _ => {}
                 }
-                entry.boot_only = in_boot_text && entry.module.is_empty();
+                entry.boot_only = in_boot_text && !entry.in_module;
                 entries.push(entry);
             }
             start = end + 1;
@@ -123,8 +136,8 @@ impl Kallsyms {
     pub fn at(&self, position: usize) -> KernelSymbol<'_> {
         let entry = &self.entries[position];
         KernelSymbol {
-            name: slice(&self.text, &entry.name),
-            module: (!entry.module.is_empty()).then(|| slice(&self.text, &entry.module)),
+            name: entry.name(&self.text),
+            module: entry.module(&self.text),
             address: entry.address,
         }
     }
@@ -133,10 +146,6 @@ impl Kallsyms {
     pub fn is_boot_only(&self, position: usize) -> bool {
         self.entries[position].boot_only
     }
-}
-
-fn slice<'a>(text: &'a str, range: &Range<u32>) -> &'a str {
-    &text[range.start as usize..range.end as usize]
 }
 
 /// Not the padding before a function, nor arm64's `$x` and `$d`, which mark code and data.
@@ -158,20 +167,18 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
         return None;
     }
     let address = u64::from_str_radix(&text[span.start..span.start + digits], 16).ok()?;
-    let end = u32::try_from(span.end).ok()?;
-    let start = end - rest.len() as u32;
-    let (name, module) = match rest {
-        [.., b']'] => {
-            let bracket = memchr::memrchr(b'[', rest)?;
-            let name_len = rest[..bracket].trim_ascii_end().len() as u32;
-            (start..start + name_len, start + bracket as u32 + 1..end - 1)
+    let (name, in_module) = match rest {
+        [inner @ .., b']'] => {
+            let bracket = memchr::memrchr(b'[', inner)?;
+            (inner[..bracket].trim_ascii_end(), bracket + 1 < inner.len())
         }
-        _ => (start..end, 0..0),
+        _ => (rest, false),
     };
     Some(Entry {
         address,
-        name,
-        module,
+        start: (span.end - rest.len()).try_into().ok()?,
+        name_bytes: name.len().try_into().ok()?,
+        in_module,
         boot_only: false,
     })
 }

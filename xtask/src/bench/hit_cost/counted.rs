@@ -63,18 +63,25 @@ fn measure_case(case: Case, kinds: &[Kind], place: Place, programs: &Path) -> Re
     };
     // The first run fills the caches.
     workload.run()?;
+    let mut untraced = workload.run()?;
     for pass in 1..=place.passes() {
-        table.baseline.add(workload.run()?);
         for row in table.rows.iter_mut().filter(|row| row.failure.is_none()) {
             if pass == 1 {
                 eprintln!("measuring {}", row.tracer);
             }
+            // A machine's speed drifts by more than a hit costs, so only neighbours compare.
+            if place == Place::Native {
+                table
+                    .baseline
+                    .add(std::mem::replace(&mut untraced, workload.run()?));
+            }
             match row.tracer.trace(case, place, programs, &mut workload) {
-                Ok((timing, books)) => row.add(timing, books),
+                Ok((timing, books)) => row.add(&timing, &untraced, books),
                 Err(error) => row.failure = Some(format!("{error:#}")),
             }
         }
     }
+    table.baseline.add(untraced);
     table.print()?;
     table.check()
 }

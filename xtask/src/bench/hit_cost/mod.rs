@@ -38,7 +38,7 @@ impl Place {
     fn passes(self) -> u32 {
         match self {
             Self::Guest => 1,
-            Self::Native => 7,
+            Self::Native => 15,
         }
     }
 }

@@ -15,7 +15,9 @@ use crate::process::{self, Run};
 pub struct Row {
     pub tracer: Tracer,
     pub failure: Option<String>,
-    timing: Timing,
+    rounds: u64,
+    /// To a round in each pass: in the fastest batch, and in all.
+    added: Vec<[f64; 2]>,
     books: Books,
 }
 
@@ -24,13 +26,18 @@ impl Row {
         Self {
             tracer,
             failure: None,
-            timing: Timing::default(),
+            rounds: 0,
+            added: Vec::new(),
             books: Books::default(),
         }
     }
 
-    pub fn add(&mut self, timing: Timing, books: Books) {
-        self.timing.add(timing);
+    pub fn add(&mut self, timing: &Timing, untraced: &Timing, books: Books) {
+        self.rounds += timing.sent;
+        self.added.push([
+            timing.fastest() - untraced.fastest(),
+            timing.mean() - untraced.mean(),
+        ]);
         self.books.counted += books.counted;
         self.books.lost += books.lost;
         self.books.remembered += books.remembered;
@@ -48,7 +55,7 @@ pub struct Table {
 impl Table {
     fn hits(&self, row: &Row) -> u64 {
         match self.case.round_is_one_hit() {
-            true => row.timing.sent,
+            true => row.rounds,
             false => row.books.counted + row.books.lost,
         }
     }
@@ -68,13 +75,15 @@ impl Table {
         row.failure.is_none() && hits > 0 && is_enough
     }
 
-    /// For each hit, in the fastest batch and in all.
+    /// For each hit, in the fastest batch and in all. Each is the median of the passes.
     fn added(&self, row: &Row) -> (f64, f64) {
-        let hits_per_round = self.hits(row) as f64 / row.timing.sent as f64;
-        (
-            (row.timing.fastest() - self.baseline.fastest()) / hits_per_round,
-            (row.timing.mean() - self.baseline.mean()) / hits_per_round,
-        )
+        let hits_per_round = self.hits(row) as f64 / row.rounds as f64;
+        let median = |column: usize| {
+            let mut passes = Vec::from_iter(row.added.iter().map(|it| it[column]));
+            passes.sort_by(f64::total_cmp);
+            passes.get(passes.len() / 2).unwrap_or(&f64::NAN) / hits_per_round
+        };
+        (median(0), median(1))
     }
 
     /// A guest's fastest batch is merely the one with no audit; this machine's has the least noise.
