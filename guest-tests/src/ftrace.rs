@@ -125,6 +125,19 @@ impl Ftrace {
             !frames.is_empty(),
             "ftrace's stack lacks the hooked function:\n{record}"
         );
+        // ftrace names a call at a function's very end after the next function.
+        for caller in 1..frames.len() {
+            let was_interrupted = ["asm_", "el1h_64_"]
+                .iter()
+                .any(|it| frames[caller - 1].starts_with(it));
+            if let Some(next) = frames[caller]
+                .strip_suffix("+0x0")
+                .filter(|_| !was_interrupted)
+            {
+                frames[caller] =
+                    kernel::end_of_function_before(next).unwrap_or(format!("{next}+0x0"));
+            }
+        }
         frames.reverse();
         frames.join(";")
     }

@@ -30,6 +30,19 @@ pub fn find_symbol(prefix: &str) -> Option<&'static str> {
     KALLSYMS[at..].split_whitespace().next()
 }
 
+/// As `name+0xSIZE`.
+pub fn end_of_function_before(name: &str) -> Option<String> {
+    let at = KALLSYMS.find(&format!(" {name}\n"))?;
+    let mut lines = KALLSYMS[..at]
+        .lines()
+        .rev()
+        .map(|it| Vec::from_iter(it.split(' ')));
+    let (next, before) = (lines.next()?, lines.next()?);
+    let address = |line: &[&str]| u64::from_str_radix(line[0], 16).ok();
+    let size = address(&next)? - address(&before)?;
+    (size > 0).then(|| format!("{}+{size:#x}", before[2]))
+}
+
 /// The ways in which this kernel can hook a function, as `--backend` names them.
 pub fn backends() -> Vec<&'static str> {
     static FOUND: LazyLock<Vec<&str>> = LazyLock::new(|| {

@@ -11,8 +11,8 @@
 #define ON_OTHER_STACK 2ULL
 #define RECENT_FRAMES 256
 #define PLAIN_FRAMES_AT_ONCE 16
-/* Room for a stack that is a little deeper than any before it */
-#define SPARE_FRAMES 8
+/* Room for a stack that is deeper than any before it. The default depth always has enough. */
+#define SPARE_FRAMES 36
 
 enum walk_state {
 	/* Among the frames of the probe that is running now */

@@ -1,8 +1,11 @@
 //! Each feature of the language, against the constant in testdriver/typed.c.
 
+use std::collections::BTreeSet;
+
 use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::kflame::Watcher;
+use kflame_guest_tests::platform::cheapest_backend;
 use kflame_guest_tests::{events, guest_only, kernel};
 use serde_json::{Value, json};
 
@@ -119,7 +122,8 @@ fn conditions_pick_exactly_their_hits() {
         format!("{} || arg1 >= 7", FALSE.join(" || ")),
     ];
     // Generated code reads memory in one way under fentry, and in another under both kinds of kprobe.
-    let watchers = Watcher::start_all(["fentry", "kprobe"].iter().flat_map(|backend| {
+    let backends = BTreeSet::from([cheapest_backend(), "kprobe"]);
+    let watchers = Watcher::start_all(backends.iter().flat_map(|backend| {
         let args = move |filter| format!("kft_typed --backend {backend} --where '{filter}'");
         filters.iter().map(args)
     }));
