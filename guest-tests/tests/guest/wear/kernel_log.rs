@@ -39,9 +39,9 @@ impl KernelLog {
     }
 
     #[track_caller]
-    pub fn assert_quiet(&mut self) {
+    pub fn assert_quiet(&self) {
         let mut unexpected = Vec::new();
-        while let Some((level, message)) = self.next() {
+        while let Some((level, message)) = self.next_record() {
             if EMULATION.iter().any(|start| message.starts_with(start)) {
                 tell(&format!("the kernel logged: {message}"));
             } else if !self.allows_notices || (level <= WARNING && !message.contains(UNPINNED)) {
@@ -52,9 +52,9 @@ impl KernelLog {
     }
 
     /// Each read gives one record: `PRIORITY,...;MESSAGE`, and lines of properties.
-    fn next(&mut self) -> Option<(u8, String)> {
+    fn next_record(&self) -> Option<(u8, String)> {
         let mut bytes = [0; 8192];
-        let length = match self.records.read(&mut bytes) {
+        let length = match (&self.records).read(&mut bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
             result => result.expect("read the kernel's log before it wraps around"),
         };

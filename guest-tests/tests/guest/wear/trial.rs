@@ -59,6 +59,8 @@ impl Trial {
         // A few rounds cannot tell warming up from a leak, which grows on through more of them.
         while rounds < 2 || started.elapsed() < self.length || (rounds < 12 && !memory.is_flat()) {
             round(rounds);
+            // Hundreds of suspends would fill the log before the end.
+            self.log.assert_quiet();
             memory.measure();
             rounds += 1;
         }
@@ -94,7 +96,7 @@ impl Trial {
 
     /// To be called once every kflame has ended.
     #[track_caller]
-    pub fn end(mut self) {
+    pub fn end(self) {
         self.assert_nothing_attached();
         self.driver.wait_until_unpinned();
         self.log.assert_quiet();
