@@ -68,8 +68,7 @@ struct walk_progress {
 /* What known_frames says of a frame, where it takes no helper call to find. */
 struct recent_frame {
 	u64 address;
-	/* From the top: the generation, then a byte of frame_key's flags and the class, then the
-	 * name */
+	/* From the top: the generation, a byte of frame_key's flags and the class, and the name */
 	u64 facts;
 };
 
@@ -81,8 +80,7 @@ struct walk {
 	u64 user;
 	/* An interrupt has broken into another walk, whose frames are on this stack. */
 	u32 above_walk;
-	/* Global functions are given this: on 6.1, nothing in a pointer's memory can be a map's
-	 * key. */
+	/* For global functions: on 6.1, what their arguments point at cannot be a map's key. */
 	u32 index;
 	struct walk_progress at;
 	/* With the key, it makes a stack's record. */

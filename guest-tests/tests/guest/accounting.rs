@@ -26,22 +26,26 @@ fn more_stacks_than_counters_are_counted_exactly() {
     const SECOND: u64 = COUNTERS - FIRST + 2000;
     let driver = Driver::load();
     let watcher = Watcher::start("kft_leaf -n 10 --interval 10m");
-    driver.run(&format!("spread {FIRST} {FIRST}"));
-    driver.run(&format!("respread {SECOND} {SECOND}"));
+    // A stack takes a counter at its second hit.
+    driver.run(&format!("spread {} {FIRST}", 2 * FIRST));
+    driver.run(&format!("respread {} {SECOND}", 2 * SECOND));
     // One stack with many hits, when no counter is left for it.
     driver.run("recurse 500 9");
     let report = watcher.stop();
 
     for (caller, distinct) in [("kft_run_spread", FIRST), ("kft_run_respread", SECOND)] {
         let found = report.stacks.through(caller).cut(9);
-        report.assert_same(&found, &driver::spread_stacks(distinct, distinct));
+        report.assert_same(&found, &driver::spread_stacks(2 * distinct, distinct));
     }
     let recursion = "kft_recurse;".repeat(9) + "kft_leaf";
     report.assert_same(
         &report.stacks.through("kft_recurse"),
         &driver::stacks(&[(&recursion, 500)]),
     );
-    assert_eq!(report.summary.counted, FIRST + SECOND + 500, "{report}");
+    let books = &report.summary;
+    assert_eq!(books.counted, 2 * (FIRST + SECOND) + 500, "{report}");
+    // With a counter, the recursion would have been remembered.
+    assert_eq!(books.remembered, 0, "{report}");
 }
 
 #[test]
