@@ -90,7 +90,7 @@ impl Table {
     }
 
     /// Writes where nothing points yet, and returns the offset.
-    fn append(&mut self, bytes: &[u8]) -> Result<u32, TableFull> {
+    fn append_bytes(&mut self, bytes: &[u8]) -> Result<u32, TableFull> {
         let start = self.used_bytes;
         if start + bytes.len() > limit::LAYOUT_TABLE_BYTES.0 as usize {
             return Err(TableFull);
@@ -103,24 +103,21 @@ impl Table {
         Ok(start as u32)
     }
 
-    pub fn append_check(&mut self, check: &check) -> Result<u32, TableFull> {
-        self.append(check.as_bytes())
-    }
-
-    pub fn append_turn(&mut self, turn: &turn) -> Result<u32, TableFull> {
-        self.append(turn.as_bytes())
+    /// A check or a turn.
+    pub fn append(&mut self, entry: &impl Plain) -> Result<u32, TableFull> {
+        self.append_bytes(entry.as_bytes())
     }
 
     /// Its edges are empty.
     pub fn append_fork(&mut self, word: peek, hash: EdgeHash) -> Result<u32, TableFull> {
-        let fork = self.append_turn(&turn {
+        let fork = self.append(&turn {
             op: turn_op::TURN_FORK.0 as u16,
             link: word,
             multiplier: hash.multiplier,
             edge_mask: hash.mask,
             ..Default::default()
         })?;
-        self.append(&vec![0; (hash.mask as usize + 1) * size_of::<edge>()])?;
+        self.append_bytes(&vec![0; (hash.mask as usize + 1) * size_of::<edge>()])?;
         Ok(fork)
     }
 

@@ -274,7 +274,7 @@ impl Tree {
     fn open(&mut self, last: turn) -> Result<OpenRun, TableFull> {
         Ok(OpenRun {
             checks: Vec::new(),
-            turn: self.table.append_turn(&last)?,
+            turn: self.table.append(&last)?,
         })
     }
 
@@ -286,10 +286,10 @@ impl Tree {
     fn close(&mut self, run: OpenRun) -> Result<u32, TableFull> {
         let mut start = None;
         for (node, check) in run.checks.iter().rev() {
-            self.nodes[*node].check = self.table.append_check(check)?;
+            self.nodes[*node].check = self.table.append(check)?;
             start.get_or_insert(self.nodes[*node].check);
         }
-        let end = self.table.append_check(&check {
+        let end = self.table.append(&check {
             turn: run.turn,
             ..Default::default()
         })?;
