@@ -87,7 +87,7 @@ fn the_timer_finds_a_busy_loop_and_user_mode() {
     let culprit = all.through("kft_culprit");
     let share = culprit.total() as f64 / all.total() as f64;
     assert!(
-        all.total() > 100 && (0.75..0.99).contains(&share),
+        all.total() > 100 && (pick(0.8, 0.75)..0.99).contains(&share),
         "{share} of {report}"
     );
     for (stack, _) in culprit.iter() {
