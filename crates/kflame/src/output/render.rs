@@ -1,5 +1,6 @@
 //! The bytes of each kind of output.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
@@ -45,9 +46,11 @@ pub fn summary(
     duration: Duration,
     findings: &Findings,
 ) -> io::Result<Vec<u8>> {
-    let mut accounting = findings.accounting.as_ref().unwrap_or(accounting).clone();
-    // It is 0 for a file that does not say.
-    accounting.every = accounting.every.max(1);
+    let mut accounting = Cow::Borrowed(findings.accounting.as_ref().unwrap_or(accounting));
+    // A file need not say.
+    if accounting.every == 0 {
+        accounting.to_mut().every = 1;
+    }
     let mut bytes = serde_json::to_vec(&Summary {
         accounting: &accounting,
         duration_ns: duration.as_nanos() as u64,
