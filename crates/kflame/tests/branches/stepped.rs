@@ -56,13 +56,13 @@ fn instructions_are_listed_with_their_targets() {
     );
     assert_eq!(
         lines[0]["text"],
-        format!("call {} <outer>", lines[1]["address"].as_str().unwrap())
+        format!("call {} <outer>", lines[1]["ip"].as_str().unwrap())
     );
     assert_eq!(
-        (&lines[3]["function"], &lines[3]["offset"]),
+        (&lines[3]["symbol"], &lines[3]["offset"]),
         (&"leaf".into(), &1.into())
     );
-    assert_eq!(lines[3]["module"], "chain");
+    assert_eq!(lines[3]["object"], "chain");
     assert_eq!(folder.objects("branches insns trace").len(), 16);
     assert_eq!(folder.objects("branches insns trace --under tail").len(), 4);
 }

@@ -124,7 +124,7 @@ fn interrupts_and_switches_leave_each_stack_whole() {
 fn the_programs_prologue_is_disassembled() {
     let (instructions, program) = (json("branches insns --json"), program());
     let is_own = |it: &&Value| {
-        it["function"]
+        it["symbol"]
             .as_str()
             .is_some_and(|it| it.starts_with(&program))
     };

@@ -82,8 +82,8 @@ impl Follower for Calls<'_> {
         self.names.resize(self.names.len().max(number + 1), None);
         let name = self.names[number].get_or_insert_with(|| match self.page.is_json {
             true => {
-                let (function, module) = (json(&*frame.name), json(frame.module.as_deref()));
-                format!(r#""function":{function},"module":{module}"#)
+                let (function, object) = (json(&*frame.name), json(frame.module.as_deref()));
+                format!(r#""function":{function},"object":{object}"#)
             }
             false => printable(&frame.label()).into(),
         });

@@ -64,7 +64,7 @@ fn describe(now: &mut Now, address: u64, is_json: bool) -> Line {
     let frame = frame_at(now, address);
     let body = match is_json {
         true => format!(
-            r#""address":"{address:#x}","function":{},"offset":{},"module":{},"text":{}"#,
+            r#""ip":"{address:#x}","symbol":{},"offset":{},"object":{},"text":{}"#,
             json(&*frame.name),
             json(frame.offset),
             json(frame.module.as_deref()),
