@@ -7,11 +7,12 @@ mod tests;
 mod tree;
 mod type_name;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, ops::Range, str::FromStr, sync::Arc};
 
 pub(crate) use tree::{Binary, Kind, Node, Unary};
 pub(crate) use type_name::{Base, TypeName};
 
+use self::lexer::Token;
 use crate::Error;
 
 /// The most bytes in an expression, or in a list of them.
@@ -20,6 +21,8 @@ pub(crate) const MAX_LENGTH: usize = 4096;
 pub(crate) const MAX_NESTING: usize = 32;
 /// The most operators that a value may pass through, as in `a + b + c + ...`.
 pub const MAX_CHAIN: usize = 128;
+/// On x86-64 and arm64, with any number of page table levels. Error pointers lie above them.
+const KERNEL_ADDRESSES: Range<u64> = 0xff << 56..-4095_i64 as u64;
 
 /// A well-formed expression, which is yet to meet a kernel's types.
 #[derive(Clone, Debug)]
@@ -45,6 +48,18 @@ impl Expression {
     /// As it was written, without the space around it.
     pub fn text(&self) -> &str {
         &self.source[self.root.span.clone()]
+    }
+
+    /// The text for a file that may be shared: a number that could be a kernel address is `ADDRESS`.
+    pub fn text_without_addresses(&self) -> String {
+        let mut text = self.text().to_owned();
+        let tokens = lexer::tokens(self.text()).unwrap_or_default();
+        for (token, span) in tokens.into_iter().rev() {
+            if matches!(token, Token::Number(it) if KERNEL_ADDRESSES.contains(&it.value)) {
+                text.replace_range(span, "ADDRESS");
+            }
+        }
+        text
     }
 }
 

@@ -145,3 +145,19 @@ fn limits_are_exact() {
         );
     }
 }
+
+#[test]
+fn only_kernel_addresses_are_kept_out_of_shared_text() {
+    for (text, shared) in [
+        (
+            " a == (void *)0xFFFF888003A1C000ul || b == 18446744071562067968",
+            "a == (void *)ADDRESS || b == ADDRESS",
+        ),
+        ("a == 0xff11000003a1c000", "a == ADDRESS"),
+        ("a == 0xfffffffffffffff2", "a == 0xfffffffffffffff2"),
+        ("a & 0xffff0000 && b == -1", "a & 0xffff0000 && b == -1"),
+    ] {
+        let expression: Expression = text.parse().unwrap();
+        assert_eq!(expression.text_without_addresses(), shared);
+    }
+}

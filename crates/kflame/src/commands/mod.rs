@@ -40,7 +40,7 @@ fn title(start: &str, names: &[impl ToString], hooks: &HookOptions) -> String {
         title += &format!(" and {} more", names.len() - NAMED);
     }
     if let Some(filter) = &hooks.filter {
-        title += &format!(" where {}", filter.text());
+        title += &format!(" where {}", filter.text_without_addresses());
     }
     title
 }
