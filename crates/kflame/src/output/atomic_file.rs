@@ -10,8 +10,9 @@ use std::os::unix::fs::fchown;
 use std::path::Path;
 
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, Stat};
-use rustix::io::Errno;
 use rustix::process::geteuid;
+
+use super::folder::open_folder_of;
 
 pub struct AtomicFile {
     /// Held open, so that nobody can redirect later writes by swapping a part of the path.
@@ -26,14 +27,8 @@ impl AtomicFile {
             .file_name()
             .filter(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()))
             .ok_or_else(|| io::Error::other("it names a directory"))?;
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder =
-            fs::open(folder_of(path), flags, Mode::empty()).map_err(|errno| match errno {
-                Errno::NOENT => io::Error::other("its folder does not exist"),
-                errno => errno.into(),
-            })?;
         let file = Self {
-            folder,
+            folder: open_folder_of(path)?,
             name: name.to_owned(),
         };
 
@@ -150,13 +145,6 @@ impl AtomicFile {
         if let Some((uid, gid)) = sudo_user().or(old.map(|old| (old.st_uid, old.st_gid))) {
             let _ = fchown(file, Some(uid), Some(gid));
         }
-    }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
     }
 }
 

@@ -1,18 +1,16 @@
 //! What an output's path leads to.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, OFlags, PROC_SUPER_MAGIC};
 
-use super::atomic_file::{AtomicFile, folder_of, sudo_user};
+use super::atomic_file::AtomicFile;
+use super::folder::{MAX_LINKS, folder_of, open_folder_of, refuse_if_planted};
 use super::staged::is_recording;
 use crate::console;
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 
 pub enum Destination {
     Stdout,
@@ -43,7 +41,7 @@ impl Destination {
             } else if found.is_dir() {
                 return Err(io::Error::other("it is a directory"));
             }
-            refuse_if_planted(&path, &found)?;
+            refuse_if_planted(&open_folder_of(&path)?, &path, found.uid())?;
             if found.file_type().is_fifo() {
                 rustix::fs::access(&path, Access::WRITE_OK)?;
                 return Ok(Self::Fifo(path));
@@ -123,22 +121,4 @@ fn open_fifo(path: &Path) -> io::Result<File> {
         }
         Err(error) => Err(error),
     }
-}
-
-/// The rule of `fs.protected_symlinks`, which following links by hand would get round: in a folder
-/// such as /tmp, a stranger's link could aim root's write at any file.
-fn refuse_if_planted(path: &Path, found: &Metadata) -> io::Result<()> {
-    const STICKY_AND_SHARED: u32 = libc::S_ISVTX | libc::S_IWOTH;
-    let folder = fs::metadata(folder_of(path))?;
-    let owner = found.uid();
-    let trusted = owner == folder.uid()
-        || owner == rustix::process::geteuid().as_raw()
-        || sudo_user().is_some_and(|(uid, _)| uid == owner);
-    if trusted || folder.mode() & STICKY_AND_SHARED != STICKY_AND_SHARED {
-        return Ok(());
-    }
-    Err(io::Error::other(format!(
-        "`{}` is another user's link or pipe in a shared folder",
-        path.display()
-    )))
 }

@@ -4,6 +4,7 @@ mod atomic_file;
 pub mod columns;
 mod destination;
 mod findings;
+mod folder;
 mod render;
 mod staged;
 

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::anyhow;
 use kflame_objects::open_regular;
 
-use super::atomic_file::{AtomicFile, folder_of, sudo_user, temporary_name};
+use super::atomic_file::{AtomicFile, sudo_user, temporary_name};
+use super::folder::open_folder_of;
 use crate::console;
 
 /// Dropping it removes whatever was not published.
@@ -38,11 +39,11 @@ impl Staged {
             return Err(io::Error::other("a recording needs a name of its own"));
         }
         check_replaceable(path)?;
-        let parent = open_folder(folder_of(path), 0)?;
+        let parent = open_folder_of(path)?.into();
         let private_name = temporary_name();
         let private = through(&parent).join(&private_name);
         DirBuilder::new().mode(0o700).create(&private)?;
-        let private = open_folder(&private, libc::O_NOFOLLOW)?;
+        let private = open_folder(&private)?;
         check_is_own(&private)?;
         Ok(Self {
             path: path.into(),
@@ -101,8 +102,8 @@ impl Drop for Staged {
     }
 }
 
-fn open_folder(path: &Path, flags: i32) -> io::Result<File> {
-    let flags = flags | libc::O_PATH | libc::O_DIRECTORY;
+fn open_folder(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_PATH | libc::O_DIRECTORY;
     File::options().read(true).custom_flags(flags).open(path)
 }
 

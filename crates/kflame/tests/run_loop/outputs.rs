@@ -119,4 +119,15 @@ pub fn as_root_a_strangers_link_in_a_shared_folder_is_refused() {
     lchown(folder.path("a.svg"), Some(3000), None).unwrap();
     assert_eq!(folder.start("-d 10ms -o a.svg").code(), 1);
     assert_eq!(folder.read("precious"), "kept");
+
+    fs::create_dir_all(folder.path("real/inner")).unwrap();
+    symlink("real", folder.path("theirs")).unwrap();
+    symlink(folder.path("theirs/inner"), folder.path("ours")).unwrap();
+    assert_eq!(folder.start("-d 10ms -o ours/a.svg").code(), 0);
+    lchown(folder.path("theirs"), Some(3000), None).unwrap();
+    for path in ["theirs/b.svg", "theirs/inner/b.svg", "ours/b.svg"] {
+        assert_eq!(folder.start(&format!("-d 10ms -o {path}")).code(), 1);
+        assert!(folder.read("stderr").contains("`theirs` is another user's"));
+        assert!(!folder.path(path).exists());
+    }
 }
