@@ -32,13 +32,16 @@ struct Process {
 impl Descendants {
     /// Call just before starting COMMAND.
     pub fn from_now_on() -> Self {
-        let _ = set_child_subreaper(Some(getpid()));
         // Reading /proc would show up in the profile, and is nearly always needless.
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let inherited = match waitid(WaitId::All, peek) {
             Err(Errno::CHILD) => Vec::new(),
             _ => below_this_process(&[]),
         };
+        // An orphan does not say whose it was, and another's must not be ended.
+        if inherited.is_empty() {
+            let _ = set_child_subreaper(Some(getpid()));
+        }
         Self {
             inherited,
             terminated: Vec::new(),

@@ -21,6 +21,8 @@ use crate::{console, exit};
 
 /// How long COMMAND has to end after each signal.
 const GRACE: Duration = Duration::from_secs(2);
+/// No signal tells of a process that kflame has just adopted.
+const LOOK_FOR_ORPHANS_EVERY: Duration = Duration::from_millis(100);
 
 /// The conditions that end a run, checked and being watched.
 pub struct Lifetime {
@@ -234,9 +236,10 @@ impl Running {
     fn wait_for_command(&mut self, done: impl Fn(&mut Child) -> bool) -> bool {
         let since = Instant::now();
         while !self.child.as_mut().is_none_or(&done) {
-            if self.next_event(since, GRACE).is_none() {
+            if since.elapsed() >= GRACE {
                 return false;
             }
+            self.next_event(Instant::now(), LOOK_FOR_ORPHANS_EVERY);
         }
         true
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::harness::{Folder, Run};
+use crate::harness::{FAKE_VARIABLE, Folder, Run};
 
 fn assert_gone(folder: &Folder, pid_file: &str) {
     let pid: u32 = folder.read(pid_file).trim().parse().unwrap();
@@ -106,6 +106,46 @@ pub fn a_late_fork_gets_sigterm_once_its_parent_has_cleaned_up() {
     assert_gone(&folder, "late");
     let stderr = folder.read("stderr");
     assert!(!stderr.contains("did not end on SIGTERM"), "{stderr}");
+}
+
+pub fn an_orphan_that_no_signal_announces_gets_sigterm() {
+    let folder = Folder::new();
+    let script = r#"trap : TERM
+        sh -c 'trap "sleep 0.3; sleep 60 & exit" TERM; echo >ready; while :; do sleep 0.1; done' |
+            sh -c 'trap "" TERM; echo >reading; exec cat'"#;
+    let run = folder.start_script("", script);
+    folder.wait_for("ready", "\n");
+    folder.wait_for("reading", "\n");
+    run.signal(Signal::TERM);
+    assert_eq!(run.code(), 0, "{}", folder.read("stderr"));
+}
+
+pub fn the_orphan_of_an_inherited_child_is_left_alone() {
+    let folder = Folder::new();
+    let wrapper = r#"(
+            until [ -e ready ]; do sleep 0.05; done
+            (timeout 60 sh -c 'until [ -e over ]; do sleep 0.05; done; echo >survived' &)
+            echo >orphaned
+        ) &
+        exec "$@""#;
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", wrapper, "sh"])
+        .arg(std::env::current_exe().unwrap());
+    command.args([
+        "-o",
+        "a.folded",
+        "--",
+        "sh",
+        "-c",
+        "echo >ready; exec sleep 60",
+    ]);
+    let run = Run::of(command.env(FAKE_VARIABLE, "1").current_dir(folder.path("")));
+    folder.wait_for("orphaned", "\n");
+    run.signal(Signal::TERM);
+    assert_eq!(run.code(), 143);
+    std::fs::write(folder.path("over"), "").unwrap();
+    folder.wait_for("survived", "\n");
 }
 
 pub fn a_command_that_ignores_sigterm_is_killed() {
