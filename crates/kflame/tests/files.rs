@@ -1,5 +1,8 @@
 //! `view` and `diff`, as a script uses them.
 
+#[path = "../../../fuzz/checks.rs"]
+mod fuzz_checks;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -323,6 +326,30 @@ fn a_file_that_was_cut_off_stays_marked() {
         assert!(ran.stderr.contains("not exact: 1 damaged file"), "{ran:?}");
         assert!(folder.read("saved.svg").contains("1 damaged file"));
     }
+}
+
+#[test]
+fn a_name_in_the_summary_stays_text() {
+    let folder = Folder::with(&[]);
+    let name = "f\u{9b}2J";
+    folder.save("in.pb.gz", &[(Metric::count("hits"), 1)], |profile| {
+        profile.accounting.backend = name.into();
+    });
+    let summary = folder.stdout("view in.pb.gz -o out.folded --summary -");
+    assert!(!summary.contains('\u{9b}'), "{summary:?}");
+    assert_eq!(
+        serde_json::from_str::<Value>(&summary).unwrap()["backend"],
+        name
+    );
+}
+
+#[test]
+fn the_fuzz_targets_pass_on_their_seeds() {
+    fuzz_checks::folded(b"main;read 3\r\nmain;write [libc.so.6] 1.5\n");
+    fuzz_checks::pprof(include_bytes!(
+        "../../formats/tests/fixtures/version-1.pb.gz"
+    ));
+    fuzz_checks::perf_data(b"PERFILE2\x10\0\0\0\0\0\0\0");
 }
 
 fn save_hits(folder: &Folder, name: &str, hits: u64) {

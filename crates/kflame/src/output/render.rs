@@ -51,13 +51,12 @@ pub fn summary(
     if accounting.every == 0 {
         accounting.to_mut().every = 1;
     }
-    let mut bytes = serde_json::to_vec(&Summary {
+    let json = serde_json::to_string(&Summary {
         accounting: &accounting,
         duration_ns: duration.as_nanos() as u64,
         findings: &findings.summary,
     })?;
-    bytes.push(b'\n');
-    Ok(bytes)
+    Ok((printable_json(&json) + "\n").into())
 }
 
 /// The `unit` of a JSON row, whose values are never in millionths.
