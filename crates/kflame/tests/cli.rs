@@ -62,6 +62,12 @@ fn a_flag_that_needs_another_is_wrong_usage() {
         ("events no_kernel_has_this_function -n 3", "--stack"),
         ("events no_kernel_has_this_function --offsets", "--stack"),
         ("cost no_kernel_has_this_function --round 2s", "--drill"),
+        ("cost no_such_function --round 2s --histogram", "--round"),
+        ("cost no_such_function -F 99 --histogram", "--frequency"),
+        (
+            "bpf dump no_such_program --sample 1 --kallsyms k",
+            "--kallsyms",
+        ),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
         let output = command.args(args.split(' ')).output().unwrap();

@@ -16,6 +16,19 @@ use crate::run::{Extras, Lifetime, Recording, run_job};
 use crate::timed::{CompareOptions, Comparison, Drill, Table, Timed};
 use crate::{console, exit, output};
 
+// A mode's own flags repeat its conflicts, since clap waives `requires` wherever one of them is met.
+#[rustfmt::skip]
+const NOT_WITH_DRILL: [&str; 19] = [
+    "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient", "serve",
+    "summary", "only_command", "depth", "offsets", "user", "follow_reload", "inlines", "interval",
+    "frequency", "no_jitter",
+];
+#[rustfmt::skip]
+const NOT_WITH_COMPARE: [&str; 13] = [
+    "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
+    "offsets", "user", "serve", "inlines", "round",
+];
+
 #[derive(clap::Args)]
 #[command(mut_arg("output", |arg| arg.help(
     "Also write a .svg, .html, .pb.gz (pprof) or .folded file, or `-` for folded text; repeatable"
@@ -34,23 +47,16 @@ pub struct Args {
     json: bool,
 
     /// Descend from FUNCTION into the costliest callee by --metric, one --round at a time
-    #[arg(long, conflicts_with_all = [
-        "histogram", "by", "filter", "timeline", "slower_than", "output", "format", "orient",
-        "serve", "summary", "only_command", "depth", "offsets", "user", "follow_reload", "inlines",
-        "interval", "frequency", "no_jitter",
-    ])]
+    #[arg(long, conflicts_with_all = NOT_WITH_DRILL)]
     drill: bool,
 
     /// With --drill: the least time for which each step is measured
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = units::interval)]
-    #[arg(requires = "drill")]
+    #[arg(requires = "drill", conflicts_with_all = NOT_WITH_DRILL)]
     round: Duration,
 
     /// Also sample, and mark functions whose sampled share of CPU time is not their exact one
-    #[arg(long, conflicts_with_all = [
-        "drill", "histogram", "timeline", "slower_than", "output", "format", "orient", "depth",
-        "offsets", "user", "serve", "inlines", "round",
-    ])]
+    #[arg(long, conflicts_with_all = NOT_WITH_COMPARE)]
     compare: bool,
 
     /// With --compare: samples a second on each CPU, on average
@@ -59,13 +65,14 @@ pub struct Args {
         long,
         value_name = "HZ",
         default_value_t = DEFAULT_HERTZ,
-        requires = "compare"
+        requires = "compare",
+        conflicts_with_all = NOT_WITH_COMPARE
     )]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     frequency: u32,
 
     /// With --compare: keep the interval fixed, so that periodic work can fall in step with it
-    #[arg(long, requires = "compare")]
+    #[arg(long, requires = "compare", conflicts_with_all = NOT_WITH_COMPARE)]
     no_jitter: bool,
 
     #[command(flatten)]

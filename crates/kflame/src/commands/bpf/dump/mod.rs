@@ -42,7 +42,7 @@ pub struct Args {
     vmlinux: Option<PathBuf>,
 
     /// Sample for this long, and show each instruction's share
-    #[arg(long, value_name = "TIME", value_parser = units::duration, conflicts_with = "from")]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, conflicts_with_all = ["from", "kallsyms", "vmlinux"])]
     sample: Option<Duration>,
 
     #[command(flatten)]
@@ -75,7 +75,7 @@ fn dump_loaded(args: &Args) -> anyhow::Result<()> {
     let symbols = Symbols::read()?;
     let samples = args
         .sample
-        .map(|time| samples::take(choice, time, args.rate.hertz()));
+        .map(|time| samples::take(choice, &programs, time, args.rate.hertz()));
     let listing = Listing::new(
         choice,
         isa(std::env::consts::ARCH)?,

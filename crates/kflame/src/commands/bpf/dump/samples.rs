@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kflame_capture::ChainSampler;
+use kflame_perfdata::bpf::{Function, Program};
 use kflame_profile::text::{counted, elapsed, grouped};
 
 use super::super::TICK;
@@ -23,7 +24,12 @@ pub struct Count {
 pub type Samples = BTreeMap<u64, Count>;
 
 /// Each sample counts once, for the innermost of the chosen functions on its stack.
-pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Samples> {
+pub fn take(
+    choice: Choice,
+    loaded: &[Program],
+    time: Duration,
+    hertz: u32,
+) -> anyhow::Result<Samples> {
     let run = RunArgs {
         duration: Some(time),
         command: Vec::new(),
@@ -41,6 +47,12 @@ pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Sample
             .iter()
             .any(|it| it.addresses().contains(&address))
     };
+    // After a tail call, a program's link register still points into the program before it.
+    let is_caller = |sampled: u64, call: u64| {
+        let mut functions = loaded.iter().flat_map(|it| &it.functions);
+        let in_callee = |it: &Function| it.addresses().contains(&sampled);
+        is_chosen(call) && !functions.any(in_callee)
+    };
     let (mut samples, mut taken) = (Samples::new(), 0);
     run_job(lifetime, |clock| {
         let mut goes_on = true;
@@ -48,7 +60,7 @@ pub fn take(choice: Choice, time: Duration, hertz: u32) -> anyhow::Result<Sample
             goes_on = clock.sleep(TICK);
             for chain in sampler.drain() {
                 taken += 1;
-                let chain = chain.addresses(|sampled, call| !is_chosen(sampled) && is_chosen(call));
+                let chain = chain.addresses(is_caller);
                 // A return address lies just after its call.
                 let places = (0u64..).zip(chain);
                 let mut places =
