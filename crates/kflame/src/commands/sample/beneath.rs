@@ -54,6 +54,10 @@ pub fn driver(kernel: &Kernel, driver: &Driver) -> anyhow::Result<FunctionSet> {
             address: function.address,
         };
         add(&mut set, symbols, symbol);
+        // Its unlikely paths are no function, and take its place on the stack.
+        let cold = format!("{}.cold", function.name);
+        let parts = symbols.named(&cold).filter(|it| it.module == symbol.module);
+        parts.for_each(|it| set.insert(it));
     }
     Ok(set)
 }
