@@ -160,7 +160,7 @@ impl Drill<'_> {
             }
             Outcome::RunEnded => Err(anyhow!(
                 "the run ended before the cost of `{last}` and its callees was measured\n  \
-                 keep the work going for longer, or lower --round"
+                 keep the work going for longer, or lower --round; a call counts only if it starts during a step"
             )),
             Outcome::NoCost => Err(anyhow!(
                 "`{}` stayed at 0 in the calls of `{last}` that were seen before the run ended\n  \
@@ -213,7 +213,9 @@ impl Drill<'_> {
             timing.attached()
         ));
         let mut profile = Profile::new(self.options.metrics());
+        let mut is_long_enough = false;
         while clock.sleep(self.slice) {
+            is_long_enough = true;
             timing.collect(&mut profile);
             if split::of(&profile, self.metric_index, path).total > 0 {
                 break;
@@ -226,7 +228,10 @@ impl Drill<'_> {
             .iter()
             .for_each(|it| console::warn(it));
         explain_shortfalls(&profile.accounting);
-        Ok(Round::of(&profile, self.metric_index, path))
+        Ok(match is_long_enough {
+            true => Round::of(&profile, self.metric_index, path),
+            false => Round::NoCalls,
+        })
     }
 
     /// The kernel keeps its sleeping and locking functions together, to leave them out of `wchan`.
