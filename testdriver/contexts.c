@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Callers outside the writing task: a timer, a hard interrupt and a kworker. */
 #include <linux/completion.h>
+#include <linux/delay.h>
+#include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/jiffies.h>
 #include <linux/timer.h>
@@ -40,17 +42,58 @@ KFT_FRAME int kft_run_timer(unsigned int round, unsigned int arg)
 	return 0;
 }
 
+struct kft_irq {
+	struct irq_work work;
+	unsigned int milliseconds;
+};
+
 static KFT_FRAME void kft_in_irq(struct irq_work *work)
 {
+	mdelay(container_of(work, struct kft_irq, work)->milliseconds);
 	kft_leaf();
 }
 
-KFT_FRAME int kft_run_irq(unsigned int round, unsigned int arg)
+KFT_FRAME int kft_run_irq(unsigned int round, unsigned int milliseconds)
 {
-	struct irq_work work = IRQ_WORK_INIT_HARD(kft_in_irq);
+	struct kft_irq irq = {IRQ_WORK_INIT_HARD(kft_in_irq), milliseconds};
 
-	irq_work_queue(&work);
-	irq_work_sync(&work);
+	if (milliseconds > MSEC_PER_SEC)
+		return -ERANGE;
+	irq_work_queue(&irq.work);
+	irq_work_sync(&irq.work);
+	return 0;
+}
+
+struct kft_alarm {
+	struct hrtimer timer;
+	bool fired;
+};
+
+static KFT_FRAME enum hrtimer_restart kft_in_alarm(struct hrtimer *timer)
+{
+	kft_leaf();
+	WRITE_ONCE(container_of(timer, struct kft_alarm, timer)->fired, true);
+	return HRTIMER_NORESTART;
+}
+
+/* The last call before the sleep is the one that was interrupted, most likely in a probe. */
+KFT_FRAME int kft_run_collide(unsigned int round, unsigned int arg)
+{
+	const enum hrtimer_mode mode = HRTIMER_MODE_REL_PINNED_HARD;
+	struct kft_alarm alarm = {};
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+	hrtimer_init_on_stack(&alarm.timer, CLOCK_MONOTONIC, mode);
+	alarm.timer.function = kft_in_alarm;
+#else
+	hrtimer_setup_on_stack(&alarm.timer, kft_in_alarm, CLOCK_MONOTONIC, mode);
+#endif
+	hrtimer_start(&alarm.timer, 500 * NSEC_PER_USEC, mode);
+	while (!READ_ONCE(alarm.fired))
+		kft_leaf();
+	hrtimer_cancel(&alarm.timer);
+	destroy_hrtimer_on_stack(&alarm.timer);
+	msleep(5);
 	return 0;
 }
 

@@ -21,6 +21,7 @@ static const struct kft_command {
 	{"fail", kft_run_fail},	      {"succeed", kft_run_succeed},   {"toll", kft_run_toll},
 	{"wait", kft_run_wait},	      {"release", kft_run_release},   {"rare", kft_run_rare},
 	{"culprit", kft_run_culprit}, {"beat", kft_run_beat},	      {"inlined", kft_run_inlined},
+	{"collide", kft_run_collide},
 };
 
 static const struct kft_command *kft_find_command(const char *name)

@@ -22,7 +22,7 @@ void kft_control_unregister(void);
 typedef int kft_command_fn(unsigned int round, unsigned int arg);
 
 kft_command_fn kft_run_chain, kft_run_recurse, kft_run_sleep;
-kft_command_fn kft_run_timer, kft_run_irq, kft_run_work;
+kft_command_fn kft_run_timer, kft_run_irq, kft_run_work, kft_run_collide;
 kft_command_fn kft_run_frames, kft_run_spread, kft_run_respread;
 kft_command_fn kft_run_first, kft_run_second;
 kft_command_fn kft_run_typed, kft_run_edges, kft_run_message;

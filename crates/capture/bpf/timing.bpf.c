@@ -150,12 +150,13 @@ __noinline int kflame_finish(u32 slot, u32 index)
 				kflame_pair(slot, owner, call->hook, m, cost);
 		}
 	}
-	if (!index)
-		send_timeline(slot, thread, wall_ns);
-	/* An interrupt's calls are no part of the call that it broke into. */
 	if (call->is_root) {
+		note_if_slow(slot, wall_ns);
+		/* An interrupt's calls are no part of the call that it broke into. */
 		for_each_measure(m) thread->clock[m] = call->clock_at_entry[m];
 	}
+	if (!index)
+		send_timeline(slot, thread);
 	return 0;
 }
 

@@ -8,6 +8,8 @@
 struct timeline {
 	struct timeline_header header;
 	struct mark marks[MAX_MARKS];
+	/* The outermost call was, or one in an interrupt that broke into it. */
+	u64 is_slow;
 };
 
 /* By thread slot. */
@@ -27,7 +29,15 @@ static __always_inline void restart_timeline(u32 slot)
 	struct timeline *timeline = timeline_at(slot);
 
 	if (timeline)
-		timeline->header.marks = 0;
+		timeline->header.marks = timeline->is_slow = 0;
+}
+
+static __always_inline void note_if_slow(u32 slot, u64 wall_ns)
+{
+	struct timeline *timeline = timeline_at(slot);
+
+	if (timeline && wall_ns > timing.slower_than_ns)
+		timeline->is_slow = true;
 }
 
 /* At the time of the last pause. The count goes on past the end, which shows that it was cut. */
@@ -44,12 +54,12 @@ static __always_inline void mark(u32 slot, struct thread *thread, enum mark_kind
 		timeline->marks[index] = (struct mark){thread->resumed[MEASURE_WALL], kind, hook};
 }
 
-static __always_inline void send_timeline(u32 slot, struct thread *thread, u64 wall_ns)
+static __always_inline void send_timeline(u32 slot, struct thread *thread)
 {
 	struct timeline *timeline = timeline_at(slot);
 	u64 marks;
 
-	if (!timeline || wall_ns <= timing.slower_than_ns)
+	if (!timeline || !timeline->is_slow)
 		return;
 	timeline->header.kind = RECORD_TIMELINE;
 	timeline->header.pid = visible_tgid();
@@ -62,6 +72,6 @@ static __always_inline void send_timeline(u32 slot, struct thread *thread, u64 w
 		marks = MAX_MARKS;
 	if (bpf_ringbuf_output(&records, timeline,
 			       sizeof(timeline->header) + marks * sizeof(struct mark),
-			       BPF_RB_FORCE_WAKEUP))
+			       settings.urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flags()))
 		bump(supply.lost_events);
 }

@@ -70,6 +70,7 @@ pub(super) fn load<'a>(
     });
     // Calls are picked whole, and not hit by hit.
     setup.settings.measure_below = one_in(1);
+    setup.settings.urgent = options.urgent.into();
 
     let nodes = NODE_BUDGET_BYTES / size_of::<types::node_stats>() / setup.cpus;
     let nodes = nodes.clamp(FEWEST_NODES, MOST_NODES);

@@ -54,6 +54,7 @@ impl TimingArgs {
             counters,
             by: self.by.as_deref().map(expression).transpose()?,
             slower_than: self.slower_than,
+            urgent: false,
             histograms: false,
             through_work: self.through_work,
             user: self.user,

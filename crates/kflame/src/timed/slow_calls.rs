@@ -11,6 +11,9 @@ use kflame_profile::text::{amount, counted, grouped};
 /// Makes a file of about 25 MB.
 const MAX_SPANS: usize = 200_000;
 
+/// Above every real one. All idle tasks have the id 0, and so have those outside the PID namespace.
+const FIRST_MADE_UP_TID: u32 = 1 << 22;
+
 pub struct SlowCalls {
     threshold: Duration,
     /// By length, and then by order of arrival.
@@ -70,17 +73,26 @@ impl SlowCalls {
     pub fn timeline(&self) -> Vec<u8> {
         let mut calls: Vec<_> = self.calls.values().collect();
         calls.sort_by_key(|call| call.spans.first().map(|span| span.start_ns));
+        let mut tracks_by_name = BTreeMap::new();
         let slices = calls.into_iter().flat_map(|call| {
-            call.spans.iter().enumerate().map(|(index, span)| Slice {
-                pid: call.pid,
-                tid: call.tid,
-                thread: &call.comm,
-                name: &span.name,
-                start_ns: span.start_ns,
-                end_ns: span.end_ns,
-                asleep: span.asleep,
-                cut: call.cut && index == 0,
-            })
+            let next = FIRST_MADE_UP_TID + tracks_by_name.len() as u32;
+            let tid = match call.tid {
+                0 => *tracks_by_name.entry(&call.comm).or_insert(next),
+                tid => tid,
+            };
+            call.spans
+                .iter()
+                .enumerate()
+                .map(move |(index, span)| Slice {
+                    pid: call.pid,
+                    tid,
+                    thread: &call.comm,
+                    name: &span.name,
+                    start_ns: span.start_ns,
+                    end_ns: span.end_ns,
+                    asleep: span.asleep,
+                    cut: call.cut && index == 0,
+                })
         });
         let mut bytes = Vec::new();
         trace_event::write(slices, &mut bytes).expect("memory takes every write");
@@ -94,24 +106,39 @@ mod tests {
 
     use super::*;
 
+    fn call(tid: u32, comm: &str, spans: usize, end_ns: u64) -> SlowCall {
+        let span = Span {
+            name: "f".into(),
+            start_ns: 0,
+            end_ns,
+            depth: 0,
+            asleep: false,
+        };
+        SlowCall {
+            pid: tid,
+            tid,
+            comm: comm.into(),
+            spans: vec![span; spans],
+            cut: false,
+        }
+    }
+
+    #[test]
+    fn each_idle_cpu_has_a_track_of_its_own() {
+        let mut slow = SlowCalls::new(Duration::ZERO);
+        for comm in ["swapper/0", "swapper/1", "swapper/0"] {
+            slow.add(call(0, comm, 1, 10));
+        }
+        let file = String::from_utf8(slow.timeline()).unwrap();
+        let tracks = ["swapper/0", "swapper/1"].map(|it| file.matches(it).count());
+        assert_eq!(tracks, [1, 1], "{file}");
+    }
+
     #[test]
     fn the_slowest_calls_stay_when_memory_is_full() {
         let mut slow = SlowCalls::new(Duration::from_nanos(5));
         for end_ns in [30, 10, 40, 20] {
-            let span = |_| Span {
-                name: "f".into(),
-                start_ns: 0,
-                end_ns,
-                depth: 0,
-                asleep: false,
-            };
-            slow.add(SlowCall {
-                pid: 1,
-                tid: 1,
-                comm: "task".into(),
-                spans: (0..MAX_SPANS / 2).map(span).collect(),
-                cut: false,
-            });
+            slow.add(call(1, "task", MAX_SPANS / 2, end_ns));
         }
         assert!(slow.calls.keys().map(|key| key.0).eq([30, 40]));
         assert_eq!(

@@ -82,3 +82,29 @@ fn the_timeline_holds_only_slow_calls() {
         "{file}"
     );
 }
+
+#[test]
+fn a_slow_interrupt_is_kept_inside_the_quick_call_that_it_broke_into() {
+    guest_only!();
+    let driver = Driver::load();
+    let args = "cost kft_run_irq kft_in_irq --slower-than 250ms --timeline slow.json";
+    let timed = timing::measure(args, || {
+        driver.run("irq 3");
+        driver.run("irq 1 500");
+    });
+    assert_eq!(timed.books("slow_calls"), 1, "{timed}");
+    assert!(timed.run.file("slow.json").contains("kft_in_irq"));
+}
+
+/// The kernel skips the exit program for an interrupt that has broken into that same program.
+#[test]
+fn a_call_whose_return_was_missed_is_not_charged_for_the_next_sleep() {
+    guest_only!(Fentry);
+    let driver = Driver::load();
+    let args = "cost kft_leaf --backend fentry --metric sleep";
+    let timed = timing::measure(args, || {
+        driver.run("collide 100");
+    });
+    assert!(timed.books("missed") > 0, "{timed}");
+    assert_eq!(timed.stacks.through("msleep").total(), 0, "{timed}");
+}

@@ -77,6 +77,7 @@ impl Trigger {
                 hooks,
                 depth: 1,
                 slower_than: args.slower_than,
+                urgent: true,
                 ..TimingOptions::default()
             };
             let mut timing = Timing::start(&kernel, &sites, &options, progress)?;
