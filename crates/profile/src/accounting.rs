@@ -33,6 +33,8 @@ pub struct Accounting {
     pub damaged_files: u64,
     /// Stretches of a branch trace in which it is not known what ran.
     pub gaps: u64,
+    /// Counters that shared the PMU and ran for only part of the time, so their figures are too low.
+    pub multiplexed_counters: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.
@@ -52,6 +54,7 @@ impl Accounting {
     pub fn merge(&mut self, other: &Self) {
         self.combine(other, u64::saturating_add);
         self.every = self.every.max(other.every);
+        self.multiplexed_counters = self.multiplexed_counters.max(other.multiplexed_counters);
         for (ours, theirs) in [
             (&mut self.backend, &other.backend),
             (&mut self.transport, &other.transport),
@@ -112,6 +115,10 @@ impl Accounting {
             1 => "damaged file",
             _ => "damaged files",
         };
+        let counters = match self.multiplexed_counters {
+            1 => "multiplexed counter",
+            _ => "multiplexed counters",
+        };
         [
             ("lost", self.lost),
             ("missed", self.missed.unwrap_or(0)),
@@ -119,6 +126,7 @@ impl Accounting {
             ("throttled", self.throttled),
             (if self.gaps == 1 { "gap" } else { "gaps" }, self.gaps),
             (files, self.damaged_files),
+            (counters, self.multiplexed_counters),
         ]
         .into_iter()
         .filter(|&(_, count)| count > 0)

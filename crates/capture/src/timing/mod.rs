@@ -44,6 +44,8 @@ pub struct TimingOptions {
     pub by: Option<Expression>,
     /// Keep the timeline of each outermost call that takes longer.
     pub slower_than: Option<Duration>,
+    /// Each slow call wakes the reader, which may itself call a hooked function.
+    pub urgent: bool,
     pub histograms: bool,
     /// Draw work that runs in a kworker under the stack and task that queued it.
     pub through_work: bool,
@@ -270,8 +272,10 @@ impl Timing {
         } else {
             0
         };
+        let shares = self.perf_counters.running_shares().into_iter();
         Accounting {
             transport: Transport::Counts.to_string(),
+            multiplexed_counters: shares.filter(|&share| share < 1.0).count() as u64,
             ..self.probes.with_remembering(accounting, stacks)
         }
     }

@@ -69,6 +69,9 @@ pub fn every_feature() -> Profile {
         failed_reads: 6,
         left_out: 7,
         throttled: 8,
+        damaged_files: 11,
+        gaps: 12,
+        multiplexed_counters: 13,
         backend: "fentry".into(),
         transport: "ring".into(),
         every: 9,
@@ -147,6 +150,19 @@ fn the_first_version_still_opens_whole() {
          show#2;bpf_prog_0123456789abcdef_f 14 0\n\
          tpm_try_transmit (inlined) [tpm];tpm_msleep (inlined) [tpm] 0 50\n"
     );
+}
+
+#[test]
+fn the_first_versions_names_for_normalising_are_still_known() {
+    for (name, normalise) in [
+        ("total", Normalise::Total),
+        ("time", Normalise::Time),
+        ("calls", Normalise::Calls),
+        ("none", Normalise::None),
+    ] {
+        let read = serde_json::from_value::<Normalise>(name.into());
+        assert_eq!(read.unwrap(), normalise);
+    }
 }
 
 #[test]
