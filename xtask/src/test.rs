@@ -116,6 +116,17 @@ pub fn run(mut args: Args) -> Result<()> {
         phases.run("guest tests", || {
             all_guest_tests(&kernels, &programs, model, &args)
         });
+        // Debian's 6.1 finds no instruction counter there.
+        let newest = kernels.iter().find(|it| it.0 == kernel::DEFAULT);
+        if let Some((_, modules, kernel)) = newest
+            && !arch.is_host()
+        {
+            let mut guest = Guest::new(kernel, &programs);
+            (guest.test_modules, guest.model) = (modules.clone(), model);
+            phases.run("counted instructions", || {
+                icount_tests(guest, &programs, args.filter.as_deref())
+            });
+        }
     }
     if wanted(Part::Logged) && (args.filter.is_none() || args.only.is_some()) {
         let record = || logged::record(&Kernel::get(kernel::DEFAULT)?);
@@ -225,6 +236,18 @@ fn guest_tests(guest: &Guest, programs: &[PathBuf], share: Share, args: &Args) -
         status_if_none,
         &share.picker(),
     ])?;
+    ensure!(status == 0, "the guest tests failed (exit status {status})");
+    Ok(())
+}
+
+/// The emulated PMU counts instructions only under `-icount`, which leaves the other tests too few CPUs.
+fn icount_tests(mut guest: Guest, programs: &[PathBuf], filter: Option<&str>) -> Result<()> {
+    let _interrupts = DeferInterrupts::new();
+    (guest.icount, guest.timeout) = (true, Some(GUEST_TIMEOUT));
+    let tests = cargo::guest_test_program(programs)?;
+    let filter = filter.unwrap_or_default();
+    let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip wear:: "$1""#;
+    let status = guest.run(&["sh", "-c", script, tests, filter])?;
     ensure!(status == 0, "the guest tests failed (exit status {status})");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! What arm64 does in its own way: the link register, system call numbers and the emulated PMU.
 
-use kflame_guest_tests::driver::{self, CHAIN, Driver};
+use kflame_guest_tests::driver::{self, CHAIN, Driver, MODULE};
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::shell;
 use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
@@ -81,17 +81,22 @@ fn system_calls_have_the_names_and_arguments_that_strace_gives() {
     assert_eq!(calls(&theirs, change).len(), 4, "{theirs}");
 }
 
-/// QEMU counts a cycle for each nanosecond. With `--icount` that is also one instruction, and
-/// without it the PMU has no such event.
 #[test]
+fn cycles_equal_the_emulated_clock() {
+    guest_only!(Arm64);
+    assert_one_each_nanosecond("cycles");
+}
+
+#[test]
+#[ignore = "the PMU counts instructions only with --icount; `test --arch arm64` boots such a guest"]
 fn cycles_and_instructions_equal_the_emulated_clock() {
     guest_only!(Arm64);
+    assert_one_each_nanosecond("cycles,instructions");
+}
+
+/// QEMU counts a cycle for each nanosecond. With `--icount` that is also one instruction.
+fn assert_one_each_nanosecond(counters: &str) {
     let driver = Driver::load();
-    let events = shell("ls /sys/bus/event_source/devices/armv8*/events").stdout;
-    let counters = match events.contains("inst_retired") {
-        true => "cycles,instructions",
-        false => "cycles",
-    };
     for backend in kernel::backends() {
         let args = format!(
             "cost kft_culprit kft_sleeper --json --counters {counters} --backend {backend}"
@@ -100,6 +105,7 @@ fn cycles_and_instructions_equal_the_emulated_clock() {
             driver.run("culprit 50");
             driver.run("sleep 5 100000");
         });
+        assert_eq!(timed.books("multiplexed_counters"), 0, "{timed}");
         for counter in counters.split(',') {
             let [busy, asleep] = ["kft_culprit", "kft_sleeper"].map(|function| {
                 let median = |metric| timed.row(function, metric).p50.unwrap();
@@ -111,4 +117,20 @@ fn cycles_and_instructions_equal_the_emulated_clock() {
             assert!((busy - 1.0).abs() < 0.1 && asleep < 0.2, "{timed}");
         }
     }
+}
+
+#[test]
+fn a_counter_that_shares_the_pmu_is_marked_in_the_saved_profile() {
+    guest_only!(Arm64);
+    Driver::load();
+    let more_than_the_pmu_has = ["cycles"; 32].join(",");
+    let run = shell(&format!(
+        "perf stat -a -o /dev/null -e {more_than_the_pmu_has} -- \
+         $KFLAME driver {MODULE} --counters cycles,page-faults -o saved.pb.gz -- sh -c '{}' \
+         && $KFLAME view saved.pb.gz -o saved.svg",
+        driver::script("culprit 200")
+    ));
+    run.assert_exit(0);
+    assert!(run.stderr.contains("`cycles` was multiplexed"), "{run}");
+    assert!(run.file("saved.svg").contains("1 multiplexed counter"));
 }
