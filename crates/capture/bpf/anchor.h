@@ -19,3 +19,8 @@ static __always_inline u64 task_stack_top(void)
 {
 	return address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
 }
+
+static __always_inline bool on_task_stack(u64 stack_pointer)
+{
+	return task_stack_top() - stack_pointer <= STACK_ALIGNMENT;
+}

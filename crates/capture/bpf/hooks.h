@@ -23,7 +23,7 @@ static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 	u64 local = 0;
 	u64 here = kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind);
 
-	if (visible_tgid() != scope.own_pid || task_stack_top() - here > STACK_ALIGNMENT)
+	if (visible_tgid() != scope.own_pid || !on_task_stack(here))
 		return false;
 	return SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf())) >= 0;
 }

@@ -71,7 +71,7 @@ static __always_inline u64 peek(u64 address, const struct peek *peek, struct win
 static __always_inline bool follow(u64 pointer, bool switches_stack, const struct turn *turn,
 				   u64 *base, struct place *at)
 {
-	if (switches_stack ? task_stack_top() - pointer > STACK_ALIGNMENT
+	if (switches_stack ? !on_task_stack(pointer)
 			   : pointer - *base - turn->slot > MAX_FRAME_BYTES)
 		return false;
 	WRITE_ONCE(at->earlier_base, *base);

@@ -28,15 +28,34 @@ __noinline int kflame_abandon(u32 slot, u32 depth)
 	return 0;
 }
 
+static __always_inline void drop_returned(u32 slot, struct thread *thread, u64 stack_pointer,
+					  u32 hook, u32 level)
+{
+	u32 depth = thread->depth;
+
+	for (u32 i = 0; i < MAX_OPEN_CALLS; i++) {
+		struct open_call *call = call_at(thread, (u64)depth - 1);
+
+		if (!call || !has_returned(call, stack_pointer, hook, level))
+			break;
+		depth--;
+	}
+	if (depth != thread->depth) {
+		/* Nobody knows how much of the time since then was theirs. */
+		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
+		kflame_abandon(slot, depth);
+		kflame_resume(slot);
+	}
+}
+
 /* Makes room for a call on the current task, which stays busy until kflame_push. */
 __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 {
 	u64 task = bpf_get_current_task();
 	int slot = find_slot(task);
 	bool is_new = slot == NO_SLOT;
-	struct open_call *caller = NULL;
+	struct open_call *caller;
 	struct thread *thread;
-	u32 depth;
 
 	if (is_new)
 		slot = claim_slot(task);
@@ -52,19 +71,7 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 		return THREAD_BUSY;
 	thread->busy = true;
 	barrier();
-	depth = thread->depth;
-	for (u32 i = 0; i < MAX_OPEN_CALLS; i++) {
-		caller = call_at(thread, (u64)depth - 1);
-		if (!caller || !has_returned(caller, stack_pointer, hook, level))
-			break;
-		depth--;
-	}
-	if (depth != thread->depth) {
-		/* Nobody knows how much of the time since then was theirs. */
-		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
-		kflame_abandon(slot, depth);
-		kflame_resume(slot);
-	}
+	drop_returned(slot, thread, stack_pointer, hook, level);
 	if (!thread->depth) {
 		if (skips_calls() && skip) {
 			begin_skipping(thread, stack_pointer, hook, level);
@@ -201,7 +208,7 @@ static __always_inline int on_return(u64 stack_pointer, u32 hook)
 
 static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
 {
-	if (task_stack_top() - stack_pointer <= STACK_ALIGNMENT)
+	if (on_task_stack(stack_pointer))
 		return 0;
 	/* The loader supplies `$context == irq`, since both kinds share one stack. */
 	return 1 + (generated_filter(ctx) & 1);
@@ -291,6 +298,23 @@ __noinline int kflame_slot(u64 task)
 	return find_slot(task);
 }
 
+/*
+ * An interrupt never sleeps, so a call that is still open in one has returned unseen.
+ * Returns whether the task keeps its slot.
+ */
+__noinline int kflame_end_interrupts(u32 slot)
+{
+	struct thread *thread = thread_at(slot);
+
+	if (!thread)
+		return 0;
+	drop_returned(slot, thread, 0, NO_NODE, 0);
+	if (thread->depth)
+		return true;
+	release_slot(slot);
+	return false;
+}
+
 /* Counters belong to CPUs, so a task's readings start afresh wherever it wakes. */
 static __always_inline void switch_in(int slot)
 {
@@ -322,6 +346,8 @@ int kflame_switch(u64 *args)
 		return 0;
 	slot = kflame_slot(args[1]);
 	thread = thread_at(slot);
+	if (thread && thread->depth && !thread->busy && !kflame_end_interrupts(slot))
+		thread = NULL;
 	if (thread && thread->depth && !thread->busy) {
 		struct node_key key = {NODE_SLEEP, thread->node};
 

@@ -114,8 +114,7 @@ static __always_inline u64 stack_mark(void *ctx, enum hook_kind kind)
 {
 	if (kind == HOOK_TRACE_EVENT)
 		return ON_TASK_STACK | ON_OTHER_STACK;
-	return task_stack_top() - anchor_of(ctx, kind) <= STACK_ALIGNMENT ? ON_TASK_STACK
-									  : ON_OTHER_STACK;
+	return on_task_stack(anchor_of(ctx, kind)) ? ON_TASK_STACK : ON_OTHER_STACK;
 }
 
 /*

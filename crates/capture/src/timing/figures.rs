@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libbpf_rs::{MapCore, MapFlags};
 
 use super::{MEASURES, WALL};
-use crate::bpf::types::{histogram_key, node_stats, thread, timing_limit};
+use crate::bpf::types::{histogram_key, node_stats, open_call, thread, timing_limit};
 use crate::bpf::{Loaded, Mapping, Plain};
 use crate::error::Error;
 
@@ -62,11 +62,16 @@ pub(super) fn open_calls(object: &Loaded, until_ns: u64) -> Result<Vec<(u32, u64
     let open = |slot: usize| {
         let start = slot * size_of::<thread>();
         let field = |offset| threads.u32(start + offset).load(Relaxed);
-        let is_measured = field(offset_of!(thread, depth)) > 0;
+        let innermost = (field(offset_of!(thread, depth)) as usize).checked_sub(1)?;
+        let call = offset_of!(thread, calls) + innermost * size_of::<open_call>();
+        let hook_and_level = field(call + offset_of!(open_call, hook)).to_ne_bytes();
+        // A call that is open in an interrupt has most likely returned unseen.
+        let is_in_task =
+            hook_and_level[offset_of!(open_call, level) - offset_of!(open_call, hook)] == 0;
         let resumed = threads
             .u64(start + offset_of!(thread, resumed) + WALL * WORD)
             .load(Relaxed);
-        is_measured.then(|| {
+        is_in_task.then(|| {
             (
                 field(offset_of!(thread, node)),
                 until_ns.saturating_sub(resumed),
