@@ -29,9 +29,7 @@ static __always_inline u32 work_origin(void *ctx, enum hook_kind kind)
 
 	if (!settings.through_work)
 		return 0;
-	if (task_stack_top() -
-		    (kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind)) >
-	    STACK_ALIGNMENT)
+	if (!on_task_stack(kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind)))
 		return 0;
 	task = bpf_get_current_task();
 	origin = bpf_map_lookup_elem(&working_tasks, &task);
@@ -77,7 +75,10 @@ int kflame_queue(u64 *args)
 	return 0;
 }
 
-/* From here on the work can be queued again, so its origin moves to the worker. */
+/*
+ * From here on the work can be queued again, so its origin moves to the worker. Work of a WQ_BH
+ * queue runs in a softirq, which may have broken into a worker that has an origin of its own.
+ */
 SEC("raw_tp/workqueue_execute_start")
 int kflame_work(u64 *args)
 {
@@ -85,7 +86,8 @@ int kflame_work(u64 *args)
 	u32 *origin = bpf_map_lookup_elem(&queued_work, &work);
 
 	if (origin) {
-		bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
+		if (on_task_stack(address_of(args)))
+			bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
 		bpf_map_delete_elem(&queued_work, &work);
 	}
 	return 0;
@@ -96,6 +98,7 @@ int kflame_worked(u64 *args)
 {
 	u64 task = bpf_get_current_task();
 
-	bpf_map_delete_elem(&working_tasks, &task);
+	if (on_task_stack(address_of(args)))
+		bpf_map_delete_elem(&working_tasks, &task);
 	return 0;
 }
