@@ -219,6 +219,10 @@ int kflame_exit(u64 *context)
 	if (word_bytes(call) == 4)
 		result = (u32)result >= (u32)-MAX_ERRNO ? (s64)(s32)result : (s64)(u32)result;
 	call->record.result = result;
+	/* An exec that failed has kept its memory, and brought in what could not be read at entry.
+	 */
+	if (has_failed(&call->record))
+		call->early_verdict = 0;
 	rule = rule_of(call->record.slot);
 	if (rule->flags & SYSCALL_MULTIPLEXES && kflame_unwrap_socketcall(call)) {
 		rule = rule_of(call->record.slot);
