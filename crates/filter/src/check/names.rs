@@ -85,6 +85,10 @@ impl Checker<'_> {
         let own = expected
             .as_ref()
             .and_then(|ty| Some((ty.clone(), ty.constants().find(|it| it.0 == name)?.1)));
+        // Under a glob it is rather a parameter that this target lacks.
+        if own.is_none() && scope.one_of_many && name.starts_with(char::is_lowercase) {
+            return Err(self.unknown(node, name, expected));
+        }
         match own.map_or_else(|| self.types.constant(name), Lookup::Found) {
             Lookup::Found((ty, value)) => {
                 let integer = match Ty::of(&ty).integer() {

@@ -18,7 +18,8 @@ enum state {
 	BROKEN = -1
 };
 enum wide {
-	FAR = 0x100000000
+	FAR = 0x100000000,
+	length = 7
 };
 
 typedef struct {

@@ -1,6 +1,9 @@
 //! What does not fit is refused, with the way out.
 
-use crate::fixture::Fixture;
+use kflame_filter::Compiler;
+use kflame_kernel::Site;
+
+use crate::fixture::{Fixture, function, query};
 
 #[test]
 fn an_error_marks_the_field_and_offers_the_nearest() {
@@ -13,6 +16,18 @@ fn an_error_marks_the_field_and_offers_the_nearest() {
             ^^^
   closest: dev";
     assert_eq!(error.to_string(), expected);
+}
+
+#[test]
+fn under_a_glob_a_missing_parameter_is_not_taken_for_a_constant() {
+    let fixture = Fixture::new();
+    let bind = |by_glob| {
+        let mut function = function("receive");
+        function.by_glob = by_glob;
+        let query = query("length > 1", "").unwrap();
+        Compiler::new(&fixture.kernel).bind(&query, &Site::Function(function))
+    };
+    assert!(bind(false).is_ok() && bind(true).is_err());
 }
 
 #[test]
