@@ -78,7 +78,7 @@ fn to_json(event: &Event, with_stack: bool) -> Json {
         "cpu": event.cpu,
         "pid": event.pid,
         "tid": event.tid,
-        "comm": String::from_utf8_lossy(&event.comm),
+        "comm": spelt_out(&event.comm),
         "target": event.source.name,
         "values": values,
     });
@@ -96,6 +96,14 @@ fn to_json(event: &Event, with_stack: bool) -> Json {
     line
 }
 
+/// A byte that is not UTF-8 becomes the text `\xNN`, as in the JSON of `syscalls`.
+fn spelt_out(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks
+        .map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii()))
+        .collect()
+}
+
 fn value_to_json(value: &Value) -> Json {
     match value {
         Value::Unsigned(number) => json!(number),
@@ -103,8 +111,19 @@ fn value_to_json(value: &Value) -> Json {
         Value::Bool(truth) => json!(truth),
         Value::Pointer(address) => json!(format!("{address:#x}")),
         Value::Enum { name, .. } => json!(name),
-        Value::Text { bytes, .. } => json!(String::from_utf8_lossy(bytes)),
+        Value::Text { bytes, .. } => json!(spelt_out(bytes)),
         Value::Bytes(bytes) | Value::CutBytes(bytes) => json!(bytes),
         Value::Unreadable => Json::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_byte_of_a_string_is_lost_in_json() {
+        assert_eq!(
+            super::spelt_out(b"caf\xc3\xa9\xff\n\xc3"),
+            "café\\xff\n\\xc3"
+        );
     }
 }
