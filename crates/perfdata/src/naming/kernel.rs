@@ -130,6 +130,9 @@ impl KernelFiles {
     }
 
     fn place_kallsyms(&mut self, symbols: Rc<Kallsyms>, machine: &Machine) -> Table {
+        let ended = given::end_if_cut_off(&symbols).map(Rc::new);
+        let is_cut_off = ended.is_some();
+        let symbols = ended.unwrap_or(symbols);
         let table = Table::relocated(&symbols, machine);
         // An older perf gives the next module's start as the kernel's end.
         let is_exact = |end: u64| !matches!(end % PAGE_BYTES, 0 | 0xfff);
@@ -138,6 +141,10 @@ impl KernelFiles {
             None => Some(
                 "--kallsyms cannot be lined up with the recording, so its names are right only \
                  if it was saved during the same boot",
+            ),
+            Some(_) if is_cut_off => Some(
+                "--kallsyms has no `_etext`, so it seems cut off; code from its last function on \
+                 has no names",
             ),
             Some(table) if has_end && table.ends_as_recorded(machine) == Some(false) => Some(
                 "--kallsyms is of a kernel of another size than the recorded one, so its names \

@@ -82,6 +82,15 @@ fn kallsyms_is_read_as_people_save_it_and_moved_to_the_recorded_boot() {
 }
 
 #[test]
+fn a_kallsyms_that_is_cut_off_gives_no_wrong_names() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, &KALLSYMS[..KALLSYMS.find("ond").unwrap()]).unwrap();
+    let opened = read(&recording(&ID), |it| it.kallsyms = Some(file.path().into())).unwrap();
+    assert_stacks(&opened, &[("x;first;[unknown]", 1)]);
+    assert!(warns(&opened, "seems cut off"));
+}
+
+#[test]
 fn a_vmlinux_is_moved_too_and_must_have_the_recorded_build_id() {
     let folder = tempfile::tempdir().unwrap();
     let vmlinux = link(folder.path(), "vmlinux", &["-static"]);
