@@ -94,9 +94,14 @@ impl Profile {
                     (earlier, later) => (earlier as f64, later as f64),
                 },
                 Normalise::Time => (before.duration.as_secs_f64(), after.duration.as_secs_f64()),
-                Normalise::Calls => (before.calls() as f64, after.calls() as f64),
+                Normalise::Calls => {
+                    let event = &both.metrics()[2 * pair].event;
+                    (before.calls(event) as f64, after.calls(event) as f64)
+                }
             };
             match (earlier, later) {
+                // An event that is not shown may well have no samples.
+                (0.0, _) | (_, 0.0) if common[pair].1 != after.shown_metric => Ok(1.0),
                 (0.0, _) => Err(CannotCompare::NoBasis { before: true }),
                 (_, 0.0) => Err(CannotCompare::NoBasis { before: false }),
                 _ => Ok(later / earlier),
@@ -127,7 +132,14 @@ impl Profile {
     }
 
     /// The outermost timed calls, since how many calls each of them makes is part of its cost.
-    fn calls(&self) -> u64 {
+    /// The samples of one event say nothing of another's.
+    fn calls(&self, event: &Option<String>) -> u64 {
+        let counts_event = |it: &Metric| it.name == "samples" && it.event == *event;
+        if let Some(samples) = self.metrics().iter().position(counts_event)
+            && event.is_some()
+        {
+            return self.total(samples);
+        }
         let Some(metric) = self.metrics().iter().position(|it| it.name == "calls") else {
             return (self.accounting.counted).saturating_mul(self.accounting.every.max(1));
         };

@@ -1,13 +1,16 @@
 //! Adding one profile to another, and taking an earlier state of a profile away.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{FrameId, NodeId, Profile, Unit};
 
 impl Profile {
     /// Adds all of `other`. Like metrics are summed, and the rest become new ones. Durations add
-    /// up too, so a rate stays one for each machine.
+    /// up too, so a rate stays one for each machine. Earlier ids may no longer hold.
     pub fn merge(&mut self, other: &Self) {
+        self.make_portable();
         let mut columns = Vec::new();
         for (from, metric) in other.metrics().iter().enumerate() {
             let is_free = |index: &usize| columns.iter().all(|&(_, taken)| taken != *index);
@@ -28,6 +31,29 @@ impl Profile {
                 None => self.call_costs.push(added.clone()),
             }
         }
+    }
+
+    /// Frames of different profiles meet by name, and never by address.
+    fn make_portable(&mut self) {
+        if self.frames().iter().any(|frame| frame.namesake != 0) {
+            let columns: Vec<_> = (0..self.metrics().len()).map(|it| (it, it)).collect();
+            let stacks = self.take_stacks();
+            self.graft(&stacks, &columns);
+        }
+    }
+
+    /// After a merge or comparison: the names that one side has bare and another numbered, since
+    /// it met several functions of that name. Nothing tells which of them the bare one is.
+    pub fn unmatched_namesakes(&self) -> BTreeSet<&str> {
+        let used = self.frames().iter().zip(self.frames_in_use());
+        let names: FxHashSet<_> = used
+            .filter_map(|(frame, is_used)| is_used.then_some((&*frame.name, &frame.module)))
+            .collect();
+        let firsts = names.iter().filter_map(|&(name, module)| {
+            let bare = name.strip_suffix("#1")?;
+            names.contains(&(bare, module)).then_some(bare)
+        });
+        firsts.collect()
     }
 
     /// What has been added since `earlier`, a copy of this same profile. Ids stay as they are.

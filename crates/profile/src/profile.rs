@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::mem::swap;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -156,6 +157,19 @@ impl Profile {
         }
     }
 
+    /// Moves the frames and stacks to a profile of their own, and keeps all else.
+    pub(crate) fn take_stacks(&mut self) -> Self {
+        let mut taken = Self::new(self.metrics.clone());
+        swap(&mut self.frames, &mut taken.frames);
+        swap(&mut self.frame_ids, &mut taken.frame_ids);
+        swap(&mut self.edges, &mut taken.edges);
+        swap(&mut self.children, &mut taken.children);
+        swap(&mut self.values, &mut taken.values);
+        swap(&mut self.totals, &mut taken.totals);
+        swap(&mut self.stack_count, &mut taken.stack_count);
+        taken
+    }
+
     /// `earlier` has the same metrics, and the first of this profile's nodes.
     pub(crate) fn subtract(&mut self, earlier: &Self) {
         let values = self.values.iter_mut().zip(&earlier.values);
@@ -192,7 +206,7 @@ impl Profile {
     }
 
     /// For each frame, whether it is on a stack that has a value.
-    fn frames_in_use(&self) -> Vec<bool> {
+    pub(crate) fn frames_in_use(&self) -> Vec<bool> {
         let mut reached: Vec<bool> = self.nodes().map(|node| self.has_value(node)).collect();
         let mut in_use = vec![false; self.frames.len()];
         for (index, edge) in self.edges.iter().enumerate().rev() {

@@ -42,6 +42,27 @@ fn stack(text: &str, value: u64) -> Stack {
     (text.split(';').map(Into::into).collect(), false, value)
 }
 
+#[test]
+fn a_merge_joins_frames_by_name_whatever_their_addresses() {
+    let at = |functions: &[(&str, u64)]| {
+        let mut profile = hits(&[]);
+        for &(name, namesake) in functions {
+            let frame = profile.intern(Frame {
+                namesake,
+                ..Frame::kernel(name)
+            });
+            let node = profile.stack(&[frame], false);
+            profile.add(node, 0, 1);
+        }
+        profile
+    };
+    let mut merged = at(&[("f", 10), ("g", 20), ("g", 30)]);
+    merged.merge(&at(&[("f", 11), ("g", 21), ("g", 31)]));
+    let expected = hits(&[stack("f", 2), stack("g#1", 2), stack("g#2", 2)]);
+    assert_eq!(drawn(&merged, 0), drawn(&expected, 0));
+    assert_eq!(merged.stack_count(), 3);
+}
+
 /// Each box's path from the root, and its total.
 fn boxes(flame: &Flame) -> BTreeMap<Vec<String>, u64> {
     let path = |id| {
