@@ -328,6 +328,56 @@ fn a_file_that_was_cut_off_stays_marked() {
     }
 }
 
+/// A profile with one stack for each name.
+fn save_functions(folder: &Folder, file: &str, names: &[&str]) {
+    folder.save(file, &[(Metric::count("hits"), 0)], |profile| {
+        for name in names {
+            let frame = profile.intern(Frame::kernel(*name));
+            let node = profile.stack(&[frame], false);
+            profile.add(node, 0, 1);
+        }
+    });
+}
+
+#[test]
+fn a_namesake_that_cannot_be_matched_gets_a_warning() {
+    let folder = Folder::with(&[]);
+    save_functions(&folder, "one", &["show", "other"]);
+    save_functions(&folder, "two", &["show#1", "show#2", "other"]);
+    for command in ["view", "diff"] {
+        let warns = |files| {
+            let ran = folder.run(&format!("{command} {files}"));
+            ran.stderr.contains("several functions called `show`")
+        };
+        assert!(warns("one two") && !warns("two two") && !warns("one one"));
+    }
+}
+
+#[test]
+fn folded_text_that_is_not_read_as_it_stands_says_so() {
+    let folder = Folder::with(&[("torn", "a 1\nb\n"), ("pairs", "cpu 1 5\ncpu 2 7\n")]);
+    let summary = folder.stdout("view torn --summary -");
+    let summary: Value = serde_json::from_str(&summary).unwrap();
+    assert_eq!(summary["damaged_files"], 1);
+    let ran = folder.run("view pairs --metric count");
+    assert!(
+        ran.stderr.contains("as a comparison") && !ran.stderr.contains("ignored"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn each_event_is_normalised_by_its_own_samples() {
+    let folder = Folder::with(&[]);
+    for (file, values) in [("a", [10, 1000]), ("b", [20, 0])] {
+        let metrics = ["cycles", "faults"].map(|event| of_event("samples", event));
+        let values: Vec<_> = metrics.into_iter().zip(values).collect();
+        folder.save(file, &values, |_| {});
+    }
+    let ran = folder.run("diff a b --normalise calls");
+    assert!(ran.stderr.contains("by 2.0000"), "{ran:?}");
+}
+
 #[test]
 fn a_name_in_the_summary_stays_text() {
     let folder = Folder::with(&[]);

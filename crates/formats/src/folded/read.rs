@@ -165,6 +165,7 @@ impl Reader {
         let mut warnings = self.warnings();
         let unit = self.unit(&mut warnings);
         let mut profile = self.tree.profile;
+        profile.accounting.damaged_files = (self.bad_lines > 0).into();
         profile.add_metric(Metric::new("count", unit));
         if is_comparison {
             profile.add_metric(Metric::new("count before", unit));

@@ -60,7 +60,7 @@ fn read_plain(
         let warning = "the file is cut off; only the stacks before the cut are shown";
         opened.warnings.insert(0, warning.into());
         let books = &mut opened.profile.accounting;
-        books.damaged_files = books.damaged_files.saturating_add(1);
+        books.damaged_files = books.damaged_files.max(1);
     }
     Ok(opened)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::args::OutputArgs;
 use crate::console;
-use crate::input::{Choice, Input, InputArgs};
+use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
 use crate::output::{columns, json_lines, json_unit};
 use crate::run::{Extras, Findings, Showing};
 
@@ -62,6 +62,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let [before, after] = args.read(args.json || showing.writes_folded_text())?;
     let mut both = args.compare(&before, &after)?;
     args.output.orient(&mut both);
+    warn_of_unmatched_namesakes(&both);
 
     let pair = both
         .pair(both.shown_metric)

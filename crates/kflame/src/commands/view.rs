@@ -8,7 +8,7 @@ use kflame_profile::Profile;
 use kflame_profile::text::counted;
 
 use crate::args::OutputArgs;
-use crate::input::{Choice, Input, InputArgs};
+use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
 use crate::run::{Extras, Findings, Showing};
 use crate::timed::Table;
 use crate::{console, exit};
@@ -124,6 +124,7 @@ impl Args {
         }
         let mut merged = named.expect("clap gives at least one file");
         if self.files.len() > 1 {
+            warn_of_unmatched_namesakes(&merged);
             merged.title += &format!(
                 ", merged with {}",
                 counted(self.files.len() as u64 - 1, "other profile")

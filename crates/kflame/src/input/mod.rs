@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow};
 use kflame_branch::recording::{data_file, with_saved_symbols};
 use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
+use kflame_profile::text::counted;
 
 pub use self::choice::Choice;
 use crate::args::{OutputArgs, When};
@@ -45,7 +46,7 @@ pub struct Input {
     /// For messages.
     pub name: String,
     pub profile: Profile,
-    /// False for folded text, whose counts can be of anything.
+    /// False for folded text with one count, which can be of anything.
     pub names_its_metrics: bool,
 }
 
@@ -111,6 +112,7 @@ impl Reader {
         }
         let (file, name) = open(path, ANY_PROFILE)?;
         let (mut profile, names_its_metrics) = self.by_content(path, file, &name)?;
+        let names_its_metrics = names_its_metrics || profile.comparison.is_some();
         if names_its_metrics {
             self.unused_metric_flags.clear();
         }
@@ -183,6 +185,12 @@ impl Reader {
         } else {
             let bytes = BufReader::new(Cursor::new(start).chain(file));
             let read = kflame_formats::read(bytes).with_context(context)?;
+            if !read.names_its_metrics && read.profile.comparison.is_some() {
+                console::note(&format!(
+                    "every line of {name} ends in two numbers, so it is read as a comparison; \
+                     a tab before the count keeps a number in the name"
+                ));
+            }
             (read.profile, read.warnings, read.names_its_metrics)
         };
         for warning in warnings {
@@ -201,6 +209,21 @@ impl Reader {
             ));
         }
         profile
+    }
+}
+
+/// For a profile that is made of several files.
+pub fn warn_of_unmatched_namesakes(profile: &Profile) {
+    let names = Vec::from_iter(profile.unmatched_namesakes());
+    if let [first, others @ ..] = &names[..] {
+        let others = match others.len() as u64 {
+            0 => String::new(),
+            count => format!("; so it is with {}", counted(count, "other name")),
+        };
+        console::warn(&format!(
+            "only some files have several functions called `{first}`, so `{first}` stays apart \
+             from `{first}#1` and the rest, though it may be one of them{others}"
+        ));
     }
 }
 

@@ -66,11 +66,12 @@ impl Output {
 
 impl Outputs {
     /// Makes sure that every output can be written, and changes none of them. With no `-o`, the
-    /// profile goes to standard output unless `is_shown` elsewhere.
+    /// profile goes to standard output, unless that is taken or it `is_shown` elsewhere.
     pub fn check(args: &OutputArgs, extras: Extras, is_shown: bool) -> anyhow::Result<Self> {
         let mut wanted = Vec::new();
-        let stdout =
-            (args.output.is_empty() && !extras.table && !is_shown).then_some(Path::new("-"));
+        let dash = Some(Path::new("-"));
+        let is_taken = extras.table || [args.summary.as_deref(), extras.timeline].contains(&dash);
+        let stdout = dash.filter(|_| args.output.is_empty() && !is_taken && !is_shown);
         for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
             wanted.push((path, Content::Profile(format_of(path, args.format)?)));
         }

@@ -5,13 +5,12 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use kflame_branch::recording::data_file;
 use kflame_capture::HeldProgram;
 use kflame_perfdata::bpf::{Btf, Program, Programs};
 use kflame_perfdata::records::{ByteOrder, Cursor, Features, Mode, Reader, in_time_order, kind};
 use kflame_perfdata::sideband::Machine;
 
-use crate::console;
+use crate::{console, input};
 
 pub const HIDDEN: &str = "the kernel hides its code and addresses\n  \
                           run as root, with the sysctl kernel.kptr_restrict at 0 or 1";
@@ -50,8 +49,8 @@ pub struct Recorded {
 
 impl Recorded {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let failed = |cause: String| anyhow!("cannot read `{}`: {cause}", path.display());
-        let file = File::open(data_file(path)).map_err(|it| failed(console::cause(&it)))?;
+        let (file, name) = input::open(path, "name a perf.data")?;
+        let failed = |cause: String| anyhow!("cannot read {name}: {cause}");
         let recorded = Self::read(file).map_err(|it| failed(it.to_string()))?;
         if recorded.programs.is_empty() {
             return Err(failed(

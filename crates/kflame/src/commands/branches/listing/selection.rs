@@ -47,10 +47,12 @@ impl Selector {
             .resize(self.is_named.len().max(number + 1), None);
         let is_named = *self.is_named[number].get_or_insert_with(|| {
             let (frame, under) = (now.functions.frame(function), &self.selection.under);
-            if self.similar.len() < MOST_SIMILAR && under.iter().any(|it| it.resembles(frame)) {
+            let fits = under.iter().any(|it| it.fits(frame));
+            let is_similar = !fits && under.iter().any(|it| it.resembles(frame));
+            if is_similar && self.similar.len() < MOST_SIMILAR {
                 self.similar.insert(frame.name.clone());
             }
-            under.iter().any(|it| it.fits(frame))
+            fits
         });
         if is_named {
             top.get_or_insert(depth);
