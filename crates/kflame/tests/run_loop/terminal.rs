@@ -181,7 +181,7 @@ pub fn a_comparison_is_red_and_blue() {
 
 pub fn warnings_from_before_the_view_opened_are_in_it() {
     let tmux = Tmux::kflame("view a", &[("a", "m;f 1\nno count\n")]);
-    tmux.sees("left out 1 of 2").press(&["w"]);
+    tmux.sees("3 warnings").press(&["w"]);
     tmux.sees("Warnings").sees("line 2").press(&["C-c"]);
     assert_eq!(tmux.status(), 0);
     assert_eq!(tmux.folder.read("stderr").matches("left out").count(), 1);
