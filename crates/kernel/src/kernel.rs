@@ -121,10 +121,10 @@ impl Kernel {
                 let btf = self.btf()?;
                 let is_built = |users: &&[&str]| users.iter().any(|it| btf.function(it).is_some());
                 let mut awaited = USERS.into_iter().filter(is_built).count();
-                let is_last = |line: &[u8]| {
-                    let name = line.trim_ascii_end().rsplit(|&it| it == b' ').next();
+                let is_last = |line: &str| {
+                    let name = line.trim_ascii_end().rsplit(' ').next();
                     let mut names = NAMES.into_iter().flatten();
-                    let is_awaited = names.any(|it| Some(it.as_bytes()) == name);
+                    let is_awaited = names.any(|it| Some(*it) == name);
                     awaited = awaited.saturating_sub(is_awaited.into());
                     awaited == 0
                 };

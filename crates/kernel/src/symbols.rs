@@ -9,8 +9,8 @@ use std::{
     sync::OnceLock,
 };
 
+use kflame_objects::Kallsyms;
 pub use kflame_objects::KernelSymbol as Symbol;
-use kflame_objects::{Kallsyms, can_name_function};
 
 use crate::{Error, name_index::NameIndex, names::base_name};
 
@@ -19,6 +19,8 @@ const INITCALL: &str = "__initcall__kmod_";
 /// A snapshot of /proc/kallsyms.
 pub struct Symbols {
     table: Kallsyms,
+    /// What follows [`INITCALL`] in the names that start so.
+    initcalls: Vec<Box<str>>,
     by_base_name: OnceLock<NameIndex>,
 }
 
@@ -35,20 +37,29 @@ impl Symbols {
     /// Stops after the line that `is_last` picks. The kernel takes long to print each.
     pub(crate) fn read_until(
         path: &Path,
-        is_last: impl FnMut(&[u8]) -> bool,
+        is_last: impl FnMut(&str) -> bool,
     ) -> Result<Self, Error> {
-        let bytes = useful_lines(path, is_last).map_err(|error| Error::read(path, &error))?;
-        let text = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        Ok(Self::parse(text))
+        let read = File::open(path).and_then(|it| Self::of_lines(BufReader::new(it), is_last));
+        read.map_err(|error| Error::read(path, &error))
     }
 
     /// Parses text in the format of /proc/kallsyms, skipping lines that are not text symbols.
-    pub fn parse(text: impl Into<String>) -> Self {
-        Self {
-            table: Kallsyms::parse(text),
+    pub fn parse(text: impl AsRef<str>) -> Self {
+        Self::of_lines(text.as_ref().as_bytes(), |_| false).expect("memory can always be read")
+    }
+
+    fn of_lines(lines: impl BufRead, mut is_last: impl FnMut(&str) -> bool) -> io::Result<Self> {
+        let mut initcalls = Vec::new();
+        let table = Kallsyms::read(lines, |line| {
+            let name = line.split_once(' ').and_then(|(_, rest)| rest.get(2..));
+            initcalls.extend(name.and_then(|it| it.strip_prefix(INITCALL)).map(Box::from));
+            is_last(line)
+        })?;
+        Ok(Self {
+            table,
+            initcalls,
             by_base_name: OnceLock::new(),
-        }
+        })
     }
 
     /// Every symbol with exactly this name, in address order.
@@ -61,8 +72,7 @@ impl Symbols {
     /// Each built-in module with an init function, from the data symbols named
     /// `__initcall__kmod_MODULE__COUNTER_LINE_FUNCTIONLEVEL`. They need CONFIG_KALLSYMS_ALL.
     pub(crate) fn initcalls(&self) -> impl Iterator<Item = (&str, &str)> {
-        memchr::memmem::find_iter(self.text().as_bytes(), INITCALL).filter_map(|start| {
-            let line = self.text()[start + INITCALL.len()..].lines().next()?;
+        self.initcalls.iter().filter_map(|line| {
             let (module, rest) = line.split_once("__")?;
             let call = rest.splitn(3, '_').nth(2)?;
             let numbered = call.strip_suffix('s').unwrap_or(call);
@@ -85,28 +95,6 @@ impl Symbols {
             .candidates(base.as_bytes())
             .map(|position| position as usize)
             .filter(move |&position| base_at(position) == base)
-    }
-}
-
-/// Padding and data are most of the file, and are never held.
-fn useful_lines(path: &Path, mut is_last: impl FnMut(&[u8]) -> bool) -> io::Result<Vec<u8>> {
-    let mut file = BufReader::new(File::open(path)?);
-    // Files in /proc report no size. Room that stays unused costs no memory.
-    let mut kept = Vec::with_capacity(16 << 20);
-    loop {
-        let start = kept.len();
-        if file.read_until(b'\n', &mut kept)? == 0 || is_last(&kept[start..]) {
-            return Ok(kept);
-        }
-        let line = &kept[start..];
-        let is_useful = match &line[memchr::memchr(b' ', line).unwrap_or(0)..] {
-            [_, b't' | b'T' | b'w' | b'W', _, name @ ..] => can_name_function(name),
-            [_, _, _, name @ ..] => name.starts_with(INITCALL.as_bytes()),
-            _ => false,
-        };
-        if !is_useful {
-            kept.truncate(start);
-        }
     }
 }
 

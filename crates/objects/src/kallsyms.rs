@@ -1,5 +1,7 @@
 //! A kernel's text symbols, in the format of /proc/kallsyms.
 
+use std::borrow::Cow;
+use std::io::{self, BufRead};
 use std::ops::Range;
 
 /// kallsyms gives no sizes. This is the most that the last symbol of a module is taken to span.
@@ -48,20 +50,49 @@ impl Kallsyms {
     pub fn parse(text: impl Into<String>) -> Self {
         let text = text.into();
         let mut entries = Vec::with_capacity(text.len() / 48);
-        let mut in_boot_text = false;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
-            if let Some(mut entry) = parse_line(&text, start..end) {
-                // Found by position in the file, which works with hidden addresses too.
-                match entry.name(&text) {
-                    "_sinittext" => in_boot_text = true,
-                    "_einittext" => in_boot_text = false,
-                    _ => {}
-                }
-                entry.boot_only = in_boot_text && !entry.in_module;
-                entries.push(entry);
-            }
+            entries.extend(parse_line(&text, start..end));
             start = end + 1;
+        }
+        Self::new(text, entries)
+    }
+
+    /// Like [`Self::parse`], but holds no more of the text than the names of code. `is_last` sees
+    /// every line, and reading stops after the one that it picks.
+    pub fn read(mut file: impl BufRead, mut is_last: impl FnMut(&str) -> bool) -> io::Result<Self> {
+        // Room that stays unused costs no memory, and growing would.
+        let (mut text, mut entries) =
+            (String::with_capacity(16 << 20), Vec::with_capacity(1 << 19));
+        let mut bytes = Vec::new();
+        while file.read_until(b'\n', &mut bytes)? > 0 {
+            let line =
+                str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::from);
+            let line = line.strip_suffix('\n').unwrap_or(&line);
+            if let Some(entry) = parse_line(line, 0..line.len())
+                && let Ok(start) = text.len().try_into()
+            {
+                text.extend([&line[entry.start as usize..], "\n"]);
+                entries.push(Entry { start, ..entry });
+            }
+            if is_last(line) {
+                break;
+            }
+            bytes.clear();
+        }
+        Ok(Self::new(text, entries))
+    }
+
+    fn new(text: String, mut entries: Vec<Entry>) -> Self {
+        let mut in_boot_text = false;
+        for entry in &mut entries {
+            // Found by position in the file, which works with hidden addresses too.
+            match entry.name(&text) {
+                "_sinittext" => in_boot_text = true,
+                "_einittext" => in_boot_text = false,
+                _ => {}
+            }
+            entry.boot_only = in_boot_text && !entry.in_module;
         }
         // Stable, because the kernel names an address by the first of its aliases.
         entries.sort_by_key(|entry| entry.address);
@@ -86,12 +117,16 @@ impl Kallsyms {
         (0..self.len()).map(|position| self.at(position))
     }
 
-    /// The text that was parsed, which has the data symbols too.
-    pub fn text(&self) -> &str {
-        &self.text
+    /// Takes the code of the kernel proper to end where its last symbol starts.
+    pub fn ended_at_last_symbol(&self) -> Option<Self> {
+        let last = self.iter().filter(|it| it.module.is_none()).last()?.address;
+        Some(Self::parse(format!(
+            "{}\n{last:016x} T _etext\n",
+            self.text
+        )))
     }
 
-    /// The address of a symbol of the kernel proper, be it code or data.
+    /// The address of a symbol of the kernel proper, be it code or data, in what [`Self::parse`] was given.
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let text = self.text.as_bytes();
         let end = memchr::memmem::find(text, format!(" {name}\n").as_bytes())?;
@@ -149,7 +184,7 @@ impl Kallsyms {
 }
 
 /// Not the padding before a function, nor arm64's `$x` and `$d`, which mark code and data.
-pub fn can_name_function(name: &[u8]) -> bool {
+pub(crate) fn can_name_function(name: &[u8]) -> bool {
     !matches!(name, [] | [b'$', ..]) && !name.starts_with(b"__pfx_") && !name.starts_with(b"__cfi_")
 }
 

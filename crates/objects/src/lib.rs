@@ -22,7 +22,7 @@ pub use build_id::{build_id_in_notes, debug_file_in};
 use elf::Tables;
 pub use elf::build_id_of;
 pub use file::open_regular;
-pub use kallsyms::{Kallsyms, KernelSymbol, can_name_function};
+pub use kallsyms::{Kallsyms, KernelSymbol};
 pub use kcore::Kcore;
 pub use kernel_image::KernelImage;
 pub use landing_pads::LandingPads;

@@ -65,7 +65,7 @@ proptest! {
     fn damaged_text_yields_only_names_that_are_in_it(
         text in r"(ffffffff|0| t | |\t|\[|\]|\n|é|a|\.){0,40}",
     ) {
-        let symbols = Symbols::parse(text.as_str());
+        let symbols = Symbols::parse(&text);
         for symbol in symbols.iter() {
             prop_assert!(text.contains(symbol.name));
             prop_assert!(symbols.named(symbol.name).any(|found| found == symbol));

@@ -52,16 +52,6 @@ pub(super) fn kallsyms(path: &Path) -> Result<Kallsyms, Error> {
     Err(refusal("--kallsyms", path, cause))
 }
 
-/// Nothing says where the last function of such a list ends, and its name may be cut too.
-pub(super) fn end_if_cut_off(symbols: &Kallsyms) -> Option<Kallsyms> {
-    if symbols.address_of("_etext").is_some() {
-        return None;
-    }
-    let last = symbols.iter().filter(|it| it.module.is_none()).last()?;
-    let text = format!("{}{:016x} T _etext\n", symbols.text(), last.address);
-    Some(Kallsyms::parse(text))
-}
-
 pub(super) fn vmlinux(path: &Path) -> Result<KernelImage, Error> {
     let cause = match open_regular(path, |_| true).and_then(|file| KernelImage::read(&file)) {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => "it is not an ELF file".into(),

@@ -130,9 +130,10 @@ impl KernelFiles {
     }
 
     fn place_kallsyms(&mut self, symbols: Rc<Kallsyms>, machine: &Machine) -> Table {
-        let ended = given::end_if_cut_off(&symbols).map(Rc::new);
-        let is_cut_off = ended.is_some();
-        let symbols = ended.unwrap_or(symbols);
+        // Nothing says where the last function of such a list ends, and its name may be cut too.
+        let is_cut_off = symbols.address_of("_etext").is_none();
+        let ended = is_cut_off.then(|| symbols.ended_at_last_symbol()).flatten();
+        let symbols = ended.map_or(symbols, Rc::new);
         let table = Table::relocated(&symbols, machine);
         // An older perf gives the next module's start as the kernel's end.
         let is_exact = |end: u64| !matches!(end % PAGE_BYTES, 0 | 0xfff);
