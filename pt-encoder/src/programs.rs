@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
 use kflame_branch::step;
@@ -23,7 +22,7 @@ pub fn stepped(source: &Path, flags: &[&str], program: &Path) -> Result<(PathBuf
     let path = program.with_extension("bts");
     let mut command = Command::new(program);
     command.env_clear().stdout(Stdio::null());
-    let stepped = step::record(command, &File::create(&path)?, &AtomicBool::new(false))?;
+    let stepped = step::record(command, &File::create(&path)?)?;
     ensure!(stepped.status.success(), "{program:?}: {}", stepped.status);
     Ok((path, stepped.instructions))
 }

@@ -4,7 +4,6 @@ use std::env;
 use std::error::Error;
 use std::fs::File;
 use std::process::Command;
-use std::sync::atomic::AtomicBool;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments = Vec::from_iter(env::args_os().skip(1));
@@ -13,8 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let mut command = Command::new(program);
     command.args(rest);
-    let stop = AtomicBool::new(false);
-    let stepped = kflame_branch::step::record(command, &File::create(out)?, &stop)?;
+    let stepped = kflame_branch::step::record(command, &File::create(out)?)?;
     eprintln!("{stepped:?}");
     Ok(())
 }

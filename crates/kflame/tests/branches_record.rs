@@ -215,3 +215,37 @@ fn only_a_folder_that_is_a_recording_is_replaced() {
     assert_ends(&mut machine.command("-- true"), 0, &["wrote"]);
     assert!(machine.path("out/trace").is_file());
 }
+
+#[test]
+fn stepping_ends_what_ignores_sigterm() {
+    let machine = Machine::with(&[]);
+    let script = "(trap '' TERM; read pid _ </proc/self/stat; echo $pid >worker; exec sleep 30) &\n\
+                  until [ -s worker ]; do :; done; kill $PPID; wait";
+    machine.write("script", script);
+    let mut command = machine.command("--source step -- sh script");
+    assert_ends(
+        command.env_clear().env("PATH", "/usr/bin:/bin"),
+        143,
+        &["so it is killed", "wrote"],
+    );
+    let worker = fs::read_to_string(machine.path("worker")).unwrap();
+    assert!(!Path::new("/proc").join(worker.trim()).exists());
+}
+
+#[test]
+fn a_stepped_trace_that_runs_out_of_room_keeps_its_start() {
+    let machine = Machine::with(&[]);
+    let script = r#"trap '' XFSZ; ulimit -f 200; exec "$0" branches record --source step -o out/trace -- sh -c 'while :; do :; done'"#;
+    let kflame = env!("CARGO_BIN_EXE_kflame");
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", script, kflame])
+        .current_dir(machine.0.path());
+    assert_ends(&mut command, 125, &["holds only the start", "too large"]);
+    let mut view = Command::new(kflame);
+    assert_ends(
+        view.arg("view").arg(machine.path("out/trace")),
+        0,
+        &["not exact"],
+    );
+}

@@ -8,7 +8,7 @@ mod x86;
 
 use std::fs::File;
 use std::io;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::AtomicBool;
 
 #[derive(Clone, Debug, Default)]
@@ -39,16 +39,32 @@ pub enum Error {
     Write(io::Error),
 }
 
-/// Steps the command, its threads and its children until it ends. `out` must be an empty file.
-///
-/// Children that outlive the command run on freely. If `stop` is set first, the file is completed
-/// and they all get SIGTERM; a command that outlives that by two seconds is killed.
-pub fn record(command: Command, out: &File, stop: &AtomicBool) -> Result<Stepped, Error> {
+/// A command that is no longer being stepped, and may still be running.
+pub struct Followed {
+    pub child: Child,
+    /// Its status, if that has been collected. [`Stepped::status`] is not yet set.
+    pub reaped: Option<ExitStatus>,
+    pub stepped: Stepped,
+    /// What cut the trace short. The file holds what came before.
+    pub failure: Option<Error>,
+}
+
+/// Steps the command, its threads and its children until it ends, or `stop` is set. Whatever
+/// is left of them then runs on freely. `out` must be an empty file.
+pub fn follow(command: Command, out: &File, stop: &AtomicBool) -> Result<Followed, Error> {
     #[cfg(target_arch = "x86_64")]
-    return x86::record(command, out, stop);
+    return x86::follow(command, out, stop);
     #[cfg(not(target_arch = "x86_64"))]
     {
         let _ = (command, out, stop);
         Err(Error::Unsupported)
     }
+}
+
+/// Follows the command to its end.
+pub fn record(command: Command, out: &File) -> Result<Stepped, Error> {
+    let mut followed = follow(command, out, &AtomicBool::new(false))?;
+    let status = followed.reaped.map_or_else(|| followed.child.wait(), Ok);
+    followed.stepped.status = status.map_err(Error::Spawn)?;
+    followed.failure.map_or(Ok(followed.stepped), Err)
 }

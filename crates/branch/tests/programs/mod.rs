@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::AtomicBool;
 
 use kflame_branch::step::{self, Stepped};
 use tempfile::TempDir;
@@ -52,9 +51,9 @@ impl Program {
         let [data, output] = ["perf.data", "output"].map(|it| self.folder.path().join(it));
         let mut command = self.command(arguments);
         command.stdout(File::create(&output).unwrap());
-        let (file, stop) = (File::create(&data).unwrap(), AtomicBool::new(false));
+        let file = File::create(&data).unwrap();
         Execution {
-            stepped: step::record(command, &file, &stop).unwrap(),
+            stepped: step::record(command, &file).unwrap(),
             output: fs::read_to_string(output).unwrap(),
             data,
         }

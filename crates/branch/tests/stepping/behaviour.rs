@@ -12,8 +12,6 @@ use kflame_branch::step::{self, Error};
 use crate::programs::Program;
 use crate::replay;
 
-static NEVER: AtomicBool = AtomicBool::new(false);
-
 #[test]
 fn each_instruction_counts_once() {
     let program = Program::build("counted.S");
@@ -44,7 +42,7 @@ fn children_that_outlive_the_command_run_on() {
     let mut command = program.command(&["survivors"]);
     command.stdout(input);
     let data = program.folder.path().join("perf.data");
-    let stepped = step::record(command, &File::create(&data).unwrap(), &NEVER).unwrap();
+    let stepped = step::record(command, &File::create(&data).unwrap()).unwrap();
     assert!(stepped.status.success());
     let mut letters = Vec::new();
     output.read_to_end(&mut letters).unwrap();
@@ -54,21 +52,24 @@ fn children_that_outlive_the_command_run_on() {
 }
 
 #[test]
-fn stopping_keeps_the_trace_and_ends_the_command() {
+fn stopping_keeps_the_trace_and_lets_the_command_go() {
     let program = Program::build("behaviour.c");
     for (mode, tasks) in [("spin", 2), ("sleep", 1)] {
         let (mut output, input) = io::pipe().unwrap();
         let mut command = program.command(&[mode]);
         command.stdout(input);
         let (data, stop) = (program.folder.path().join(mode), AtomicBool::new(false));
-        let stepped = thread::scope(|scope| {
+        let mut followed = thread::scope(|scope| {
             scope.spawn(|| {
                 output.read_exact(&mut [0]).unwrap();
                 stop.store(true, Ordering::Relaxed);
             });
-            step::record(command, &File::create(&data).unwrap(), &stop).unwrap()
+            step::follow(command, &File::create(&data).unwrap(), &stop).unwrap()
         });
-        assert_eq!((stepped.status.code(), stepped.tasks), (Some(5), tasks));
+        // SAFETY: it takes no pointer.
+        unsafe { libc::kill(followed.child.id() as i32, libc::SIGTERM) };
+        let (status, stepped) = (followed.child.wait().unwrap(), followed.stepped);
+        assert_eq!((status.code(), stepped.tasks), (Some(5), tasks));
         assert!(replay::checked(&data, &stepped).instructions() > 1000);
     }
 }
@@ -76,9 +77,9 @@ fn stopping_keeps_the_trace_and_ends_the_command() {
 #[test]
 fn failures_name_their_cause() {
     let missing = Command::new("/no/such/command");
-    let error = step::record(missing, &tempfile::tempfile().unwrap(), &NEVER).unwrap_err();
+    let error = step::record(missing, &tempfile::tempfile().unwrap()).unwrap_err();
     assert!(matches!(error, Error::Spawn(it) if it.kind() == io::ErrorKind::NotFound));
     let full = File::create("/dev/full").unwrap();
-    let error = step::record(Command::new("true"), &full, &NEVER).unwrap_err();
+    let error = step::record(Command::new("true"), &full).unwrap_err();
     assert!(matches!(error, Error::Write(it) if it.kind() == io::ErrorKind::StorageFull));
 }

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, fs, thread};
 
 use rustix::fs::Access;
@@ -115,24 +115,33 @@ impl Program {
         let child = command
             .spawn()
             .map_err(|error| cannot_run(&self.name, &error))?;
-        Ok(Child {
-            pid: Pid::from_child(&child),
-            descendants,
-            code: None,
-        })
+        Ok(Child::new(&child, None, descendants))
     }
 }
 
+fn as_a_shell_gives(status: ExitStatus) -> Option<ExitCode> {
+    let by_signal = status.signal().map(|signal| 128 + signal);
+    status.code().or(by_signal).map(|code| (code as u8).into())
+}
+
 impl Child {
+    pub fn new(
+        child: &std::process::Child,
+        status: Option<ExitStatus>,
+        descendants: Descendants,
+    ) -> Self {
+        Self {
+            pid: Pid::from_child(child),
+            descendants,
+            code: status.and_then(as_a_shell_gives),
+        }
+    }
+
     /// Collects COMMAND, if it has ended, and the adopted orphans that have.
     pub fn reap(&mut self) {
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             if pid == self.pid && self.code.is_none() {
-                let by_signal = status.terminating_signal().map(|signal| 128 + signal);
-                self.code = status
-                    .exit_status()
-                    .or(by_signal)
-                    .map(|code| (code as u8).into());
+                self.code = as_a_shell_gives(ExitStatus::from_raw(status.as_raw()));
             }
         }
     }

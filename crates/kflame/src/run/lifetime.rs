@@ -1,6 +1,6 @@
 //! When a run ends: by `-d`, a signal, the end of COMMAND, or the exit of the `--pid` process.
 
-use std::process::ExitCode;
+use std::process::{self, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::Event;
 use super::child::{Child, Program};
+use super::descendants::Descendants;
 use super::progress::Attaching;
 use super::signals::Signals;
 use crate::args::RunArgs;
@@ -114,7 +115,7 @@ impl Lifetime {
         Ok((self.running(child, Instant::now()), prepared))
     }
 
-    /// Leaves starting and ending COMMAND to the caller.
+    /// Leaves starting COMMAND to the caller, and [`Running::adopt`] takes it back.
     pub fn take_program(&mut self) -> Option<Program> {
         self.program.take()
     }
@@ -154,14 +155,30 @@ impl Running {
         }
     }
 
-    pub fn was_signalled(&self) -> bool {
-        self.lifetime.signals.received().is_some()
+    /// Takes over a COMMAND that the caller started, with its status if that has been collected.
+    pub fn adopt(
+        &mut self,
+        command: &process::Child,
+        status: Option<ExitStatus>,
+        descendants: Descendants,
+    ) {
+        let _ = self.lifetime.signals.command.set(descendants.clone());
+        self.child
+            .insert(Child::new(command, status, descendants))
+            .reap();
     }
 
     /// Sleeps until the run should end.
     pub fn wait(&mut self) {
         let limit = self.lifetime.duration.unwrap_or(Duration::MAX);
         self.ending = Some(loop {
+            if self
+                .child
+                .as_ref()
+                .is_some_and(|child| child.code.is_some())
+            {
+                break Ending::CommandEnded;
+            }
             match self.next_event(self.started, limit) {
                 None
                 | Some(
@@ -173,15 +190,7 @@ impl Running {
                     from_terminal: true,
                 }) => break Ending::CtrlC,
                 Some(Event::Signal { .. }) => break Ending::Signalled,
-                Some(Event::ChildChanged) => {
-                    if self
-                        .child
-                        .as_ref()
-                        .is_some_and(|child| child.code.is_some())
-                    {
-                        break Ending::CommandEnded;
-                    }
-                }
+                Some(Event::ChildChanged) => {}
             }
         });
     }

@@ -16,6 +16,7 @@ mod views;
 
 pub use crate::output::{Extras, Findings};
 pub use child::Program;
+pub use descendants::Descendants;
 pub use job::{Clock, run_job};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};

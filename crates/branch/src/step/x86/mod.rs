@@ -1,4 +1,4 @@
-//! Starts the command under a tracer, and sees it to its end.
+//! Starts the command under a tracer, and follows it.
 
 mod process;
 mod ptrace;
@@ -14,24 +14,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 use std::{env, fs, panic, thread};
 
 use self::ptrace::Tracee;
 use self::trace::Trace;
-use self::tracer::Outcome;
-use super::{Error, Stepped};
+use super::{Error, Followed};
 
-const TIME_TO_END: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(1);
 
-pub(super) fn record(
+pub(super) fn follow(
     mut command: Command,
     out: &File,
     stop: &AtomicBool,
-) -> Result<Stepped, Error> {
+) -> Result<Followed, Error> {
     let words = Vec::from_iter(env::args_os());
     let words = Vec::from_iter(words.iter().map(|it| it.as_bytes()));
     let trace = Trace::new(out, &words).map_err(Error::Write)?;
@@ -54,16 +52,14 @@ pub(super) fn record(
         thread::sleep(PAUSE);
     }
     let outcome = outcome.map_err(Error::Ptrace)?;
-    let mut child = child.map_err(Error::Spawn)?;
+    let child = child.map_err(Error::Spawn)?;
     let outcome = outcome.unwrap_or_default();
-    let status = end(&mut child, &outcome, stop).map_err(Error::Spawn)?;
-    match outcome.failure {
-        Some(error) => Err(error),
-        None => Ok(Stepped {
-            status,
-            ..outcome.stepped
-        }),
-    }
+    Ok(Followed {
+        child,
+        reaped: outcome.reaped,
+        stepped: outcome.stepped,
+        failure: outcome.failure,
+    })
 }
 
 /// Makes the child send its pid, and wait for leave to go on. PTRACE_TRACEME would be simpler,
@@ -96,29 +92,4 @@ fn seize(mut socket: &UnixStream) -> io::Result<Option<Tracee>> {
     let _ = socket.shutdown(Shutdown::Write);
     released?;
     Ok(root.run_to_exec()?.then_some(root))
-}
-
-fn end(child: &mut Child, outcome: &Outcome, stop: &AtomicBool) -> io::Result<ExitStatus> {
-    let terminate = |pid| {
-        Tracee(pid).signal_process(libc::SIGTERM);
-        Tracee(pid).signal_process(libc::SIGCONT);
-    };
-    outcome.unfinished.iter().copied().for_each(terminate);
-    if let Some(status) = outcome.reaped {
-        return Ok(status);
-    }
-    let mut asked = outcome.unfinished.contains(&child.id()).then(Instant::now);
-    while child.try_wait()?.is_none() {
-        match asked {
-            Some(time) if time.elapsed() > TIME_TO_END => child.kill()?,
-            // A command that could not be stepped is still running.
-            None if stop.load(Ordering::Relaxed) && !outcome.stepped.warnings.is_empty() => {
-                terminate(child.id());
-                asked = Some(Instant::now());
-            }
-            _ => {}
-        }
-        thread::sleep(PAUSE);
-    }
-    child.wait()
 }

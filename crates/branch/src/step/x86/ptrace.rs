@@ -167,11 +167,6 @@ impl Tracee {
         set(7, address.is_some().into())
     }
 
-    pub fn signal_process(self, signal: c_int) {
-        // SAFETY: it takes no pointer.
-        unsafe { libc::kill(self.0 as libc::pid_t, signal) };
-    }
-
     pub fn signal_thread(self, pid: u32, signal: c_int) {
         // SAFETY: it takes no pointer.
         unsafe { libc::syscall(libc::SYS_tgkill, pid, self.0, signal) };

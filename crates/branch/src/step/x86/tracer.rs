@@ -23,8 +23,6 @@ pub struct Outcome {
     pub failure: Option<Error>,
     /// The command's, if the tracer was the one to collect it.
     pub reaped: Option<ExitStatus>,
-    /// The processes that were still running when the recording was cut short.
-    pub unfinished: Vec<u32>,
 }
 
 struct Tracer<'a> {
@@ -54,9 +52,6 @@ pub fn run(root: Tracee, trace: Trace, stop: &AtomicBool) -> Outcome {
         let has_failed = it.outcome.failure.is_some() || it.trace.has_failed();
         is_running(it) && !has_failed && !stop.load(Ordering::Relaxed)
     });
-    if is_running(&tracer) {
-        tracer.outcome.unfinished = tracer.processes.keys().copied().collect();
-    }
     tracer.finish()
 }
 

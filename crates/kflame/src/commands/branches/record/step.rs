@@ -1,7 +1,6 @@
 //! Recording by single steps, which needs neither perf nor hardware.
 
 use std::fs::File;
-use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -16,7 +15,7 @@ use super::contents::report_written;
 use super::source::Source;
 use crate::console;
 use crate::output::Staged;
-use crate::run::Lifetime;
+use crate::run::{Descendants, Lifetime};
 
 pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Result<ExitCode> {
     let program = lifetime.take_program().context("no COMMAND to step")?;
@@ -27,26 +26,46 @@ pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Re
         "recording COMMAND by step, user space only; it will run thousands of times slower",
     );
     let mut running = lifetime.start(false)?;
-    let stepped = thread::scope(|scope| {
-        let step = || step::record(program.command(), &file, stop);
+    let descendants = Descendants::from_now_on();
+    let followed = thread::scope(|scope| {
+        let step = || step::follow(program.command(), &file, stop);
         let stepper = scope.spawn(move || {
-            let stepped = panic::catch_unwind(AssertUnwindSafe(step));
+            let followed = panic::catch_unwind(AssertUnwindSafe(step));
             let was_stopped = stop.load(SeqCst);
             end();
-            stepped.map(|stepped| (stepped, was_stopped))
+            followed.map(|followed| (followed, was_stopped))
         });
         running.wait();
         stop.store(true, SeqCst);
         stepper.join().flatten()
     });
-    let (stepped, was_stopped) = stepped.unwrap_or_else(|it| panic::resume_unwind(it));
-    let stepped = stepped.map_err(|error| match error {
+    let (followed, was_stopped) = followed.unwrap_or_else(|it| panic::resume_unwind(it));
+    let followed = followed.map_err(|error| match error {
         step::Error::Spawn(error) => program.cannot_run(&error),
         error => error.into(),
     })?;
+    let stepped = &followed.stepped;
     stepped.warnings.iter().for_each(|it| console::warn(it));
-    file.sync_data().with_context(cannot_write)?;
+    running.adopt(&followed.child, followed.reaped, descendants);
+    if !was_stopped && followed.failure.is_none() {
+        // A command that could not be stepped to its end is still running.
+        running.wait();
+    }
+    running.ask_command_to_end();
+    let code = running.finish();
+
+    let failure = match followed.failure {
+        Some(error) if stepped.branches == 0 => return Err(error.into()),
+        Some(error) => Err(error.into()),
+        None => file.sync_data().with_context(cannot_write),
+    };
     staged.publish()?;
+    failure.with_context(|| {
+        format!(
+            "`{}` holds only the start of the trace",
+            args.output.display()
+        )
+    })?;
     let amount = format!(
         "{} branches ({} in {})",
         grouped(stepped.branches),
@@ -54,9 +73,5 @@ pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Re
         counted(stepped.tasks, "task")
     );
     report_written(&args.output, &amount, Source::Step);
-    if was_stopped && !running.was_signalled() {
-        return Ok(ExitCode::SUCCESS);
-    }
-    let by_signal = || 128 + stepped.status.signal().unwrap_or_default();
-    Ok((stepped.status.code().unwrap_or_else(by_signal) as u8).into())
+    Ok(code)
 }
