@@ -29,6 +29,15 @@ struct Process {
     started: u64,
 }
 
+impl Process {
+    fn is_running(self) -> bool {
+        let pid = self.pid.as_raw_nonzero().get();
+        // A zombie has no program.
+        read_stat(pid).is_some_and(|(_, now)| now == self)
+            && fs::read_link(format!("/proc/{pid}/exe")).is_ok()
+    }
+}
+
 impl Descendants {
     /// Call just before starting COMMAND.
     pub fn from_now_on() -> Self {
@@ -54,12 +63,21 @@ impl Descendants {
     }
 
     pub fn any_alive(&self) -> bool {
-        !below_this_process(&self.inherited).is_empty()
+        !self.alive().is_empty()
+    }
+
+    /// With those that had SIGTERM and were then orphaned, where kflame does not adopt orphans.
+    fn alive(&self) -> Vec<Process> {
+        let mut found = below_this_process(&self.inherited);
+        let is_lost = |it: &&Process| !found.contains(it) && it.is_running();
+        let lost = Vec::from_iter(self.terminated.iter().filter(is_lost).copied());
+        found.extend(lost);
+        found
     }
 
     /// Sends the signals to each process, and tells whether there was one.
     pub fn signal(&self, signals: &[Signal]) -> bool {
-        let processes = below_this_process(&self.inherited);
+        let processes = self.alive();
         send(signals, &processes);
         !processes.is_empty()
     }

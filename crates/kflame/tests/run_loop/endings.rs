@@ -148,6 +148,21 @@ pub fn the_orphan_of_an_inherited_child_is_left_alone() {
     folder.wait_for("survived", "\n");
 }
 
+pub fn a_stubborn_orphan_is_killed_even_beside_an_inherited_child() {
+    let folder = Folder::new();
+    let script = "(trap '' TERM; exec sh -c 'echo $$ >ready; exec sleep 30') & wait";
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"sleep 5 >/dev/null 2>&1 & exec "$@""#, "sh"]);
+    command.arg(std::env::current_exe().unwrap());
+    command.args(["-o", "a.folded", "--", "sh", "-c", script]);
+    let run = Run::of(command.env(FAKE_VARIABLE, "1").current_dir(folder.path("")));
+    folder.wait_for("ready", "\n");
+    run.signal(Signal::TERM);
+    assert_eq!(run.code(), 143);
+    let program = format!("/proc/{}/exe", folder.read("ready").trim());
+    assert!(std::fs::read_link(program).is_err());
+}
+
 pub fn a_command_that_ignores_sigterm_is_killed() {
     let folder = Folder::new();
     let run = folder.start_script("", "trap '' TERM; sleep 60 & echo $! >child; wait");

@@ -34,6 +34,7 @@ fn main() -> ExitCode {
         endings::a_late_fork_gets_sigterm_once_its_parent_has_cleaned_up,
         endings::an_orphan_that_no_signal_announces_gets_sigterm,
         endings::the_orphan_of_an_inherited_child_is_left_alone,
+        endings::a_stubborn_orphan_is_killed_even_beside_an_inherited_child,
         endings::a_command_that_ignores_sigterm_is_killed,
         endings::the_exit_of_the_followed_process_ends_the_run,
         endings::no_hits_points_to_similar_names,
