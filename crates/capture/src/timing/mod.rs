@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use kflame_filter::Expression;
 use kflame_kernel::{Kernel, Site};
-use kflame_profile::{Accounting, Metric, Profile, Unit};
+use kflame_profile::{Accounting, Frame, Metric, Profile, Unit};
 
 use crate::bpf::types::{self, record_kind, timing_limit};
 use crate::bpf::{Mapping, Plain, Reader, RingThread};
@@ -159,6 +159,11 @@ impl Timing {
     /// Such as `2 functions by fentry`.
     pub fn attached(&self) -> String {
         self.probes.hooks.description()
+    }
+
+    /// Keeps out of the profile each outermost call of any other function, with all beneath it.
+    pub fn draw_only_roots(&mut self, is_drawn: impl Fn(&Frame) -> bool) {
+        self.tree.draw_only_roots(is_drawn);
     }
 
     /// Adds what is new. It must be the same profile each time, made with the options' metrics.

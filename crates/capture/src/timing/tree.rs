@@ -32,6 +32,8 @@ pub(super) struct CallTree {
     pub nodes: Vec<Node>,
     by_number: FxHashMap<u32, usize>,
     hooked: Vec<Frame>,
+    /// The hooks whose outermost calls are left out of the profile, with all beneath them.
+    undrawn_roots: Vec<usize>,
     frames: Vec<Frame>,
     stacks: Vec<Stack>,
     stack_by_counter: FxHashMap<u32, usize>,
@@ -44,10 +46,16 @@ impl CallTree {
             nodes: Vec::new(),
             by_number: FxHashMap::default(),
             hooked,
+            undrawn_roots: Vec::new(),
             frames: Vec::new(),
             stacks: Vec::new(),
             stack_by_counter: FxHashMap::default(),
         }
+    }
+
+    pub fn draw_only_roots(&mut self, is_drawn: impl Fn(&Frame) -> bool) {
+        let hooks = 0..self.hooked.len();
+        self.undrawn_roots = hooks.filter(|&it| !is_drawn(&self.hooked[it])).collect();
     }
 
     pub fn update(&mut self, news: News, new_nodes: &[node_record], figures: &Figures) {
@@ -101,6 +109,13 @@ impl CallTree {
                 .parent
                 .and_then(|parent| self.nodes[parent].drawn);
             let node = &mut self.nodes[index];
+            let is_left_out = match node.parent {
+                Some(_) => above.is_none(),
+                None => node.hook.is_some_and(|it| self.undrawn_roots.contains(&it)),
+            };
+            if is_left_out {
+                continue;
+            }
             let (place, drawn) = node.drawn.get_or_insert_with(|| {
                 let frames: Vec<_> = node
                     .frames
@@ -205,6 +220,29 @@ mod tests {
             .map(|it| it.name)
             .collect();
         names.join(";")
+    }
+
+    #[test]
+    fn a_root_that_is_left_out_takes_its_callees_with_it() {
+        let mut tree = CallTree::new(["a", "b"].map(Frame::kernel).into());
+        for (parent, hook, wall) in [(None, 1, 1), (Some(0), 1, 2), (None, 0, 4), (Some(2), 1, 8)] {
+            let mut stats = node_stats::default();
+            stats.own[WALL] = wall;
+            tree.nodes.push(Node {
+                number: 0,
+                parent,
+                hook: Some(hook),
+                label: None,
+                stats,
+                frames: vec![tree.hooked[hook].clone()],
+                cut: false,
+                drawn: None,
+            });
+        }
+        tree.draw_only_roots(|frame| frame.name == "a");
+        let mut profile = Profile::new(crate::TimingOptions::default().metrics());
+        tree.add_to(&mut profile, &[], 1);
+        assert_eq!(profile.total(0), 12);
     }
 
     #[test]

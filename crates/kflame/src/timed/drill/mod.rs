@@ -212,6 +212,8 @@ impl Drill<'_> {
             path.len(),
             timing.attached()
         ));
+        // A call that was under way at the start shows its callees, but no cost of its own.
+        timing.draw_only_roots(|frame| path.iter().any(|step| step.name == frame.name));
         let mut profile = Profile::new(self.options.metrics());
         let mut is_long_enough = false;
         while clock.sleep(self.slice) {

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::iter::successors;
 
 use kflame_kernel::Function;
-use kflame_profile::{Frame, FrameKind, NodeId, Profile};
+use kflame_profile::{Frame, FrameKind, Profile};
 
 /// Tells one function from all others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,27 +58,14 @@ impl Split {
 }
 
 /// Counts only stacks that run through all of `path`, since callees have other callers too.
-/// In a profile that counts calls, the last step must have been timed: a call that was under way at
-/// the start shows only as the caller of its callees, and would seem to cost nothing by itself.
 pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
     let is = |frame: &Frame, it: &Function| frame.name == it.name && Name::of(frame).is(it);
     let (mut split, mut callees) = (Split::default(), BTreeMap::<Name, u64>::new());
-    let calls = profile.metrics().iter().position(|it| it.name == "calls");
-    let is_timed = |node: NodeId, calls: usize| {
-        let parent = |&node: &NodeId| Some(profile.parent_and_frame(node)?.0);
-        successors(Some(node), parent).any(|node| {
-            let step = profile.parent_and_frame(node).zip(path.last());
-            let is_last = step.is_some_and(|((_, id), last)| is(profile.frame(id), last));
-            is_last && profile.values(node)[calls] > 0
-        })
-    };
     let mut ids = Vec::new();
     for (node, value) in profile.stacks(metric_index) {
         profile.path(node, &mut ids);
         let mut frames = ids.iter().map(|&id| profile.frame(id));
-        if !path.iter().all(|step| frames.any(|frame| is(frame, step)))
-            || calls.is_some_and(|calls| !is_timed(node, calls))
-        {
+        if !path.iter().all(|step| frames.any(|frame| is(frame, step))) {
             continue;
         }
         split.total += value;
@@ -148,16 +134,6 @@ pub(super) mod tests {
         let split = of(&profile, 0, &path("a b"));
         assert_eq!((split.total, split.own), (7, 1));
         assert_eq!(callees(&split), [("e", 0, 4), ("c", 0, 2)]);
-    }
-
-    #[test]
-    fn a_call_that_was_under_way_at_the_start_does_not_count() {
-        let mut profile = profile(&[("early a b", 1), ("late a", 2), ("late a b", 4)]);
-        let calls = profile.add_metric(Metric::count("calls"));
-        let called: Vec<_> = profile.stacks(0).map(|it| it.0).collect();
-        called.into_iter().for_each(|it| profile.add(it, calls, 1));
-        let split = of(&profile, 0, &path("a"));
-        assert_eq!((split.total, split.own), (6, 2));
     }
 
     #[test]
