@@ -11,7 +11,9 @@ pub struct FunctionSet(FxHashMap<String, Vec<(Option<String>, u64)>>);
 impl FunctionSet {
     pub fn insert(&mut self, symbol: Symbol<'_>) {
         let places = self.0.entry(symbol.name.to_owned()).or_default();
-        places.push((symbol.module.map(Into::into), symbol.address));
+        // The kernel names the frame of a BPF program without this.
+        let module = symbol.module.filter(|&it| it != "bpf");
+        places.push((module.map(Into::into), symbol.address));
     }
 
     /// Where it has all of a module's namesakes, the name alone will do, and so outlives a rebuild.
@@ -45,6 +47,14 @@ impl FunctionSet {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bpf_program_is_found_though_its_frame_has_no_module() {
+        let symbols = Symbols::parse("ffffffffc0001080 t bpf_prog_1_f\t[bpf]\n");
+        let mut set = FunctionSet::default();
+        symbols.iter().for_each(|it| set.insert(it));
+        assert!(set.widened(&symbols).holds(&Frame::kernel("bpf_prog_1_f")));
+    }
 
     #[test]
     fn namesakes_that_were_all_wanted_are_found_wherever_they_move() {

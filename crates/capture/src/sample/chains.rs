@@ -2,7 +2,8 @@
 //! tracepoint or perf event program is running, so only this can see those.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -64,7 +65,10 @@ pub struct ChainSampler {
     next_look: Option<Instant>,
     /// The first failure to take up a CPU.
     failure: Option<io::Error>,
-    pub lost: u64,
+    /// What the rings have said of their losses.
+    lost_by_records: u64,
+    /// A ring tells of a loss only with its next record, so the events are asked at the end.
+    lost_by_events: u64,
     pub throttled: u64,
 }
 
@@ -78,7 +82,8 @@ impl ChainSampler {
             hotplug: Hotplug::watch(cpus),
             next_look: Some(Instant::now() + LOOK_FOR_CPUS_EVERY),
             failure: None,
-            lost: 0,
+            lost_by_records: 0,
+            lost_by_events: 0,
             throttled: 0,
         };
         let opened = (0..cpus).try_for_each(|cpu| sampler.open_on(cpu));
@@ -90,9 +95,14 @@ impl ChainSampler {
 
     pub fn stop(&mut self) {
         self.by_cpu.values().for_each(Timers::stop);
+        self.lost_by_events = self.by_cpu.values().map(Timers::lost).sum();
         self.next_look = None;
         // For the warning.
         self.hotplug.arrivals();
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.lost_by_records.max(self.lost_by_events)
     }
 
     pub fn drain(&mut self) -> Vec<Chain> {
@@ -120,7 +130,7 @@ impl ChainSampler {
                             link_register: (end + 1 < words).then(|| word(end + 1)),
                         });
                     }
-                    sys::PERF_RECORD_LOST => self.lost += word(2),
+                    sys::PERF_RECORD_LOST => self.lost_by_records += word(2),
                     sys::PERF_RECORD_THROTTLE => self.throttled += 1,
                     _ => {}
                 }
@@ -178,6 +188,7 @@ impl Timers {
                 attribute.sample_regs_intr = 1 << LINK_REGISTER;
             }
             attribute.__bindgen_anon_1.sample_period = period;
+            attribute.read_format = sys::PERF_FORMAT_LOST.into();
             attribute.set_disabled(1);
             attribute.set_exclude_callchain_user(1);
             open_on_cpu(&mut attribute, cpu)
@@ -195,6 +206,16 @@ impl Timers {
 
     fn start(&self) -> io::Result<()> {
         (self.events.iter()).try_for_each(|event| control(event, IOC_ENABLE, 0))
+    }
+
+    fn lost(&self) -> u64 {
+        let of = |event: &OwnedFd| {
+            let mut count_and_lost = [[0; 8]; 2];
+            let mut event = File::from(event.try_clone().ok()?);
+            event.read_exact(count_and_lost.as_flattened_mut()).ok()?;
+            Some(u64::from_ne_bytes(count_and_lost[1]))
+        };
+        self.events.iter().filter_map(of).sum()
     }
 
     fn stop(&self) {

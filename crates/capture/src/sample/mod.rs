@@ -162,17 +162,26 @@ impl Sampler {
             // One that stays on only runs a program that counts nothing.
             let _ = trigger.set_enabled(false);
         }
-        let books = settle(|| {
+        let mut books = settle(|| {
             self.consumer.drain();
             self.take_stock()
         });
+        let is_timer = matches!(self.pace, Pace::Timer { .. });
+        if !is_timer && self.prepared.triggers.iter().any(|it| it.is_multiplexed()) {
+            books.multiplexed_counters = 1;
+            self.warnings.push(format!(
+                "`{}` was multiplexed: it counted for only part of the time, so there are too few samples\n  \
+                 end whatever else uses the hardware counters",
+                self.pace.event()
+            ));
+        }
         if books.throttled > 0 {
             self.warnings.push(format!(
                 "the kernel throttled sampling {}, so busy moments have too few samples\n  \
                  sample less often, or raise the sysctl kernel.perf_event_max_sample_rate",
                 counted(books.throttled, "time")
             ));
-        } else if let Pace::Timer { .. } = self.pace {
+        } else if is_timer {
             self.check_rate(elapsed.as_nanos() as u64);
         }
         if let undecided @ 1.. = self.tally.left_out_cut {

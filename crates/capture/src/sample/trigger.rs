@@ -1,5 +1,6 @@
 //! The perf events that run the sampling program.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr;
@@ -9,6 +10,7 @@ use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::page_size;
 use crate::counter::open_on_cpu;
+use crate::hotplug::{enabled_and_running, read_with_times};
 
 pub(super) const IOC_ENABLE: u32 = 0x2400;
 pub(super) const IOC_DISABLE: u32 = 0x2401;
@@ -18,7 +20,7 @@ const BYTES_PER_THROTTLING: u64 = 2 * 32;
 
 /// One event on one CPU.
 pub(super) struct Trigger {
-    event: OwnedFd,
+    event: File,
     /// The event's control page and one page of records.
     buffer: *mut libc::c_void,
     pub period: u64,
@@ -37,7 +39,7 @@ impl Trigger {
     ) -> io::Result<Self> {
         attribute.__bindgen_anon_1.sample_period = period;
         attribute.set_disabled(1);
-        let event = open_on_cpu(&mut attribute, cpu)?;
+        let event = File::from(open_on_cpu(&mut read_with_times(attribute), cpu)?);
         control(&event, IOC_SET_BPF, program.as_raw_fd())?;
         // A read-only buffer is overwritten when full, so its head counts every record.
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
@@ -64,6 +66,11 @@ impl Trigger {
 
     pub fn set_enabled(&self, on: bool) -> io::Result<()> {
         control(&self.event, if on { IOC_ENABLE } else { IOC_DISABLE }, 0)
+    }
+
+    /// Whether it has had to take turns with other events on the PMU.
+    pub fn is_multiplexed(&self) -> bool {
+        enabled_and_running(&self.event).is_some_and(|(enabled, running)| running < enabled)
     }
 
     /// How often the kernel has paused the event for firing too fast.
@@ -95,7 +102,7 @@ fn buffer_bytes() -> usize {
     2 * page_size()
 }
 
-pub(super) fn control(event: &OwnedFd, request: u32, argument: i32) -> io::Result<()> {
+pub(super) fn control(event: &impl AsRawFd, request: u32, argument: i32) -> io::Result<()> {
     // SAFETY: each of these requests takes a plain number.
     match unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as libc::c_long) } {
         0 => Ok(()),

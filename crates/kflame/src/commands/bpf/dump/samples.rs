@@ -84,10 +84,10 @@ pub fn take(
             "the timer cannot see code that runs with interrupts off\n  `kflame bpf top` tells whether it runs at all",
         );
     }
-    if sampler.lost > 0 || sampler.throttled > 0 {
+    if sampler.lost() > 0 || sampler.throttled > 0 {
         console::warn(&format!(
             "{} lost, and sampling was throttled {}\n  lower -F",
-            counted(sampler.lost, "sample"),
+            counted(sampler.lost(), "sample"),
             counted(sampler.throttled, "time")
         ));
     }

@@ -97,9 +97,9 @@ impl Flame {
             profile.add(node, 0, samples);
         }
         profile.accounting = Accounting {
-            hits: self.counted + self.sampler.lost,
+            hits: self.counted + self.sampler.lost(),
             counted: self.counted,
-            lost: self.sampler.lost,
+            lost: self.sampler.lost(),
             left_out: self.left_out,
             throttled: self.sampler.throttled,
             backend: "perf-event".into(),

@@ -18,6 +18,8 @@ pub struct Contents {
     samples: u64,
     trace_bytes: u64,
     lost_records: u64,
+    /// perf asks each event at the end, so this also has what no `LOST` record came to tell.
+    lost_samples: u64,
     full_buffers: u64,
     pub damage: Option<Damage>,
 }
@@ -52,6 +54,7 @@ impl Contents {
             kind::SAMPLE => self.samples += 1,
             kind::AUXTRACE => self.trace_bytes = self.trace_bytes.saturating_add(word(0)),
             kind::LOST => self.lost_records = self.lost_records.saturating_add(word(1)),
+            kind::LOST_SAMPLES => self.lost_samples = self.lost_samples.saturating_add(word(0)),
             kind::AUX => self.full_buffers += word(2) & AUX_FLAG_TRUNCATED,
             _ => {}
         }
@@ -74,8 +77,8 @@ impl Contents {
                 "the trace has {gaps} where its buffer was full\n  {advice}"
             ));
         }
-        if self.lost_records > 0 {
-            let records = counted(self.lost_records, "record");
+        if let lost @ 1.. = self.lost_records.max(self.lost_samples) {
+            let records = counted(lost, "record");
             console::warn(&format!("the kernel had no room for {records}\n  {advice}"));
         }
         if self.is_empty() {

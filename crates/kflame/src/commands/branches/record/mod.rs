@@ -11,6 +11,8 @@ mod trigger;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use kflame_profile::text::elapsed;
@@ -25,6 +27,9 @@ use self::trigger::Trigger;
 use crate::console;
 use crate::output::Staged;
 use crate::run::Lifetime;
+
+/// perf sees COMMAND end before its memory is freed, and so before kflame does.
+const LONGEST_EXIT: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let hooks = args.hook_options()?;
@@ -53,7 +58,9 @@ fn record_with_perf(
     let (end_for_perf, end_for_trigger) = (lifetime.ender(), lifetime.ender());
     let (recording, follows) = (staged.recording(), args.follows_command());
     // perf also ends when the tasks that it follows do. The run must then get COMMAND's status.
+    let (tell_time, perf_end_time) = mpsc::channel();
     let perf_ended = move || {
+        let _ = tell_time.send(Instant::now());
         if !follows || !contents::is_finished(&recording) {
             end_for_perf();
         }
@@ -70,6 +77,14 @@ fn record_with_perf(
     running.spare(perf.id());
     running.wait();
     let length = elapsed(running.started().elapsed());
+    if let Ok(time) = perf_end_time.try_recv()
+        && time.elapsed() > LONGEST_EXIT
+    {
+        let early = elapsed(time.elapsed());
+        console::warn(&format!(
+            "perf ended {early} before the run did, so the recording lacks that time"
+        ));
+    }
     let fired = trigger.as_mut().map(Trigger::disarm).transpose();
     perf.control.order("stop");
     running.ask_command_to_end();

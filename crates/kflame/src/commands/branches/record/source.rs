@@ -121,6 +121,9 @@ fn alternatives(args: &Args, machine: &Machine) -> String {
             "\n  --source timer can, with sampled stacks in place of branches".into()
         }
         Some(source) => format!("\n  --source {source} can record this here"),
+        None if !cfg!(target_arch = "x86_64") => {
+            "\n  with perf installed, --source timer records sampled stacks".into()
+        }
         None => "\n  `--source step -- COMMAND` needs neither perf nor hardware".into(),
     }
 }
