@@ -376,6 +376,9 @@ fn each_event_is_normalised_by_its_own_samples() {
     }
     let ran = folder.run("diff a b --normalise calls");
     assert!(ran.stderr.contains("by 2.0000"), "{ran:?}");
+    fs::write(folder.0.path().join("text"), "outer 2.5\n").unwrap();
+    let ran = folder.run("diff text b --normalise calls");
+    assert!(ran.stderr.contains("by 8.0000"), "{ran:?}");
 }
 
 #[test]

@@ -96,7 +96,7 @@ impl Profile {
                 Normalise::Time => (before.duration.as_secs_f64(), after.duration.as_secs_f64()),
                 Normalise::Calls => {
                     let event = &both.metrics()[2 * pair].event;
-                    (before.calls(event) as f64, after.calls(event) as f64)
+                    (before.calls(event), after.calls(event))
                 }
             };
             match (earlier, later) {
@@ -133,15 +133,17 @@ impl Profile {
 
     /// The outermost timed calls, since how many calls each of them makes is part of its cost.
     /// The samples of one event say nothing of another's.
-    fn calls(&self, event: &Option<String>) -> u64 {
+    fn calls(&self, event: &Option<String>) -> f64 {
         let counts_event = |it: &Metric| it.name == "samples" && it.event == *event;
         if let Some(samples) = self.metrics().iter().position(counts_event)
             && event.is_some()
         {
-            return self.total(samples);
+            let has_fractions = self.metrics()[samples].unit == Unit::Millionths;
+            let whole = if has_fractions { Unit::MILLION } else { 1 };
+            return self.total(samples) as f64 / whole as f64;
         }
         let Some(metric) = self.metrics().iter().position(|it| it.name == "calls") else {
-            return (self.accounting.counted).saturating_mul(self.accounting.every.max(1));
+            return (self.accounting.counted).saturating_mul(self.accounting.every.max(1)) as f64;
         };
         let mut inside_call = vec![false; self.nodes().len()];
         let mut calls = 0_u64;
@@ -152,7 +154,7 @@ impl Profile {
             inside_call[node.index()] = is_inner || own > 0;
             calls = calls.saturating_add(if is_inner { 0 } else { own });
         }
-        calls
+        calls as f64
     }
 }
 
