@@ -69,9 +69,10 @@ impl Outputs {
     /// profile goes to standard output, unless that is taken or it `is_shown` elsewhere.
     pub fn check(args: &OutputArgs, extras: Extras, is_shown: bool) -> anyhow::Result<Self> {
         let mut wanted = Vec::new();
-        let dash = Some(Path::new("-"));
-        let is_taken = extras.table || [args.summary.as_deref(), extras.timeline].contains(&dash);
-        let stdout = dash.filter(|_| args.output.is_empty() && !is_taken && !is_shown);
+        let is_stdout = |path: &Path| matches!(Destination::check(path), Ok(Destination::Stdout));
+        let mut others = args.summary.as_deref().into_iter().chain(extras.timeline);
+        let is_taken = extras.table || (args.format.is_none() && others.any(is_stdout));
+        let stdout = (args.output.is_empty() && !is_taken && !is_shown).then_some(Path::new("-"));
         for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
             wanted.push((path, Content::Profile(format_of(path, args.format)?)));
         }
