@@ -125,7 +125,8 @@ fn setting_checks(kernel: &Kernel) -> Vec<Check> {
         Check::ok(
             "kernel",
             format!("{} {}", kernel.release(), std::env::consts::ARCH),
-        ),
+        )
+        .unless(Status::Warn, age_problem(kernel.version())),
         Check::ok("privileges", privileges).unless(Status::Fail, env.privilege_problem()),
         Check::ok("lockdown", lockdown).unless(Status::Fail, env.lockdown_problem()),
         Check::ok("btf", "/sys/kernel/btf/vmlinux").unless(Status::Fail, env.btf_problem()),
@@ -134,6 +135,12 @@ fn setting_checks(kernel: &Kernel) -> Vec<Check> {
         Check::ok("ftrace", ftrace).unless(Status::Warn, env.ftrace_problem()),
         Check::ok("stack-depth", depth).unless(Status::Warn, env.stack_depth_problem()),
     ]
+}
+
+/// Not a failure: some distributions backport what kflame needs.
+fn age_problem((major, minor): (u32, u32)) -> Option<Problem> {
+    let cause = format!("Linux {major}.{minor} may refuse kflame's programs");
+    ((major, minor) < (6, 1)).then(|| Problem::new(cause, "use Linux 6.1 or later"))
 }
 
 /// One check for each backend, then a verdict if functions, or everything, are out of reach.
@@ -207,6 +214,12 @@ mod tests {
         assert!(any_failed(&checks_with(&[])));
         assert!(!any_failed(&checks_with(&["kprobe"])));
         assert!(!any_failed(&checks_with(&["tracepoint"])));
+    }
+
+    #[test]
+    fn warns_of_a_kernel_before_6_1() {
+        let warns = [(5, 15), (6, 0), (6, 1), (7, 0)].map(|it| age_problem(it).is_some());
+        assert_eq!(warns, [true, true, false, false]);
     }
 
     #[test]
