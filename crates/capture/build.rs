@@ -38,13 +38,15 @@ fn build() -> Result<(), String> {
         ));
     }
 
+    // Set in the checkout alone, so that a later clang's new warning stops no installation.
+    let strictness = env::var_os("KFLAME_DENY_WARNINGS").map(|_| "-Werror");
     let builder = |name: &str| {
         let mut builder = SkeletonBuilder::new();
         builder
             .source(format!("bpf/{name}.bpf.c"))
             .obj(out.join(format!("{name}.bpf.o")))
             .clang(&clang)
-            .clang_args(["-Wall", "-Werror", "-mcpu=v3"]);
+            .clang_args(["-Wall", "-mcpu=v3"].into_iter().chain(strictness));
         builder
     };
     for name in OBJECTS {
