@@ -1,7 +1,7 @@
 //! Deals the guest tests out among the kernels, since all of them on each take too long.
 
 /// These run on every kernel: they check stacks and the layouts of types, which differ most between kernels.
-const EVERYWHERE: &str = "accounting|audits|filters::network|filters::random|lockdown|modules|nesting|remembered|stacks|tracepoints|truth";
+const EVERYWHERE: &str = "accounting|arm64|audits|filters::network|filters::random|lockdown|modules|nesting|remembered|stacks|tracepoints|truth";
 
 /// One of the guests that run at once.
 #[derive(Clone, Copy)]

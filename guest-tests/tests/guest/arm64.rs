@@ -12,8 +12,11 @@ use kflame_guest_tests::{guest_only, kernel, note, timing};
 #[test]
 fn no_immediate_caller_is_missing_whoever_else_is_tracing() {
     guest_only!(Arm64);
-    let is_signed = kernel::read("/proc/cpuinfo").contains(" paca");
-    note(&format!("pointer authentication: {is_signed}"));
+    let cpu = kernel::read("/proc/cpuinfo");
+    let is_cortex_a72 = cpu.contains(": 0xd08");
+    assert_eq!(cpu.contains(" paca"), !is_cortex_a72, "{cpu}");
+    let signs = format!("objdump -d $KFLAME_TEST_MODULES/{MODULE}.ko | grep -q paciasp");
+    shell(&signs).assert_exit(0);
     let driver = Driver::load();
     let backends = kernel::backends().into_iter();
     let watchers = Watcher::start_all(backends.map(|it| format!("kft_leaf -n 5 --backend {it}")));
@@ -133,4 +136,11 @@ fn a_counter_that_shares_the_pmu_is_marked_in_the_saved_profile() {
     run.assert_exit(0);
     assert!(run.stderr.contains("`cycles` was multiplexed"), "{run}");
     assert!(run.file("saved.svg").contains("1 multiplexed counter"));
+
+    let run = shell(&format!(
+        "perf stat -a -o /dev/null -e {more_than_the_pmu_has} -- \
+         $KFLAME sample --event cycles --period 10000000 -d 1 -o sampled.svg"
+    ));
+    run.assert_exit(0)
+        .assert_says(&["`cycles` was multiplexed"]);
 }

@@ -24,6 +24,28 @@ fn file_capabilities_trace_and_stay_with_kflame() {
 }
 
 #[test]
+fn the_main_jobs_run_with_three_capabilities() {
+    guest_only!();
+    // For kprobes, which are all that arm64's 6.1 has.
+    let _allowed = Setting::sysctl("kernel/perf_event_paranoid", "2");
+    let five_reads = "-- dd if=/dev/zero of=/dev/null count=5 status=none";
+    let run = shell(&format!(
+        "chmod 777 . && cp {} kflame && {SETCAP} && k() {{ {USER} ./kflame \"$@\"; }} && k doctor && \
+         k callers read_zero -n 2 {five_reads} > callers && \
+         k cost read_zero --json {five_reads} > cost && \
+         k events read_zero {five_reads} > events && \
+         k syscalls -e write {five_reads} > syscalls",
+        kflame::binary(),
+    ));
+    run.assert_exit(0);
+    assert_eq!(run.file("callers"), "vfs_read;read_zero 5\n");
+    assert!(run.file("cost").contains(r#""calls":5,"#), "{run}");
+    for lines in ["events", "syscalls"] {
+        assert_eq!(run.file(lines).lines().count(), 5, "{run}");
+    }
+}
+
+#[test]
 fn perf_follows_the_command_of_a_kflame_with_capabilities() {
     guest_only!();
     let _allowed = Setting::sysctl("kernel/perf_event_paranoid", "2");

@@ -1,5 +1,7 @@
 //! Whether memory keeps growing.
 
+use std::time::Duration;
+
 use kflame_guest_tests::kernel;
 use kflame_guest_tests::process::Process;
 
@@ -7,6 +9,9 @@ use super::trial::tell;
 
 /// Allocators and slab caches grow in steps, even under a steady load.
 const KFLAME_SLACK_KIB: u64 = 512;
+/// A long run has ended those steps by its middle.
+const SETTLED_SLACK_KIB: u64 = 64;
+const TIME_TO_SETTLE: Duration = Duration::from_secs(300);
 const KERNEL_SLACK_KIB: u64 = 2048;
 
 pub struct Memory(Vec<Gauge>);
@@ -27,7 +32,7 @@ impl Gauge {
 
 impl Memory {
     /// That of the kernel, and of each process.
-    pub fn of(kflames: &[&Process]) -> Self {
+    pub fn of(kflames: &[&Process], length: Duration) -> Self {
         let kernel = Gauge {
             file: "/proc/meminfo".into(),
             fields: &["SUnreclaim:", "VmallocUsed:", "Percpu:"],
@@ -37,7 +42,11 @@ impl Memory {
         let kflames = kflames.iter().map(|kflame| Gauge {
             file: format!("/proc/{}/status", kflame.id()),
             fields: &["RssAnon:"],
-            slack: KFLAME_SLACK_KIB,
+            slack: if length < TIME_TO_SETTLE {
+                KFLAME_SLACK_KIB
+            } else {
+                SETTLED_SLACK_KIB
+            },
             readings: Vec::new(),
         });
         Self(kflames.chain([kernel]).collect())

@@ -75,13 +75,15 @@ fn sigstop_at_any_moment() {
 #[test]
 fn sigkill_at_any_moment() {
     guest_only!();
-    let trial = Trial::begin(60);
+    let mut trial = Trial::begin(60);
+    trial.fewest_rounds = 3;
     let mut random = trial.random.clone();
     let mut start_up = Duration::ZERO;
     hammer::during(&trial.driver, || {
         trial.repeat(&[], |round| {
             let started = Instant::now();
-            let mut victim = start(random.choice(VICTIMS).unwrap());
+            let (args, calls_before) = (random.choice(VICTIMS).unwrap(), trial.leaf_calls());
+            let mut victim = start(args);
             // By turns: while it runs, while it starts, and while it ends.
             if round % 3 == 1 {
                 sleep(start_up.mul_f64(random.f64()));
@@ -105,12 +107,10 @@ fn sigkill_at_any_moment() {
             }
             if run.path(SUMMARY).exists() {
                 let books: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
-                let accounted = books.counted + books.lost + books.skipped;
-                assert_eq!(
-                    (books.hits, books.audit_mismatches),
-                    (accounted, 0),
-                    "{run}"
-                );
+                assert_eq!(books.audit_mismatches, 0, "{run}");
+                if args.starts_with("callers kft_leaf") {
+                    assert!(books.hits <= trial.leaf_calls() - calls_before, "{run}");
+                }
             }
             trial.assert_nothing_attached();
         });

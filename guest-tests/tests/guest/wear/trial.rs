@@ -18,6 +18,7 @@ pub struct Trial {
     pub driver: Driver,
     pub log: KernelLog,
     pub random: fastrand::Rng,
+    pub fewest_rounds: u64,
     length: Duration,
     leaf_calls_before: u64,
     attached_before: BTreeSet<String>,
@@ -44,20 +45,24 @@ impl Trial {
                 true => Duration::from_secs(number("KFLAME_SOAK_SECONDS").unwrap_or(seconds)),
                 false => SHORT_FORM,
             },
+            fewest_rounds: 2,
             leaf_calls_before: driver.leaf_calls(),
             attached_before: attached(),
             driver,
         }
     }
 
-    /// Repeats `round` for the scenario's length, and at least twice, and returns how often. The
+    /// Repeats `round` for the scenario's length, and returns how often. The
     /// memory of the kernel and of each of `kflames` must stay flat meanwhile.
     #[track_caller]
     pub fn repeat(&self, kflames: &[&Process], mut round: impl FnMut(u64)) -> u64 {
         let (started, mut rounds) = (Instant::now(), 0);
-        let mut memory = Memory::of(kflames);
+        let mut memory = Memory::of(kflames, self.length);
         // A few rounds cannot tell warming up from a leak, which grows on through more of them.
-        while rounds < 2 || started.elapsed() < self.length || (rounds < 12 && !memory.is_flat()) {
+        while rounds < self.fewest_rounds
+            || started.elapsed() < self.length
+            || (rounds < 12 && !memory.is_flat())
+        {
             round(rounds);
             // Hundreds of suspends would fill the log before the end.
             self.log.assert_quiet();
