@@ -38,6 +38,8 @@ __noinline int kflame_number_in_namespace(u64 address)
 	for (u32 level = 0; level <= deepest && level < MAX_NAMESPACE_LEVELS; level++) {
 		struct upid *number = numbers + level * bpf_core_type_size(struct upid);
 
+		/* Or clang 19 merges the two bounds into a `!=`, whose end 6.1 cannot see. */
+		barrier_var(level);
 		if (BPF_CORE_READ(number, ns, ns.inum) == scope.pid_namespace)
 			return BPF_CORE_READ(number, nr);
 	}
