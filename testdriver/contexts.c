@@ -49,7 +49,12 @@ struct kft_irq {
 
 static KFT_FRAME void kft_in_irq(struct irq_work *work)
 {
-	mdelay(container_of(work, struct kft_irq, work)->milliseconds);
+	const struct kft_irq *irq = container_of(work, struct kft_irq, work);
+	const u64 end = ktime_get_ns() + irq->milliseconds * NSEC_PER_MSEC;
+
+	/* mdelay() can be a thousand times too short in an emulator. */
+	while (ktime_get_ns() < end)
+		cpu_relax();
 	kft_leaf();
 }
 
