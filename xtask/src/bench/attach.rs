@@ -27,7 +27,7 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
         let kernel = Kernel::get(place)?;
         let mut guest = Guest::new(&kernel, &programs);
         guest.timeout = Some(Duration::from_secs(20 * 60));
-        let status = guest.run(&[&name, "measure-attach"])?;
+        let status = guest.run(&[&*name, "measure-attach"])?;
         ensure!(status == 0, "the measurement failed on {place}");
     }
     Ok(())

@@ -53,7 +53,7 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
         let mut guest = Guest::new(&kernel, &programs);
         guest.icount = true;
         guest.timeout = Some(Duration::from_secs(10 * 60));
-        let status = guest.run(&[&name, "measure-start", "guest", PROGRAMS])?;
+        let status = guest.run(&[&*name, "measure-start", "guest", PROGRAMS])?;
         ensure!(status == 0, "the measurement failed on {place}");
     }
     Ok(())

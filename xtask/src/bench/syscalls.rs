@@ -36,7 +36,7 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
         let mut guest = Guest::new(&kernel, &programs);
         guest.icount = true;
         guest.timeout = Some(Duration::from_secs(15 * 60));
-        let status = guest.run(&[&name, "measure-syscalls"])?;
+        let status = guest.run(&[&*name, "measure-syscalls"])?;
         ensure!(status == 0, "the measurement failed on {place}");
     }
     Ok(())
