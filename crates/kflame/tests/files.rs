@@ -356,7 +356,8 @@ fn a_namesake_that_cannot_be_matched_gets_a_warning() {
 #[test]
 fn folded_text_that_is_not_read_as_it_stands_says_so() {
     let folder = Folder::with(&[("torn", "a 1\nb\n"), ("pairs", "cpu 1 5\ncpu 2 7\n")]);
-    let summary = folder.stdout("view torn --summary -");
+    folder.assert_refused("view torn --summary - --format svg", 2, "add -o FILE");
+    let summary = folder.stdout("view torn --summary /dev/stdout");
     let summary: Value = serde_json::from_str(&summary).unwrap();
     assert_eq!(summary["damaged_files"], 1);
     let ran = folder.run("view pairs --metric count");

@@ -71,7 +71,13 @@ impl Outputs {
         let mut wanted = Vec::new();
         let is_stdout = |path: &Path| matches!(Destination::check(path), Ok(Destination::Stdout));
         let mut others = args.summary.as_deref().into_iter().chain(extras.timeline);
-        let is_taken = extras.table || (args.format.is_none() && others.any(is_stdout));
+        let has_other = args.output.is_empty() && others.any(is_stdout);
+        if has_other && args.format.is_some() {
+            return Err(exit::Kind::Usage.error(
+                "--format has no output to apply to, since standard output is taken\n  add -o FILE",
+            ));
+        }
+        let is_taken = extras.table || has_other;
         let stdout = (args.output.is_empty() && !is_taken && !is_shown).then_some(Path::new("-"));
         for path in args.output.iter().map(PathBuf::as_path).chain(stdout) {
             wanted.push((path, Content::Profile(format_of(path, args.format)?)));
