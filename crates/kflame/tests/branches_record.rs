@@ -217,10 +217,10 @@ fn only_a_folder_that_is_a_recording_is_replaced() {
 }
 
 #[test]
-fn stepping_ends_what_ignores_sigterm() {
+fn stepping_ends_an_orphan_that_ignores_sigterm() {
     let machine = Machine::with(&[]);
-    let script = "(trap '' TERM; read pid _ </proc/self/stat; echo $pid >worker; exec sleep 30) &\n\
-                  until [ -s worker ]; do :; done; kill $PPID; wait";
+    let script = "( (trap '' TERM; read pid _ </proc/self/stat; echo $pid >worker; exec sleep 30) &)\n\
+                  until [ -s worker ]; do :; done; kill $PPID; while :; do :; done";
     machine.write("script", script);
     let mut command = machine.command("--source step -- sh script");
     assert_ends(
@@ -229,23 +229,42 @@ fn stepping_ends_what_ignores_sigterm() {
         &["so it is killed", "wrote"],
     );
     let worker = fs::read_to_string(machine.path("worker")).unwrap();
-    assert!(!Path::new("/proc").join(worker.trim()).exists());
+    assert!(fs::read_link(format!("/proc/{}/exe", worker.trim())).is_err());
 }
 
 #[test]
 fn a_stepped_trace_that_runs_out_of_room_keeps_its_start() {
     let machine = Machine::with(&[]);
-    let script = r#"trap '' XFSZ; ulimit -f 200; exec "$0" branches record --source step -o out/trace -- sh -c 'while :; do :; done'"#;
     let kflame = env!("CARGO_BIN_EXE_kflame");
-    let mut command = Command::new("sh");
-    command
-        .args(["-c", script, kflame])
-        .current_dir(machine.0.path());
-    assert_ends(&mut command, 125, &["holds only the start", "too large"]);
+    let with_room = |blocks: &str| {
+        let script = r#"ulimit -f $1; exec "$0" branches record --source step -o out/trace -- sh -c 'while :; do :; done'"#;
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script, kflame, blocks])
+            .current_dir(machine.0.path());
+        command
+    };
+    assert_ends(&mut with_room("0"), 125, &["too large"]);
+    machine.assert_untouched();
+    assert_ends(
+        &mut with_room("200"),
+        125,
+        &["holds only the start", "too large"],
+    );
     let mut view = Command::new(kflame);
     assert_ends(
         view.arg("view").arg(machine.path("out/trace")),
         0,
         &["not exact"],
     );
+}
+
+#[test]
+fn kflame_adopts_no_orphan_that_it_cannot_collect_while_stepping() {
+    let machine = Machine::with(&[]);
+    let script = "( (until [ -e go ]; do :; done) & echo $! >orphan ); read pid <orphan\n\
+                  read _ _ _ parent _ </proc/$pid/stat; : >go; [ $parent != $PPID ]";
+    machine.write("script", script);
+    let mut command = machine.command("--source step -- /bin/sh script");
+    assert_ends(command.env_clear(), 0, &["wrote"]);
 }

@@ -44,6 +44,8 @@ pub struct Followed {
     pub child: Child,
     /// Its status, if that has been collected. [`Stepped::status`] is not yet set.
     pub reaped: Option<ExitStatus>,
+    /// The processes that were still running, if the command was.
+    pub unfinished: Vec<u32>,
     pub stepped: Stepped,
     /// What cut the trace short. The file holds what came before.
     pub failure: Option<Error>,

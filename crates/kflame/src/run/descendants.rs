@@ -18,6 +18,8 @@ pub const TERMINATE: &[Signal] = &[Signal::TERM, Signal::CONT];
 pub struct Descendants {
     /// What the shell started before it became kflame, as for `-o >(gzip)`. These are not COMMAND's.
     inherited: Vec<Process>,
+    /// COMMAND's, but perhaps no longer below kflame.
+    strays: Vec<Process>,
     /// Those that have had SIGTERM.
     terminated: Vec<Process>,
 }
@@ -41,20 +43,34 @@ impl Process {
 impl Descendants {
     /// Call just before starting COMMAND.
     pub fn from_now_on() -> Self {
+        let mut descendants = Self::not_yet_adopting();
+        descendants.adopt(&[]);
+        descendants
+    }
+
+    /// For while kflame cannot collect orphans, which would stay zombies.
+    pub fn not_yet_adopting() -> Self {
         // Reading /proc would show up in the profile, and is nearly always needless.
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let inherited = match waitid(WaitId::All, peek) {
             Err(Errno::CHILD) => Vec::new(),
             _ => below_this_process(&[]),
         };
-        // An orphan does not say whose it was, and another's must not be ended.
-        if inherited.is_empty() {
-            let _ = set_child_subreaper(Some(getpid()));
-        }
         Self {
             inherited,
+            strays: Vec::new(),
             terminated: Vec::new(),
         }
+    }
+
+    /// Adopts orphans from here on. `known` are COMMAND's processes so far, whoever has them now.
+    pub fn adopt(&mut self, known: &[u32]) {
+        // An orphan does not say whose it was, and another's must not be ended.
+        if self.inherited.is_empty() {
+            let _ = set_child_subreaper(Some(getpid()));
+        }
+        let found = known.iter().filter_map(|&pid| read_stat(pid as i32));
+        self.strays.extend(found.map(|(_, process)| process));
     }
 
     pub fn leave_out(&mut self, pid: u32) {
@@ -85,7 +101,10 @@ impl Descendants {
     /// Sends SIGTERM to each process that has not had it, and tells whether there was one.
     /// What a process starts after its SIGTERM may be its clean-up, and is spared while it lives.
     pub fn terminate(&mut self) -> bool {
-        let processes = below_this_process(&[&self.inherited[..], &self.terminated].concat());
+        let mut processes = below_this_process(&[&self.inherited[..], &self.terminated].concat());
+        self.strays
+            .retain(|it| !processes.contains(it) && it.is_running());
+        processes.append(&mut self.strays);
         send(TERMINATE, &processes);
         self.terminated.extend(&processes);
         !processes.is_empty()

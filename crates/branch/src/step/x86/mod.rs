@@ -57,6 +57,7 @@ pub(super) fn follow(
     Ok(Followed {
         child,
         reaped: outcome.reaped,
+        unfinished: outcome.unfinished,
         stepped: outcome.stepped,
         failure: outcome.failure,
     })

@@ -23,6 +23,7 @@ pub struct Outcome {
     pub failure: Option<Error>,
     /// The command's, if the tracer was the one to collect it.
     pub reaped: Option<ExitStatus>,
+    pub unfinished: Vec<u32>,
 }
 
 struct Tracer<'a> {
@@ -52,6 +53,9 @@ pub fn run(root: Tracee, trace: Trace, stop: &AtomicBool) -> Outcome {
         let has_failed = it.outcome.failure.is_some() || it.trace.has_failed();
         is_running(it) && !has_failed && !stop.load(Ordering::Relaxed)
     });
+    if is_running(&tracer) {
+        tracer.outcome.unfinished = tracer.processes.keys().copied().collect();
+    }
     tracer.finish()
 }
 

@@ -11,7 +11,7 @@ use kflame_branch::step;
 use kflame_profile::text::{counted, grouped};
 
 use super::Args;
-use super::contents::report_written;
+use super::contents::{Contents, report_written};
 use super::source::Source;
 use crate::console;
 use crate::output::Staged;
@@ -26,7 +26,7 @@ pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Re
         "recording COMMAND by step, user space only; it will run thousands of times slower",
     );
     let mut running = lifetime.start(false)?;
-    let descendants = Descendants::from_now_on();
+    let mut descendants = Descendants::not_yet_adopting();
     let followed = thread::scope(|scope| {
         let step = || step::follow(program.command(), &file, stop);
         let stepper = scope.spawn(move || {
@@ -46,6 +46,7 @@ pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Re
     })?;
     let stepped = &followed.stepped;
     stepped.warnings.iter().for_each(|it| console::warn(it));
+    descendants.adopt(&followed.unfinished);
     running.adopt(&followed.child, followed.reaped, descendants);
     if !was_stopped && followed.failure.is_none() {
         // A command that could not be stepped to its end is still running.
@@ -54,8 +55,9 @@ pub fn record(args: &Args, mut lifetime: Lifetime, staged: Staged) -> anyhow::Re
     running.ask_command_to_end();
     let code = running.finish();
 
+    let holds_trace = || Contents::read(&staged.recording()).is_ok_and(|it| !it.is_empty());
     let failure = match followed.failure {
-        Some(error) if stepped.branches == 0 => return Err(error.into()),
+        Some(error) if !holds_trace() => return Err(error.into()),
         Some(error) => Err(error.into()),
         None => file.sync_data().with_context(cannot_write),
     };
