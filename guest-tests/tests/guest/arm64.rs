@@ -1,6 +1,7 @@
 //! What arm64 does in its own way: the link register, system call numbers and the emulated PMU.
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver, MODULE};
+use kflame_guest_tests::kernel::Setting;
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::shell;
 use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
@@ -126,6 +127,8 @@ fn assert_one_each_nanosecond(counters: &str) {
 fn a_counter_that_shares_the_pmu_is_marked_in_the_saved_profile() {
     guest_only!(Arm64);
     Driver::load();
+    // The kernel lowers it when it finds the emulated PMU's interrupts slow.
+    let _restored = Setting::sysctl("kernel/perf_event_max_sample_rate", "100000");
     let more_than_the_pmu_has = ["cycles"; 32].join(",");
     let run = shell(&format!(
         "perf stat -a -o /dev/null -e {more_than_the_pmu_has} -- \
