@@ -42,6 +42,12 @@ KFT_FRAME int kft_run_timer(unsigned int round, unsigned int arg)
 	return 0;
 }
 
+/* It has no symbol, yet pahole 1.24 gives its prototype to its namesake in errors.c. */
+static __always_inline bool kft_lookalike(unsigned int milliseconds)
+{
+	return milliseconds > MSEC_PER_SEC;
+}
+
 struct kft_irq {
 	struct irq_work work;
 	unsigned int milliseconds;
@@ -62,7 +68,7 @@ KFT_FRAME int kft_run_irq(unsigned int round, unsigned int milliseconds)
 {
 	struct kft_irq irq = {IRQ_WORK_INIT_HARD(kft_in_irq), milliseconds};
 
-	if (milliseconds > MSEC_PER_SEC)
+	if (kft_lookalike(milliseconds))
 		return -ERANGE;
 	irq_work_queue(&irq.work);
 	irq_work_sync(&irq.work);

@@ -32,3 +32,14 @@ KFT_FRAME int kft_run_succeed(unsigned int round, unsigned int depth)
 		return -ERANGE;
 	return kft_fallible(false, depth) == depth ? 0 : -EPROTO;
 }
+
+static KFT_FRAME bool kft_lookalike(long first, long second, long third)
+{
+	kft_leaf();
+	return first == 1 && second == 2 && third == 3;
+}
+
+KFT_FRAME int kft_run_lookalike(unsigned int round, unsigned int arg)
+{
+	return kft_lookalike(1, 2, 3) ? 0 : -EPROTO;
+}

@@ -27,7 +27,7 @@ kft_command_fn kft_run_frames, kft_run_spread, kft_run_respread;
 kft_command_fn kft_run_first, kft_run_second;
 kft_command_fn kft_run_typed, kft_run_edges, kft_run_message;
 kft_command_fn kft_run_narrow, kft_run_many, kft_run_pair, kft_run_clone;
-kft_command_fn kft_run_fail, kft_run_succeed;
+kft_command_fn kft_run_fail, kft_run_succeed, kft_run_lookalike;
 kft_command_fn kft_run_toll, kft_run_wait, kft_run_release, kft_run_rare, kft_run_culprit;
 kft_command_fn kft_run_beat, kft_run_inlined;
 

@@ -29,6 +29,8 @@ pub struct Btf {
     /// libbpf keeps a pointer to the base, so it must outlive `raw`.
     base: Option<Arc<Btf>>,
     names: OnceLock<NameIndex>,
+    /// The first id of each stretch of functions.
+    stretches: OnceLock<Vec<u32>>,
     /// The enums that have a constant of each name.
     constants: OnceLock<FxHashMap<Box<str>, Vec<u32>>>,
 }
@@ -59,13 +61,37 @@ impl Btf {
             raw: NonNull::new(raw).ok_or_else(io::Error::last_os_error)?,
             base,
             names: OnceLock::new(),
+            stretches: OnceLock::new(),
             constants: OnceLock::new(),
         })
     }
 
     /// The type id of the function with this name. A module's BTF answers only for the module.
     pub fn function(&self, name: &str) -> Option<u32> {
-        self.named(name, &[sys::BTF_KIND_FUNC]).next()
+        self.functions(name).next()
+    }
+
+    pub(crate) fn functions(&self, name: &str) -> impl Iterator<Item = u32> {
+        self.named(name, &[sys::BTF_KIND_FUNC])
+    }
+
+    /// The number of the stretch of functions, unbroken by other types, in which this one lies.
+    /// An old pahole writes one for each source file, and a newer one has all functions at the end.
+    pub(crate) fn stretch_of(&self, function: u32) -> usize {
+        const KINDS: [u32; 3] = [
+            sys::BTF_KIND_FUNC,
+            sys::BTF_KIND_FUNC_PROTO,
+            sys::BTF_KIND_DECL_TAG,
+        ];
+        let starts = self.stretches.get_or_init(|| {
+            let mut is_within = false;
+            let starts = self.entries().filter(|(_, entry)| {
+                let was_within = std::mem::replace(&mut is_within, KINDS.contains(&entry.kind));
+                is_within && !was_within
+            });
+            starts.map(|(id, _)| id).collect()
+        });
+        starts.partition_point(|&start| start <= function)
     }
 
     /// The ids of the types of these kinds with this name, leaving out those of the base.

@@ -14,6 +14,7 @@ mod glob;
 mod hazards;
 mod installed;
 mod kernel;
+mod lookalikes;
 mod module_file;
 mod name_index;
 mod names;

@@ -90,6 +90,17 @@ fn namesakes_are_all_hooked_and_kept_apart() {
     }
 }
 
+/// fentry would save only the one argument of the inlined namesake.
+#[test]
+fn a_function_with_a_namesakes_prototype_keeps_its_arguments() {
+    guest_only!();
+    let driver = Driver::load();
+    let watcher = Watcher::start("kft_lookalike -n 2");
+    driver.run("lookalike 3");
+    let stacks = driver::stacks(&[("kft_run_lookalike;kft_lookalike", 3)]);
+    watcher.stop().assert_stacks(&stacks);
+}
+
 #[test]
 fn an_unsafe_function_is_refused_with_the_reason() {
     guest_only!();

@@ -133,6 +133,11 @@ impl<'a> Attacher<'a> {
                 false => "it cannot tell functions of one name apart",
             }));
         };
+        if self.kernel.doubts_prototype(function) {
+            return Err(Refusal::of_site(
+                "BTF may describe another function of this name, and then it would corrupt the arguments",
+            ));
+        }
         let module_btf = btf.module.map(|module| self.kernel.module_btf_fd(&module));
         let module_btf = module_btf.transpose()?;
         let bound = &self.selection.bounds[hook as usize];

@@ -86,6 +86,9 @@ impl Hooks {
         if let Some(note) = modules::pin_note(sites, &plan.backends, options.offers_follow_reload) {
             plan.progress.note(&note);
         }
+        if let Some(note) = doubt_note(kernel, selection) {
+            plan.progress.note(&note);
+        }
         if frame_pointers && plan.backends.contains(&Some(Backend::Fentry)) {
             plan.progress.note(
                 "this kernel unwinds by frame pointers, so fentry's stacks lack the immediate caller; \
@@ -241,6 +244,22 @@ impl Plan<'_> {
         ));
         Ok(())
     }
+}
+
+fn doubt_note(kernel: &Kernel, selection: &Selection) -> Option<String> {
+    let mut doubted = (selection.sites.iter().zip(&selection.bounds)).filter(|(site, bound)| {
+        (bound.reads_arguments() || bound.at_return())
+            && matches!(site, Site::Function(it) if kernel.doubts_prototype(it))
+    });
+    let (first, _) = doubted.next()?;
+    let others = match doubted.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!(
+        "BTF may give `{first}`{others} the prototype of another function of that name; \
+         compare `kflame list -v` with the source"
+    ))
 }
 
 fn explain(kernel: &Kernel, site: &Site, refusals: &[(Backend, Refusal)], forced: bool) -> Error {

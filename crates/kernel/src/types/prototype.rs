@@ -68,7 +68,7 @@ impl Kernel {
             Some(module) => self.module_btf(module).ok_or(Uncertain::NoModuleBtf)?,
             None => self.load_btf().or(Err(Uncertain::Undescribed))?.clone(),
         };
-        if btf.named(&function.name, &[sys::BTF_KIND_FUNC]).count() > 1 {
+        if btf.functions(&function.name).count() > 1 {
             return Err(Uncertain::Namesake);
         }
         // Where a module's function matches one of the kernel's in name and prototype, BTF keeps

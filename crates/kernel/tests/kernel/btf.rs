@@ -1,13 +1,17 @@
 use std::path::Path;
 
-use kflame_kernel::{Kernel, Site};
+use kflame_kernel::{Function, Kernel, Site};
 use libbpf_rs::btf::types::Func;
 
 use crate::{assert_says, fake::Fake};
 
+/// In place of a name: a type, as each source file starts with.
+const NEXT_FILE: &str = "|";
+
 /// Raw BTF with `void NAME(void)` for each name, and then the length of its strings. A module's
 /// string offsets continue from the kernel's, and its functions use the kernel's prototype, type 1.
 fn raw_btf(names: &[&str], base_strings: u32) -> (Vec<u8>, u32) {
+    const POINTER: u32 = 2 << 24;
     const FUNC: u32 = 12 << 24;
     const FUNC_PROTO: u32 = 13 << 24;
     let (mut types, mut strings) = match base_strings {
@@ -15,6 +19,10 @@ fn raw_btf(names: &[&str], base_strings: u32) -> (Vec<u8>, u32) {
         _ => (Vec::new(), Vec::new()),
     };
     for name in names {
+        if *name == NEXT_FILE {
+            types.extend([0, POINTER, 0]);
+            continue;
+        }
         types.extend([base_strings + strings.len() as u32, FUNC, 1]);
         strings.extend(name.bytes().chain([0]));
     }
@@ -47,6 +55,35 @@ fn only_an_unambiguous_function_has_a_type_id() {
     }
     let newer = fake.with("proc/sys/kernel/osrelease", "6.12.1+deb12\n");
     assert_eq!(id(&newer, "null_blk:enabled_show"), Some(6));
+}
+
+#[test]
+fn a_prototype_that_lies_among_another_files_is_doubted() {
+    let names = ["a1", "a2", "a3", "b1", "b2", "b3", "b4", "b5"];
+    let line = |(index, name)| format!("ffffffff810{index}0000 t {name}\n");
+    let kallsyms = String::from_iter(names.iter().enumerate().map(line));
+    let doubted = |btf: &str| {
+        let (btf, _) = raw_btf(&Vec::from_iter(btf.split(' ')), 0);
+        let fake = Fake::new()
+            .with("proc/kallsyms", &kallsyms)
+            .with("sys/kernel/btf/vmlinux", btf);
+        let kernel = fake.kernel();
+        Vec::from_iter(names.into_iter().filter(|&name| {
+            kernel.doubts_prototype(&Function {
+                name: name.into(),
+                module: None,
+                address: 0,
+                namesake: None,
+                unique_name: true,
+                by_glob: false,
+            })
+        }))
+    };
+    assert!(doubted("a1 a2 a3 | b1 b2 b3 b4 b5").is_empty());
+    assert!(doubted("b5 a1 b1 a2 b2 a3 b3 b4").is_empty());
+    assert_eq!(doubted("far b2 | a1 a2 a3 | b1 b3 b4 b5"), ["b2"]);
+    assert_eq!(doubted("far b2 b3 | a1 a2 a3 | b1 b4 b5"), ["b2", "b3"]);
+    assert_eq!(doubted("a1 a2 a3 | b1 b2 b3 b4 b5 b5"), ["b5"]);
 }
 
 #[test]

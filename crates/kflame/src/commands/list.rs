@@ -98,6 +98,13 @@ fn print_types(kernel: &Kernel, site: &Site, out: &mut impl Write) -> io::Result
         Site::Tracepoint(tracepoint) => tracepoint,
         Site::Function(function) => {
             return match kernel.prototype(function) {
+                Ok(prototype) if kernel.doubts_prototype(function) => {
+                    let declared = prototype.declare(&function.name);
+                    writeln!(
+                        out,
+                        "  {declared}  /* perhaps that of an inlined namesake */"
+                    )
+                }
                 Ok(prototype) => writeln!(out, "  {}", prototype.declare(&function.name)),
                 Err(why) => writeln!(out, "  no prototype: {why}"),
             };
