@@ -20,6 +20,8 @@ pub struct Arch {
     pub machine: &'static str,
     /// QEMU's models with their settings. The first is the default.
     cpus: &'static [&'static str],
+    /// What to add to a model to turn off the features that QEMU emulates slowly.
+    pub less_slow_features: &'static str,
     pub tpm_device: Option<&'static str>,
     pub console: &'static str,
     /// Where a kernel build tree keeps its bootable image.
@@ -41,6 +43,8 @@ pub const X86_64: Arch = Arch {
     qemu: Need::program("qemu-system-x86_64", "qemu-system-x86"),
     machine: "q35",
     cpus: &["max"],
+    // Copying a byte at a time, and a fifth level of page tables.
+    less_slow_features: ",-erms,-la57",
     tpm_device: Some("tpm-tis"),
     console: "ttyS0",
     image_in_tree: "arch/x86/boot/bzImage",
@@ -60,6 +64,7 @@ pub const ARM64: Arch = Arch {
     machine: "virt,gic-version=3",
     // QEMU's own algorithm for pointer authentication is far faster than the architecture's.
     cpus: &["max,pauth-impdef=on", "cortex-a72"],
+    less_slow_features: "",
     // Debian's arm64 kernels have no driver for QEMU's TPM.
     tpm_device: None,
     console: "ttyAMA0",

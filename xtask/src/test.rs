@@ -40,7 +40,7 @@ pub struct Args {
     /// Run one part alone
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
-    /// Run every guest test on every kernel, as a filter does too; otherwise most run on one
+    /// Run every guest test on every kernel, with random user addresses; otherwise most run on one
     #[arg(long)]
     thorough: bool,
     /// Run only the tests whose names contain this
@@ -186,6 +186,7 @@ fn all_guest_tests(
             let mut guest = Guest::new(kernel, programs);
             guest.test_modules = modules.clone();
             guest.model = model;
+            guest.quick = !args.thorough;
             guest.log = log.clone();
             let guests = kernels.len();
             // 6.1 has no fentry on arm64, so a test that was dealt to it alone might never run.

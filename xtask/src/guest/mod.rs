@@ -31,6 +31,8 @@ pub struct Guest<'a> {
     pub cpus: u8,
     /// One CPU, whose clock counts instructions.
     pub icount: bool,
+    /// Goes without what is slowest to emulate, and is less like a real machine for it.
+    pub quick: bool,
     /// More for the kernel's command line.
     pub append: String,
     /// More for QEMU's.
@@ -51,6 +53,7 @@ impl<'a> Guest<'a> {
             model: kernel.arch.default_cpu(),
             cpus: 2,
             icount: false,
+            quick: false,
             append: String::new(),
             qemu_arguments: Vec::new(),
             timeout: None,

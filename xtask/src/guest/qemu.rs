@@ -42,9 +42,15 @@ pub fn start_tpm(run: &Path) -> Result<Tethered> {
 
 pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result<Tethered> {
     let arch = guest.kernel.arch;
+    let (mut model, mut append) = (guest.model.to_owned(), guest.append.clone());
+    if guest.quick {
+        model += arch.less_slow_features;
+        // QEMU translates a program anew at each address where it is loaded.
+        append += " norandmaps init_on_alloc=0";
+    }
     let mut qemu = process::command(arch.qemu.what);
     qemu.current_dir(run)
-        .args(["-M", arch.machine, "-cpu", guest.model])
+        .args(["-M", arch.machine, "-cpu", &model])
         .args(&guest.qemu_arguments)
         .args(["-nodefaults", "-no-user-config", "-no-reboot"])
         .args(["-nic", "none", "-display", "none", "-m", "2G"]);
@@ -61,11 +67,11 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
     }
 
     // Level 5 lets warnings through to the console, and little else.
-    let append = format!("console={} loglevel=5 panic=-1 oops=panic", arch.console);
+    let always = format!("console={} loglevel=5 panic=-1 oops=panic", arch.console);
     qemu.arg("-kernel")
         .arg(&guest.kernel.image)
         .args(["-initrd", initramfs::FILE])
-        .args(["-append", &format!("{append} {}", guest.append)]);
+        .args(["-append", &format!("{always} {append}")]);
 
     if let Some(device) = arch.tpm_device {
         qemu.args(["-chardev", &format!("socket,id=tpm,path={TPM_SOCKET}")])
