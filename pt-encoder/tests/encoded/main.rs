@@ -4,7 +4,7 @@ mod chains;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use kflame_branch::flow::Gap;
 use kflame_pt_encoder::programs::{NO_TAIL_CALLS, ROUNDS, stepped};
@@ -36,24 +36,26 @@ static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
     };
     let thunks = ["-mindirect-branch=thunk", "-fcf-protection=none"];
     let thunks = [&thunks[..], &NO_TAIL_CALLS].concat();
-    let mut runs = vec![run(Path::new(ROUNDS), &thunks, Path::new("retpolines"))];
-    for (file, linking) in [
-        ("threads.c", STATIC),
-        ("signals.c", STATIC),
-        ("recursion.c", STATIC),
-        ("tail_calls.c", STATIC),
-        ("longjmp.c", STATIC),
-        ("exceptions.cc", STATIC),
-        ("lazy_binding.c", "-Wl,-z,lazy"),
-    ] {
-        let source = Path::new(PROGRAMS).join(file);
-        runs.push(run(
-            &source,
-            &["-O2", "-fPIE", linking],
-            source.file_stem().unwrap().as_ref(),
-        ));
-    }
-    runs
+    thread::scope(|scope| {
+        let mut runs =
+            vec![scope.spawn(|| run(Path::new(ROUNDS), &thunks, Path::new("retpolines")))];
+        for (file, linking) in [
+            ("threads.c", STATIC),
+            ("signals.c", STATIC),
+            ("recursion.c", STATIC),
+            ("tail_calls.c", STATIC),
+            ("longjmp.c", STATIC),
+            ("exceptions.cc", STATIC),
+            ("lazy_binding.c", "-Wl,-z,lazy"),
+        ] {
+            runs.push(scope.spawn(move || {
+                let source = Path::new(PROGRAMS).join(file);
+                let name = source.file_stem().unwrap().as_ref();
+                run(&source, &["-O2", "-fPIE", linking], name)
+            }));
+        }
+        runs.into_iter().map(|it| it.join().unwrap()).collect()
+    })
 });
 
 fn has_perf() -> bool {
