@@ -64,6 +64,8 @@ impl Kallsyms {
         // Room that stays unused costs no memory, and growing would.
         let (mut text, mut entries) =
             (String::with_capacity(16 << 20), Vec::with_capacity(1 << 19));
+        avoid_huge_pages(text.as_ptr(), text.capacity());
+        avoid_huge_pages(entries.as_ptr(), entries.capacity());
         let mut bytes = Vec::new();
         while file.read_until(b'\n', &mut bytes)? > 0 {
             let line =
@@ -186,6 +188,16 @@ impl Kallsyms {
 /// Not the padding before a function, nor arm64's `$x` and `$d`, which mark code and data.
 pub(crate) fn can_name_function(name: &[u8]) -> bool {
     !matches!(name, [] | [b'$', ..]) && !name.starts_with(b"__pfx_") && !name.starts_with(b"__cfi_")
+}
+
+/// Keeps room that is mostly unused from becoming resident 2 MiB at a time.
+fn avoid_huge_pages<T>(room: *const T, capacity: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = room.addr().next_multiple_of(HUGE_PAGE);
+    let bytes = (room.addr() + capacity * size_of::<T>()).saturating_sub(start);
+    let start = room.with_addr(start).cast_mut().cast();
+    // SAFETY: this advice changes no memory's contents, and may fail without harm.
+    unsafe { libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE) };
 }
 
 /// Parses `ADDRESS TYPE NAME`, with `\t[MODULE]` after it for a module's symbol.
