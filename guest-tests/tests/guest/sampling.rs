@@ -10,8 +10,12 @@ use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::{guest_only, kflame};
 use serde_json::Value;
 
+const RATE_LIMIT: &str = "kernel/perf_event_max_sample_rate";
+
 #[track_caller]
 fn sample(args: &str, script: &str) -> Report {
+    // An emulated PMU makes the kernel lower it so far that an idle CPU's timer is throttled.
+    let _restored = Setting::sysctl(RATE_LIMIT, "100000");
     let args = format!("sample {args} -o {FOLDED} --summary {SUMMARY}");
     let run = kflame::run_under(&[], &args, &["sh", "-c", script]);
     run.assert_exit(0);
@@ -146,9 +150,7 @@ fn intervals_vary_around_the_mean_unless_jitter_is_off() {
 #[test]
 fn throttling_shows() {
     guest_only!();
-    let sysctl = "kernel/perf_event_max_sample_rate";
-    let _restored = Setting::sysctl(sysctl, "100000");
-    let script = format!("echo 1 > /proc/sys/{sysctl}; sleep 0.3");
+    let script = format!("echo 1 > /proc/sys/{RATE_LIMIT}; sleep 0.3");
     let report = sample("-F 999 --no-jitter", &script);
     assert!(figure(&report, "throttled") > 0, "{report}");
     report.run.assert_says(&["the kernel throttled sampling"]);
