@@ -1,7 +1,8 @@
-//! Finding and downloading Debian 12's packages without installing them.
+//! Finding and downloading Debian's packages without installing them.
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,6 +15,40 @@ use crate::process::Run;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Suite {
+    /// Debian 12
+    Bookworm,
+    /// Debian 13, with its backports and their source
+    Trixie,
+}
+
+impl Suite {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bookworm => "bookworm",
+            Self::Trixie => "trixie",
+        }
+    }
+
+    fn sources(self) -> String {
+        let line = |kind, archive, pocket| {
+            let url = format!("http://deb.debian.org/{archive}");
+            format!(
+                "{kind} [signed-by={KEYRING}] {url} {}{pocket} main\n",
+                self.name()
+            )
+        };
+        let more = match self {
+            Self::Bookworm => line("deb", "debian-security", "-security"),
+            Self::Trixie => ["deb", "deb-src"]
+                .map(|kind| line(kind, "debian", "-backports"))
+                .concat(),
+        };
+        line("deb", "debian", "") + &more
+    }
+}
+
 pub struct Apt {
     config: Option<PathBuf>,
 }
@@ -21,30 +56,26 @@ pub struct Apt {
 impl Apt {
     /// Does `job` with the system's own lists and mirrors, or else with lists of Debian's archive.
     /// The system's may be stale, or those of another release or architecture.
-    pub fn with<T>(arch: &Arch, job: impl Fn(&Self) -> Result<T>) -> Result<T> {
+    pub fn with<T>(suite: Suite, arch: &Arch, job: impl Fn(&Self) -> Result<T>) -> Result<T> {
         ensure!(packages::has_apt(), "that needs Debian or Ubuntu");
-        if arch.is_host()
+        if suite == Suite::Bookworm
+            && arch.is_host()
             && let Ok(done) = job(&Self { config: None })
         {
             return Ok(done);
         }
-        let name = format!("apt-{}", arch.debian);
+        let name = format!("apt-{}-{}", suite.name(), arch.debian);
         let _lock = paths::lock(&name)?;
-        job(&Self::private(arch, &paths::cache()?.join(name))?)
+        job(&Self::private(suite, arch, &paths::cache()?.join(name))?)
     }
 
     /// Fresh lists of Debian's archive, kept in `state`. The system's lists stay as they are.
-    fn private(arch: &Arch, state: &Path) -> Result<Self> {
+    fn private(suite: Suite, arch: &Arch, state: &Path) -> Result<Self> {
         packages::require(&[&[Need::file(KEYRING, "debian-archive-keyring")]])?;
         for folder in ["lists/partial", "archives/partial", "empty"] {
             paths::folder(&state.join(folder))?;
         }
-        let source = |archive, suite| {
-            format!("deb [signed-by={KEYRING}] http://deb.debian.org/{archive} {suite} main\n")
-        };
-        let sources =
-            source("debian", "bookworm") + &source("debian-security", "bookworm-security");
-        fs::write(state.join("sources.list"), sources)?;
+        fs::write(state.join("sources.list"), suite.sources())?;
         fs::write(state.join("status"), "")?;
 
         // Read after the system's settings, so that its proxies apply and its hooks do not.
@@ -99,8 +130,23 @@ Dir::Etc::PreferencesParts "{state}/empty";
         apt_get.read().map(drop)
     }
 
+    /// Downloads the source package that `package` was built with, as `linux=6.18.15-1`.
+    pub fn download_source(&self, source: &str, package: &str, folder: &Path) -> Result<()> {
+        let record = self.command("apt-cache").args(["show", package]).read()?;
+        let version = record
+            .lines()
+            .find_map(|line| line.strip_prefix("Version: "));
+        let version = version.with_context(|| format!("apt lists no {package}"))?;
+        self.command("apt-get")
+            .args(["source", "--download-only", "--only-source"])
+            .arg(format!("{source}={version}"))
+            .current_dir(folder)
+            .read()
+            .map(drop)
+    }
+
     /// Also downloads what the packages depend on, unless the lists count it as installed.
-    pub fn download_with_dependencies(&self, packages: &[&str], folder: &Path) -> Result<()> {
+    fn download_with_dependencies(&self, packages: &[&str], folder: &Path) -> Result<()> {
         paths::folder(&folder.join("partial"))?;
         self.command("apt-get")
             .args(["install", "--download-only", "--yes"])
@@ -119,6 +165,20 @@ Dir::Etc::PreferencesParts "{state}/empty";
         }
         command
     }
+}
+
+/// Unpacks `packages` and all that they depend on into the empty folder `root`.
+pub fn make_root(suite: Suite, arch: &Arch, packages: &[&str], root: &Path) -> Result<()> {
+    let debs = root.join("debs");
+    Apt::with(suite, arch, |apt| {
+        apt.download_with_dependencies(packages, &debs)
+    })?;
+    for folder in ["bin", "sbin", "lib"] {
+        let merged = Path::new("usr").join(folder);
+        paths::folder(&root.join(&merged))?;
+        symlink(merged, root.join(folder))?;
+    }
+    unpack(&debs, root)
 }
 
 /// Unpacks the packages in the folder `debs` into `root`, through its links, and removes `debs`.

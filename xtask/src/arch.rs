@@ -16,7 +16,8 @@ pub struct Arch {
     pub tool_prefix: &'static str,
     /// What another processor needs to build for it.
     pub cross_tools: &'static [Need],
-    pub qemu: Need,
+    /// Debian's package of its emulator.
+    pub qemu: &'static str,
     pub machine: &'static str,
     /// QEMU's models with their settings. The first is the default.
     cpus: &'static [&'static str],
@@ -40,7 +41,7 @@ pub const X86_64: Arch = Arch {
         Need::program("x86_64-linux-gnu-gcc", "gcc-x86-64-linux-gnu"),
         Need::file("/usr/x86_64-linux-gnu/lib/libc.a", "libc6-dev-amd64-cross"),
     ],
-    qemu: Need::program("qemu-system-x86_64", "qemu-system-x86"),
+    qemu: "qemu-system-x86",
     machine: "q35",
     cpus: &["max"],
     // Copying a byte at a time, and a fifth level of page tables.
@@ -60,7 +61,7 @@ pub const ARM64: Arch = Arch {
         Need::program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
         Need::file("/usr/aarch64-linux-gnu/lib/libc.a", "libc6-dev-arm64-cross"),
     ],
-    qemu: Need::program("qemu-system-aarch64", "qemu-system-arm"),
+    qemu: "qemu-system-arm",
     machine: "virt,gic-version=3",
     // QEMU's own algorithm for pointer authentication is far faster than the architecture's.
     cpus: &["max,pauth-impdef=on", "cortex-a72"],

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::apt::{self, Apt};
+use crate::apt::{self, Apt, Suite};
 use crate::arch::Arch;
 use crate::process::Run;
 use crate::{packages, paths};
@@ -43,15 +43,16 @@ pub fn cargo_variable(arch: &Arch, setting: &str) -> String {
 }
 
 /// `make`, for a kernel's tree or headers.
-pub fn kbuild(arch: &Arch) -> Command {
+pub fn kbuild(arch: &Arch) -> Result<Command> {
     let mut make = Command::new("make");
+    make.arg(format!("-j{}", std::thread::available_parallelism()?));
     if !arch.is_host() {
         // Kbuild names an architecture by its folder.
         let name = arch.image_in_tree.split('/').nth(1).unwrap_or_default();
         make.arg(format!("ARCH={name}"))
             .arg(format!("CROSS_COMPILE={}", arch.tool_prefix));
     }
-    make
+    Ok(make)
 }
 
 fn add_rust_target(target: &str) -> Result<()> {
@@ -74,7 +75,7 @@ fn libraries(arch: &Arch) -> Result<PathBuf> {
     paths::cached(&name, &LIBRARIES.join(" "), |root| {
         eprintln!("downloading {} for {}", LIBRARIES.join(" "), arch.debian);
         let debs = paths::folder(&root.join("debs"))?;
-        Apt::with(arch, |apt| apt.download(&LIBRARIES, &debs))?;
+        Apt::with(Suite::Bookworm, arch, |apt| apt.download(&LIBRARIES, &debs))?;
         apt::unpack(&debs, root)
     })
     .with_context(|| format!("cannot get the C libraries for {}", arch.debian))

@@ -31,8 +31,7 @@ done >/dev/null
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// 6.1, 6.12, or the path of a kernel image or build tree
-    #[arg(long, default_value = kernel::DEFAULT)]
+    #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
 }
 

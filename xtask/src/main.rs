@@ -14,10 +14,11 @@ mod packages;
 mod page;
 mod paths;
 mod process;
-mod share;
 mod soak;
+mod suite;
 mod test;
 mod testdriver;
+mod trixie;
 mod vm;
 
 use std::process::ExitCode;

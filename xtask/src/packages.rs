@@ -5,7 +5,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::arch::X86_64;
 use crate::paths;
 use crate::process::{self, Run};
 
@@ -29,7 +28,6 @@ pub const BUILD: &[Need] = &[
 ];
 
 pub const BOOT: &[Need] = &[
-    X86_64.qemu,
     Need::program("swtpm", "swtpm"),
     Need::program("busybox", "busybox-static"),
     Need::program("modprobe", "kmod"),
@@ -44,6 +42,16 @@ pub const MODULES: &[Need] = &[
     Need::program("xz", "xz-utils"),
     Need::program("zstd", "zstd"),
     Need::file("/usr/include/libelf.h", "libelf-dev"),
+];
+
+/// What a kernel's own build needs besides.
+pub const KERNEL: &[Need] = &[
+    Need::program("bc", "bc"),
+    Need::program("bison", "bison"),
+    Need::program("flex", "flex"),
+    Need::file("/usr/include/dwarf.h", "libdw-dev"),
+    Need::file("/usr/include/libelf.h", "libelf-dev"),
+    Need::file("/usr/include/openssl/ssl.h", "libssl-dev"),
 ];
 
 pub const LINT: &[Need] = &[

@@ -116,3 +116,22 @@ impl Drop for Tethered {
         let _ = self.0.wait();
     }
 }
+
+/// The word as a shell must be given it.
+pub fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_quoted_words_back_unchanged() {
+        for word in ["", "a b", "it's", "''", "$HOME `id` \\ \" *", "two\nlines"] {
+            let script = format!("printf %s {}", quote(word));
+            let echoed = Command::new("sh").args(["-c", &script]).read().unwrap();
+            assert_eq!(echoed, word);
+        }
+    }
+}

@@ -24,8 +24,7 @@ const MOST_SCENARIOS: u32 = 16;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// 6.1, 6.12, or the path of a kernel image or build tree
-    #[arg(long, default_value = kernel::DEFAULT)]
+    #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
     /// Seconds for each scenario [default: 600 at the highest hit rate, 30 to 60 for the others]
     #[arg(long, short, value_name = "S")]

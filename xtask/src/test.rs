@@ -1,46 +1,25 @@
 //! `cargo xtask test`
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use crate::arch::Processor;
-use crate::guest::{DeferInterrupts, Guest};
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
-use crate::share::Share;
-use crate::{cargo, logged, packages, page, paths, testdriver};
-
-const GUEST_TIMEOUT: Duration = Duration::from_secs(40 * 60);
-
-/// Runs the tests of the program `$0` that match `$1`, and that the awk program `$3` picks.
-/// Lockdown cannot be undone, so its tests come last.
-const IN_GUEST: &str = r#"
-export KFLAME_GUEST=1
-"$0" --list "$1" | sed -n 's/: test$//p' | busybox awk "$3" >/run/chosen
-[ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
-status=0
-if first=$(grep -v lockdown:: /run/chosen); then
-    "$0" --test-threads=1 --exact $first || status=$?
-fi
-if last=$(grep lockdown:: /run/chosen); then
-    "$0" --test-threads=1 --exact $last || status=$?
-fi
-exit $status
-"#;
+use crate::suite::{self, Suite};
+use crate::{cargo, logged, packages, page, paths};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     processor: Processor,
-    /// 6.1, 6.12, or the path of a kernel image or build tree; repeatable
-    #[arg(long, default_values = kernel::SERIES)]
+    #[arg(long, help = format!("Run every guest test on {}; repeatable", kernel::CHOICES))]
     kernel: Vec<String>,
     /// Run one part alone
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
-    /// Run every guest test on every kernel, with random user addresses; otherwise most run on one
+    /// Run every guest test on every kernel, with random user addresses
     #[arg(long)]
     thorough: bool,
     /// Run only the tests whose names contain this
@@ -106,26 +85,25 @@ pub fn run(mut args: Args) -> Result<()> {
             cargo::build_for(arch, &["--test", "guest"])
         })
     {
-        let prepare = |choice: &String| {
-            phases.run(&format!("kernel and driver, {choice}"), || {
-                let kernel = Kernel::get_for(arch, choice)?;
-                Ok((choice.clone(), testdriver::build(&kernel)?, kernel))
-            })
+        let suite = Suite {
+            programs: &programs,
+            model,
+            thorough: args.thorough,
+            filter: args.filter.as_deref().unwrap_or_default(),
+            // A filter may be meant for the unit tests, unless those were left out.
+            may_match_none: args.filter.is_some() && args.only.is_none(),
         };
-        let kernels: Vec<_> = args.kernel.iter().filter_map(prepare).collect();
-        phases.run("guest tests", || {
-            all_guest_tests(&kernels, &programs, model, &args)
-        });
+        let prepare = |boot: suite::Boot| {
+            let name = format!("kernel and driver, {}", boot.kernel);
+            phases.run(&name, || boot.prepare(arch))
+        };
+        let boots = suite::boots(arch, &args.kernel, args.thorough);
+        let boots: Vec<_> = boots.into_iter().filter_map(prepare).collect();
+        phases.run("guest tests", || suite.run_all(&boots));
         // Debian's 6.1 finds no instruction counter there.
-        let newest = kernels.iter().find(|it| it.0 == kernel::DEFAULT);
-        if let Some((_, modules, kernel)) = newest
-            && !arch.is_host()
-        {
-            let mut guest = Guest::new(kernel, &programs);
-            (guest.test_modules, guest.model) = (modules.clone(), model);
-            phases.run("counted instructions", || {
-                icount_tests(guest, &programs, args.filter.as_deref())
-            });
+        let newest = boots.iter().find(|it| it.boot.kernel == kernel::DEFAULT);
+        if let Some(newest) = newest.filter(|_| !arch.is_host()) {
+            phases.run("counted instructions", || suite.run_counted(newest));
         }
     }
     if wanted(Part::Logged) && (args.filter.is_none() || args.only.is_some()) {
@@ -167,90 +145,6 @@ fn unit_tests(filter: Option<&str>) -> Result<()> {
         .args(["--exclude", cargo::GUEST_TESTS])
         .args(filter)
         .run()
-}
-
-/// A guest uses one core, so they all run at once. Only the first is shown as it goes.
-fn all_guest_tests(
-    kernels: &[(String, Vec<PathBuf>, Kernel)],
-    programs: &[PathBuf],
-    model: &'static str,
-    args: &Args,
-) -> Result<()> {
-    let _interrupts = DeferInterrupts::new();
-    let logs = tempfile::tempdir()?;
-    let mut failed = Vec::new();
-    std::thread::scope(|scope| {
-        let mut runs = Vec::new();
-        for (index, (choice, modules, kernel)) in kernels.iter().enumerate() {
-            let log = (index > 0).then(|| logs.path().join(index.to_string()));
-            let mut guest = Guest::new(kernel, programs);
-            guest.test_modules = modules.clone();
-            guest.model = model;
-            guest.quick = !args.thorough;
-            guest.log = log.clone();
-            let guests = kernels.len();
-            // 6.1 has no fentry on arm64, so a test that was dealt to it alone might never run.
-            let covers_for_others = !args.processor.arch.is_host() && choice != kernel::SERIES[0];
-            let runs_all = args.thorough || covers_for_others;
-            guest.timeout = Some(GUEST_TIMEOUT * if runs_all { 2 } else { 1 });
-            let share = match runs_all || args.filter.is_some() {
-                true => Share::ALL,
-                false => Share { index, guests },
-            };
-            runs.push((
-                choice,
-                log,
-                scope.spawn(move || guest_tests(&guest, programs, share, args)),
-            ));
-        }
-        for (choice, log, run) in runs {
-            eprintln!("-- {choice}");
-            let result = run
-                .join()
-                .unwrap_or_else(|_| Err(anyhow!("xtask panicked")));
-            let held_back = log.and_then(|log| std::fs::read(log).ok());
-            print!(
-                "{}",
-                String::from_utf8_lossy(&held_back.unwrap_or_default())
-            );
-            if let Err(error) = result {
-                failed.push(format!("on {choice}, {error:#}"));
-            }
-        }
-    });
-    ensure!(failed.is_empty(), "{}", failed.join("; "));
-    Ok(())
-}
-
-fn guest_tests(guest: &Guest, programs: &[PathBuf], share: Share, args: &Args) -> Result<()> {
-    let tests = cargo::guest_test_program(programs)?;
-    // A filter may be meant for the unit tests, unless those were left out.
-    let may_match_none = args.filter.is_some() && args.only.is_none();
-    let status_if_none = if may_match_none { "0" } else { "1" };
-    let filter = args.filter.as_deref().unwrap_or_default();
-    let status = guest.run(&[
-        "sh",
-        "-c",
-        IN_GUEST,
-        tests,
-        filter,
-        status_if_none,
-        &share.picker(),
-    ])?;
-    ensure!(status == 0, "the guest tests failed (exit status {status})");
-    Ok(())
-}
-
-/// The emulated PMU counts instructions only under `-icount`, which leaves the other tests too few CPUs.
-fn icount_tests(mut guest: Guest, programs: &[PathBuf], filter: Option<&str>) -> Result<()> {
-    let _interrupts = DeferInterrupts::new();
-    (guest.icount, guest.timeout) = (true, Some(GUEST_TIMEOUT));
-    let tests = cargo::guest_test_program(programs)?;
-    let filter = filter.unwrap_or_default();
-    let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip wear:: "$1""#;
-    let status = guest.run(&["sh", "-c", script, tests, filter])?;
-    ensure!(status == 0, "the guest tests failed (exit status {status})");
-    Ok(())
 }
 
 /// The phases so far, with their times and whether they passed. One failure does not stop the rest.

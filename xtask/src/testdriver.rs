@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::arch::Arch;
 use crate::kernel::Kernel;
 use crate::process::{self, Run};
 use crate::{cross, packages, paths};
@@ -37,7 +36,7 @@ pub fn build(kernel: &Kernel) -> Result<Vec<PathBuf>> {
         for file in &sources {
             paths::copy_into(file, &folder)?;
         }
-        make(kernel.arch, headers, &folder)
+        make(kernel, headers, &folder)
             .with_context(|| format!("cannot build the test driver for {}", kernel.release))?;
         fs::write(stamp, "")?;
     }
@@ -55,14 +54,14 @@ fn fingerprint(kernel: &Kernel, sources: &[PathBuf]) -> Result<String> {
     Ok(format!("{:016x}", hasher.finish()))
 }
 
-fn make(arch: &Arch, headers: &Path, folder: &Path) -> Result<()> {
+fn make(kernel: &Kernel, headers: &Path, folder: &Path) -> Result<()> {
     ensure!(
         !format!("{}{}", headers.display(), folder.display()).contains([' ', ':']),
         "Kbuild cannot work in a path with a space or a colon\n  set KFLAME_CACHE to another folder"
     );
-    let mut make = cross::kbuild(arch);
+    let arch = kernel.arch;
+    let mut make = cross::kbuild(arch)?;
     make.current_dir(headers)
-        .arg(format!("-j{}", std::thread::available_parallelism()?))
         .arg(format!("M={}", folder.display()))
         .args(["KCFLAGS=-Wall -Werror", "modules"]);
     // Debian's headers name the compiler that built the kernel. A later one does as well.
@@ -81,5 +80,5 @@ fn make(arch: &Arch, headers: &Path, folder: &Path) -> Result<()> {
     {
         make.arg("RESOLVE_BTFIDS=true");
     }
-    make.read().map(drop)
+    make.args(&kernel.tools).read().map(drop)
 }

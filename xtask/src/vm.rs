@@ -14,8 +14,7 @@ use crate::{cargo, packages, testdriver};
 pub struct Args {
     #[command(flatten)]
     processor: Processor,
-    /// 6.1, 6.12, or the path of a kernel image or build tree
-    #[arg(long, default_value = kernel::DEFAULT)]
+    #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
     /// How many CPUs the guest has
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]

@@ -29,8 +29,7 @@ pub struct Args {
     /// x86-64 or arm64; repeatable
     #[arg(long, default_values = ["x86-64", "arm64"], value_parser = Arch::named)]
     arch: Vec<&'static Arch>,
-    /// The kernel to try them on: 6.1, 6.12, or the path of an image or build tree
-    #[arg(long, default_value = kernel::DEFAULT)]
+    #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
     /// Also try `cargo install --git` and the `cargo package` archives of the last commit, on x86-64
     #[arg(long)]

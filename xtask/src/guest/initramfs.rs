@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::Guest;
 use crate::kernel::{Kernel, decompress};
-use crate::process::{self, Run};
+use crate::process::{self, Run, quote};
 use crate::{packages, paths};
 
 pub const FILE: &str = "initramfs.cpio";
@@ -142,22 +142,4 @@ fn script(guest: &Guest, command: &[&str]) -> Result<String> {
         writeln!(script, "exec {}", words.join(" "))?;
     }
     Ok(script)
-}
-
-fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shell_reads_quoted_words_back_unchanged() {
-        for word in ["", "a b", "it's", "''", "$HOME `id` \\ \" *", "two\nlines"] {
-            let script = format!("printf %s {}", quote(word));
-            let echoed = Command::new("sh").args(["-c", &script]).read().unwrap();
-            assert_eq!(echoed, word);
-        }
-    }
 }

@@ -14,7 +14,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::arch::X86_64;
 use crate::kernel::Kernel;
-use crate::{packages, paths};
+use crate::paths;
+use crate::trixie::Tools;
 pub use watch::DeferInterrupts;
 
 /// The guest's folder of the programs that it was given.
@@ -73,7 +74,7 @@ impl<'a> Guest<'a> {
         );
         let out = paths::folder(&self.out)?;
         let arch = self.kernel.arch;
-        packages::require(&[&[arch.qemu]])?;
+        let emulator = Tools::get(arch.qemu, &[arch.qemu])?;
         let userland = userland::get(arch)?;
         // Dropped last, so that an interrupted run ends only after it has cleaned up.
         let _interrupts = DeferInterrupts::new();
@@ -87,7 +88,7 @@ impl<'a> Guest<'a> {
             .tpm_device
             .map(|_| qemu::start_tpm(run.path()))
             .transpose()?;
-        let qemu = qemu::start(self, interactive, run.path(), &out)?;
+        let qemu = qemu::start(self, &emulator, interactive, run.path(), &out)?;
         watch::until_done(qemu, run.path(), self.timeout, self.log.as_deref())
     }
 }

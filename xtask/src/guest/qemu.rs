@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Guest, initramfs};
 use crate::process::{self, Tethered};
+use crate::trixie::Tools;
 
 /// Files that the guest writes through virtio ports of the same names.
 pub const PORTS: [&str; 3] = ["stdout", "stderr", "status"];
@@ -40,7 +41,13 @@ pub fn start_tpm(run: &Path) -> Result<Tethered> {
     Ok(tpm)
 }
 
-pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result<Tethered> {
+pub fn start(
+    guest: &Guest,
+    emulator: &Tools,
+    interactive: bool,
+    run: &Path,
+    out: &Path,
+) -> Result<Tethered> {
     let arch = guest.kernel.arch;
     let (mut model, mut append) = (guest.model.to_owned(), guest.append.clone());
     if guest.quick {
@@ -48,7 +55,10 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
         // QEMU translates a program anew at each address where it is loaded.
         append += " norandmaps init_on_alloc=0";
     }
-    let mut qemu = process::command(arch.qemu.what);
+    let mut qemu = Command::new(emulator.program(&format!("qemu-system-{}", arch.name)));
+    for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+        qemu.arg("-L").arg(emulator.root.join(firmware));
+    }
     qemu.current_dir(run)
         .args(["-M", arch.machine, "-cpu", &model])
         .args(&guest.qemu_arguments)
@@ -60,7 +70,7 @@ pub fn start(guest: &Guest, interactive: bool, run: &Path, out: &Path) -> Result
         // With a thread for each CPU, QEMU 7.2 runs stale code while the kernel patches its text.
         qemu.args([
             "-accel",
-            "tcg,thread=single",
+            &std::env::var("ACCEL").unwrap_or("tcg,thread=multi".into()),
             "-smp",
             &guest.cpus.to_string(),
         ]);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::apt::{self, Apt};
+use crate::apt::{self, Suite};
 use crate::arch::Arch;
 use crate::paths;
 
@@ -28,15 +28,8 @@ pub fn get(arch: &Arch) -> Result<Option<PathBuf>> {
 
 fn fetch(arch: &Arch, root: &Path) -> Result<()> {
     eprintln!("downloading Debian's programs for {}", arch.debian);
-    let debs = root.join("debs");
     let packages: Vec<_> = PACKAGES.split(' ').collect();
-    Apt::with(arch, |apt| apt.download_with_dependencies(&packages, &debs))?;
-    for folder in ["bin", "sbin", "lib"] {
-        let merged = Path::new("usr").join(folder);
-        paths::folder(&root.join(&merged))?;
-        symlink(merged, root.join(folder))?;
-    }
-    apt::unpack(&debs, root)?;
+    apt::make_root(Suite::Bookworm, arch, &packages, root)?;
 
     // The packages' scripts cannot run here. This is what guests need of them.
     for file in ["passwd", "group"] {

@@ -1,6 +1,8 @@
-//! Kernels for guests: Debian's, or the user's own.
+//! Kernels for guests: Debian's, a developer's build, or the user's own.
 
 mod debian;
+mod developer;
+mod headers;
 pub mod image;
 mod own;
 
@@ -12,9 +14,11 @@ use anyhow::{Context, Result, bail};
 use crate::arch::{Arch, X86_64};
 use crate::process::{self, Run};
 
-/// The series of Debian kernels that kflame is tested on.
-pub const SERIES: [&str; 2] = ["6.1", "6.12"];
-pub const DEFAULT: &str = SERIES[1];
+pub const DEFAULT: &str = "7.3";
+pub const DEVELOPER: &str = "dev";
+/// What `--kernel` takes, for its help.
+pub const CHOICES: &str =
+    "6.1, 6.12, 6.18, 7.3, 7.3-rt, dev, or the path of a kernel image or build tree";
 
 pub struct Kernel {
     pub arch: &'static Arch,
@@ -25,6 +29,8 @@ pub struct Kernel {
     pub module_root: Option<PathBuf>,
     /// The folder to build modules against, if there is one.
     pub headers: Option<PathBuf>,
+    /// Variables for `make` that name the tools which built it, if they are not the system's.
+    pub tools: Vec<String>,
 }
 
 impl Kernel {
@@ -35,16 +41,17 @@ impl Kernel {
 
     /// Finds the kernel that `--kernel` names, and downloads it if need be.
     pub fn get_for(arch: &'static Arch, choice: &str) -> Result<Self> {
-        if SERIES.contains(&choice) {
-            return debian::get(arch, choice);
+        if let Some(build) = debian::BUILDS.iter().find(|it| it.name == choice) {
+            return debian::get(arch, build);
+        }
+        if choice == DEVELOPER {
+            return developer::get(arch);
         }
         match Path::new(choice).canonicalize() {
             Ok(path) => own::get(arch, &path),
-            Err(error) => bail!(
-                "cannot use the kernel `{choice}`: {error}\n  \
-                 --kernel takes {}, a kernel image or a build tree",
-                SERIES.join(", ")
-            ),
+            Err(error) => {
+                bail!("cannot use the kernel `{choice}`: {error}\n  --kernel takes {CHOICES}")
+            }
         }
     }
 

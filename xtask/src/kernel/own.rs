@@ -30,6 +30,7 @@ fn from_image(arch: &'static Arch, image: &Path) -> Result<Kernel> {
         image: image.to_owned(),
         headers: root.and_then(|root| root.join(&modules).join("build").canonicalize().ok()),
         module_root: root.map(Path::to_owned),
+        tools: Vec::new(),
         release,
     })
 }
@@ -44,6 +45,7 @@ fn from_tree(arch: &'static Arch, tree: &Path) -> Result<Kernel> {
             .then(|| install_modules(arch, tree, &release))
             .transpose()?,
         headers: has_modules.then(|| tree.to_owned()),
+        tools: Vec::new(),
         image,
         release,
     })
@@ -60,7 +62,7 @@ fn install_modules(arch: &Arch, tree: &Path, release: &str) -> Result<PathBuf> {
     let state = format!("{tree:?} {newest:?}");
     paths::cached(&format!("own-{release}"), &state, |root| {
         eprintln!("installing the modules of {} in the cache", tree.display());
-        cross::kbuild(arch)
+        cross::kbuild(arch)?
             .current_dir(tree)
             .args(["modules_install", "INSTALL_MOD_STRIP=1"])
             .arg(format!("INSTALL_MOD_PATH={}", root.display()))

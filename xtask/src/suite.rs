@@ -1,0 +1,188 @@
+//! Which guest tests run on which kernel, and running them.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Result, ensure};
+
+use crate::arch::Arch;
+use crate::guest::{DeferInterrupts, Guest};
+use crate::kernel::{self, Kernel};
+use crate::{cargo, testdriver};
+
+const TIMEOUT: Duration = Duration::from_secs(80 * 60);
+
+/// The modules and tests that run on every kernel. They check what differs most between kernels:
+/// hooks, preemption, stacks and the layouts of types.
+const CORE: [&str; 10] = [
+    "accounting::",
+    "arm64::",
+    "filters::network::",
+    "modules::",
+    "nesting::",
+    "preemption::",
+    "quirks::",
+    "stacks::",
+    "timing::paths::",
+    "tracepoints::",
+];
+
+/// Runs the tests of the program `$0` that contain `$1`, and whose start matches `$3`.
+/// Lockdown cannot be undone, so its tests come last.
+const IN_GUEST: &str = r#"
+export KFLAME_GUEST=1
+"$0" --list $1 | sed -n 's/: test$//p' | grep -E "^($3)" >/run/chosen
+[ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
+status=0
+if first=$(grep -v lockdown:: /run/chosen); then
+    "$0" --test-threads=1 --exact $first || status=$?
+fi
+if last=$(grep lockdown:: /run/chosen); then
+    "$0" --test-threads=1 --exact $last || status=$?
+fi
+exit $status
+"#;
+
+/// One boot of a kernel.
+pub struct Boot {
+    /// As `--kernel` takes it.
+    pub kernel: String,
+    only_core: bool,
+}
+
+pub struct Prepared {
+    pub boot: Boot,
+    kernel: Kernel,
+    modules: Vec<PathBuf>,
+}
+
+/// The longest comes first.
+pub fn boots(arch: &Arch, chosen: &[String], thorough: bool) -> Vec<Boot> {
+    let others: &[&str] = match (arch.is_host(), thorough) {
+        (true, true) => &["6.1", "6.12", "6.18", "7.3-rt", kernel::DEVELOPER],
+        (true, false) => &["6.1", "6.12", "6.18", "7.3-rt"],
+        (false, _) => &["6.1", "6.12"],
+    };
+    let boot = |kernel: &str, only_core| Boot {
+        kernel: kernel.into(),
+        only_core,
+    };
+    if !chosen.is_empty() {
+        return chosen.iter().map(|it| boot(it, false)).collect();
+    }
+    let others = others.iter().map(|it| boot(it, !thorough));
+    [boot(kernel::DEFAULT, false)]
+        .into_iter()
+        .chain(others)
+        .collect()
+}
+
+impl Boot {
+    pub fn prepare(self, arch: &'static Arch) -> Result<Prepared> {
+        let kernel = Kernel::get_for(arch, &self.kernel)?;
+        Ok(Prepared {
+            boot: self,
+            modules: testdriver::build(&kernel)?,
+            kernel,
+        })
+    }
+}
+
+pub struct Suite<'a> {
+    pub programs: &'a [PathBuf],
+    pub model: &'static str,
+    pub thorough: bool,
+    /// Parts of names, separated by spaces.
+    pub filter: &'a str,
+    pub may_match_none: bool,
+}
+
+impl Suite<'_> {
+    /// As many guests run at once as there are cores. Only the first is shown as it goes.
+    pub fn run_all(&self, boots: &[Prepared]) -> Result<()> {
+        let _interrupts = DeferInterrupts::new();
+        let logs = tempfile::tempdir()?;
+        let waiting = Mutex::new(boots.iter().enumerate());
+        let next = || waiting.lock().ok()?.next();
+        let work = || {
+            let run = |(index, boot): (usize, _)| {
+                let log = (index > 0).then(|| logs.path().join(index.to_string()));
+                let started = Instant::now();
+                (index, self.run(boot, log), started.elapsed())
+            };
+            Vec::from_iter(std::iter::from_fn(next).map(run))
+        };
+        let cores = thread::available_parallelism()?.get();
+        let mut results: Vec<_> = thread::scope(|scope| {
+            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            workers
+                .into_iter()
+                .flat_map(|it| it.join())
+                .flatten()
+                .collect()
+        });
+        ensure!(results.len() == boots.len(), "xtask panicked");
+        results.sort_by_key(|result| result.0);
+        let mut failed = Vec::new();
+        for (index, result, time) in results {
+            let held_back = fs::read(logs.path().join(index.to_string())).unwrap_or_default();
+            print!("{}", String::from_utf8_lossy(&held_back));
+            let kernel = &boots[index].boot.kernel;
+            eprintln!("-- that was {kernel}, in {} s", time.as_secs());
+            failed.extend(result.err().map(|error| format!("on {kernel}, {error:#}")));
+        }
+        ensure!(failed.is_empty(), "{}", failed.join("; "));
+        Ok(())
+    }
+
+    fn guest<'a>(&'a self, prepared: &'a Prepared) -> Guest<'a> {
+        let mut guest = Guest::new(&prepared.kernel, self.programs);
+        guest.test_modules = prepared.modules.clone();
+        guest.model = self.model;
+        guest.timeout = Some(TIMEOUT);
+        guest
+    }
+
+    fn run(&self, prepared: &Prepared, log: Option<PathBuf>) -> Result<()> {
+        let mut guest = self.guest(prepared);
+        guest.quick = !self.thorough;
+        guest.log = log;
+        // Debian's 6.12 preempts kernel code only when told to. 6.1 stands for those that never do.
+        if prepared.boot.kernel == "6.12" {
+            guest.append = "preempt=full".into();
+        }
+        let starts = match prepared.boot.only_core && self.filter.is_empty() {
+            true => CORE.join("|"),
+            false => String::new(),
+        };
+        let tests = cargo::guest_test_program(self.programs)?;
+        let status_if_none = if self.may_match_none { "0" } else { "1" };
+        check(guest.run(&[
+            "sh",
+            "-c",
+            IN_GUEST,
+            tests,
+            self.filter,
+            status_if_none,
+            &starts,
+        ])?)
+    }
+
+    /// The emulated PMU counts instructions only under `-icount`, which leaves the other tests too
+    /// few CPUs.
+    pub fn run_counted(&self, prepared: &Prepared) -> Result<()> {
+        let _interrupts = DeferInterrupts::new();
+        let mut guest = self.guest(prepared);
+        guest.icount = true;
+        let tests = cargo::guest_test_program(self.programs)?;
+        let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip wear:: $1"#;
+        check(guest.run(&["sh", "-c", script, tests, self.filter])?)
+    }
+}
+
+fn check(status: u8) -> Result<()> {
+    ensure!(status == 0, "the guest tests failed (exit status {status})");
+    Ok(())
+}
