@@ -67,13 +67,8 @@ pub fn start(
     if guest.icount {
         qemu.args(["-accel", "tcg", "-icount", "shift=0,sleep=off"]);
     } else {
-        // With a thread for each CPU, QEMU 7.2 runs stale code while the kernel patches its text.
-        qemu.args([
-            "-accel",
-            &std::env::var("ACCEL").unwrap_or("tcg,thread=multi".into()),
-            "-smp",
-            &guest.cpus.to_string(),
-        ]);
+        qemu.args(["-accel", "tcg,thread=multi", "-smp"])
+            .arg(guest.cpus.to_string());
     }
 
     // Level 5 lets warnings through to the console, and little else.
