@@ -31,6 +31,10 @@ const SOCKETCALLS: [&str; 20] = [
     "sendmmsg",
 ];
 
+/// Calls up to 7.3 that the `syscalls` crate lacks. New calls have one number in every ABI.
+const RECENT: [&str; 3] = ["listns", "rseq_slice_yield", "fchroot"];
+const FIRST_RECENT: usize = 470;
+
 /// A convention for calling the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Abi {
@@ -65,6 +69,9 @@ impl Abi {
     }
 
     pub fn name(self, slot: usize) -> Option<&'static str> {
+        if let Some(name) = slot.checked_sub(FIRST_RECENT).and_then(|it| RECENT.get(it)) {
+            return Some(name);
+        }
         let name = match self {
             Self::X86_64 => syscalls::x86_64::Sysno::new(slot)?.name(),
             Self::I386 if slot > SOCKETCALL_SLOT => SOCKETCALLS.get(slot - SOCKETCALL_SLOT - 1)?,
