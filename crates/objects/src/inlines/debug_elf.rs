@@ -1,11 +1,12 @@
 //! An ELF file with DWARF, checked against a build id.
 
+use std::fs::{File, Metadata};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
-use memmap2::Mmap;
 use object::{CompressionFormat, Object, ObjectKind, ObjectSection};
 
 use super::relocation;
@@ -25,17 +26,26 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
+const MOST_FILE_BYTES: u64 = 8 << 30;
+const NOT_ELF: &str = "it is not a whole ELF file (a compressed vmlinuz has no DWARF)";
+
 pub(super) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// A vmlinux or a module. Errors are causes, to follow "cannot use FILE: ".
 pub struct DebugElf {
     path: PathBuf,
-    bytes: Arc<Mmap>,
+    file: File,
+    opened: Metadata,
+    has_dwarf: bool,
+    /// The places of the sections that nothing reads, in order.
+    unused: Vec<Range<usize>>,
+    /// A copy, since a mapping would fault or change if the file were overwritten during a run.
+    bytes: OnceLock<Result<Arc<Vec<u8>>, String>>,
 }
 
 /// The DWARF of a [`DebugElf`], unpacked and relocated.
 pub struct Sections {
-    file: Arc<Mmap>,
+    file: Arc<Vec<u8>>,
     sections: DwarfSections<Section>,
     endian: RunTimeEndian,
 }
@@ -49,26 +59,59 @@ impl DebugElf {
     /// Reads only the headers. `whose` is the owner of `build_id`, such as "the running kernel".
     pub fn open(path: &Path, build_id: &[u8], whose: &str) -> Result<Self, String> {
         let file = open_regular(path, |_| true).map_err(|it| it.to_string())?;
-        // SAFETY: the map is only read, and linkers and package managers replace a file rather
-        // than rewrite it. Mapping spares reading hundreds of megabytes for a few pages of them.
-        let bytes = unsafe { Mmap::map(&file) }.map_err(|it| it.to_string())?;
-        let this = Self {
-            path: path.to_owned(),
-            bytes: Arc::new(bytes),
-        };
-        let elf = this.elf()?;
+        let opened = file.metadata().map_err(|it| it.to_string())?;
+        let cache = object::ReadCache::new(&file);
+        let elf = object::File::parse(&cache).or(Err(NOT_ELF))?;
         let own = elf.build_id().ok().flatten().ok_or("it has no build id")?;
         if own != build_id {
             let (own, wanted) = (hex(own), hex(build_id));
             return Err(format!("its build id is {own}, and {whose}'s is {wanted}"));
         }
-        Ok(this)
+        let is_unused = |name: &str| name == ".text" || UNUSED.iter().any(|it| it.name() == name);
+        let unused = elf.sections().filter(|it| it.name().is_ok_and(is_unused));
+        let range =
+            |(start, bytes): (u64, u64)| start as usize..start.saturating_add(bytes) as usize;
+        let mut unused: Vec<_> = unused.filter_map(|it| it.file_range()).map(range).collect();
+        unused.sort_by_key(|it| it.start);
+        let has_dwarf = elf.section_by_name(".debug_info").is_some();
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            opened,
+            has_dwarf,
+            unused,
+            bytes: OnceLock::new(),
+        })
     }
 
     /// Refuses a file that has been stripped.
     pub fn with_dwarf(self) -> Result<Self, String> {
-        let has_dwarf = self.elf()?.section_by_name(".debug_info").is_some();
-        has_dwarf.then_some(self).ok_or("it has no DWARF".into())
+        self.has_dwarf
+            .then_some(self)
+            .ok_or("it has no DWARF".into())
+    }
+
+    fn bytes(&self) -> Result<&Arc<Vec<u8>>, String> {
+        let read = || {
+            self.read()
+                .map(Arc::new)
+                .ok_or("it was overwritten, or cannot be read".into())
+        };
+        self.bytes.get_or_init(read).as_ref().map_err(String::clone)
+    }
+
+    /// The unused sections stay zeros, which take no memory.
+    fn read(&self) -> Option<Vec<u8>> {
+        let length = Some(self.opened.len()).filter(|&it| it <= MOST_FILE_BYTES)? as usize;
+        let (mut bytes, mut start) = (vec![0; length], 0);
+        for unused in self.unused.iter().chain([&(length..length)]) {
+            if let Some(part) = bytes.get_mut(start..unused.start.min(length)) {
+                self.file.read_exact_at(part, start as u64).ok()?;
+            }
+            start = start.max(unused.end);
+        }
+        let now = self.file.metadata().ok()?;
+        (now.modified().ok() == self.opened.modified().ok()).then_some(bytes)
     }
 
     pub fn path(&self) -> &Path {
@@ -76,8 +119,7 @@ impl DebugElf {
     }
 
     pub fn elf(&self) -> Result<object::File<'_>, String> {
-        object::File::parse(&**self.bytes)
-            .map_err(|_| "it is not a whole ELF file (a compressed vmlinuz has no DWARF)".into())
+        object::File::parse(&self.bytes()?[..]).or(Err(NOT_ELF.into()))
     }
 
     pub fn sections(&self) -> Result<Sections, String> {
@@ -86,7 +128,7 @@ impl DebugElf {
             section(&elf, id).map_err(|cause| format!("its {} is unreadable: {cause}", id.name()))
         })?;
         Ok(Sections {
-            file: Arc::clone(&self.bytes),
+            file: Arc::clone(self.bytes()?),
             sections,
             endian: match elf.is_little_endian() {
                 true => RunTimeEndian::Little,
