@@ -14,7 +14,7 @@ use self::screen::Screen;
 use self::watcher::Watcher;
 use super::Rate;
 use crate::args::{Orient, OutputArgs, RunArgs, When};
-use crate::run::{Causes, Extras, Findings, Lifetime, Recording, Source};
+use crate::run::{Extras, Findings, Lifetime, Recording, Source};
 use crate::{console, exit, output};
 
 #[derive(clap::Args)]
@@ -107,6 +107,7 @@ fn count_and_sample(args: &Args) -> anyhow::Result<ExitCode> {
             watcher: Watcher::start(Some(flame), args.screen(!takes_stdout))?,
             as_json: args.json,
             takes_stdout,
+            lost: 0,
         })
     };
     recording.record(attach, Vec::new)
@@ -116,13 +117,15 @@ struct Sampling {
     watcher: Watcher,
     as_json: bool,
     takes_stdout: bool,
+    lost: u64,
 }
 
 impl Source for Sampling {
-    const CAUSES: Causes = Causes {
-        lost: "that kflame had no room for\n  lower -F",
-        ..Causes::OF_HITS
-    };
+    fn losses(&self) -> Vec<String> {
+        let lost = kflame_profile::text::counted(self.lost, "sample");
+        let warning = format!("the result lacks {lost} that found the ring full\n  lower -F");
+        Vec::from_iter((self.lost > 0).then_some(warning))
+    }
 
     fn attached(&self) -> String {
         self.watcher.attached.clone()
@@ -130,6 +133,7 @@ impl Source for Sampling {
 
     fn collect(&mut self, profile: &mut Profile) {
         self.watcher.add_samples_to(profile);
+        self.lost = profile.accounting.lost;
     }
 
     fn stop(&mut self) {

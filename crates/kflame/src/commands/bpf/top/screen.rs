@@ -57,7 +57,7 @@ impl Screen {
             let runs = it
                 .runs
                 .since(self.drawn_runs.insert(id, it.runs).unwrap_or_default());
-            rows.extend((it.is_loaded() || runs.count > 0).then_some((&it.program, runs)));
+            rows.extend((it.is_loaded || runs.count > 0).then_some((&it.program, runs)));
         }
         self.drawn_runs
             .retain(|id, _| watch.programs.contains_key(id));

@@ -1,11 +1,15 @@
 //! The runs of every program, those that come and go included.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
 use kflame_capture::{HeldProgram, Runs, Statistics};
 use kflame_perfdata::bpf::Program;
 
 use super::super::catalog;
+
+/// Any file would do that every kflame can find.
+const LOCK: &str = "/proc/sys/kernel/bpf_stats_enabled";
 
 pub struct Watched {
     /// Without its code.
@@ -13,20 +17,19 @@ pub struct Watched {
     /// Since the watch began.
     pub runs: Runs,
     before: Runs,
-    /// Holding it keeps its last runs readable after its owner has let go. `None` once unloaded.
+    /// Holding it keeps its last runs readable after its owner has let go.
     held: Option<HeldProgram>,
-}
-
-impl Watched {
-    pub fn is_loaded(&self) -> bool {
-        self.held.is_some()
-    }
+    pub is_loaded: bool,
 }
 
 pub struct Watch {
     pub programs: BTreeMap<u32, Watched>,
     last_id: u32,
     statistics: Option<Statistics>,
+    lock: Option<File>,
+    /// Only one kflame may, or each would keep the programs loaded while the other lets go. The
+    /// others read more often, and so see the last runs of what that one holds.
+    pub holds_programs: bool,
 }
 
 impl Watch {
@@ -35,6 +38,8 @@ impl Watch {
             programs: BTreeMap::new(),
             last_id: 0,
             statistics: None,
+            lock: File::open(LOCK).ok(),
+            holds_programs: false,
         };
         watch.discover()?;
         watch.statistics = Some(Statistics::enable()?);
@@ -65,7 +70,8 @@ impl Watch {
                     program,
                     runs,
                     before,
-                    held: Some(held),
+                    held: self.holds_programs.then_some(held),
+                    is_loaded: true,
                 },
             );
             new.push(id);
@@ -75,14 +81,17 @@ impl Watch {
 
     /// Reads the counts, and lets the kernel unload the programs that nobody else holds.
     pub fn read(&mut self) -> anyhow::Result<()> {
-        for (&id, it) in &mut self.programs {
-            if let Some(held) = it.held.take() {
+        self.holds_programs = self.lock.as_ref().is_none_or(|it| it.try_lock().is_ok());
+        for (&id, it) in self.programs.iter_mut().filter(|(_, it)| it.is_loaded) {
+            let mut open = || HeldProgram::open(id);
+            if let Some(held) = it.held.take().map_or_else(&mut open, |it| Ok(Some(it)))? {
                 it.runs = held.runs()?.since(it.before);
-                drop(held);
-                it.held = HeldProgram::open(id)?;
             }
+            let again = open()?;
+            it.is_loaded = again.is_some();
+            it.held = again.filter(|_| self.holds_programs);
         }
-        (self.programs).retain(|_, it| it.is_loaded() || it.runs != Runs::default());
+        (self.programs).retain(|_, it| it.is_loaded || it.runs != Runs::default());
         Ok(())
     }
 

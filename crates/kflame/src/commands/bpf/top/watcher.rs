@@ -132,7 +132,8 @@ impl Drop for Watcher {
 impl State {
     /// Samples are taken before new programs are looked for, so that none is of a later one.
     fn step(&mut self, must_read: bool) -> anyhow::Result<()> {
-        let is_read = must_read || self.last_read.elapsed() >= RELEASE_EVERY;
+        let is_read =
+            must_read || !self.watch.holds_programs || self.last_read.elapsed() >= RELEASE_EVERY;
         if is_read {
             self.last_read = Instant::now();
             self.watch.read()?;
@@ -144,7 +145,7 @@ impl State {
             new.iter().for_each(|id| flame.learn(&programs[id].program));
             flame.count(chains);
             if is_read {
-                flame.keep_only(|id| programs.get(&id).is_some_and(|it| it.is_loaded()));
+                flame.keep_only(|id| programs.get(&id).is_some_and(|it| it.is_loaded));
             }
         }
         Ok(())
