@@ -41,6 +41,11 @@ static const struct kft_command {
 	{"inlined", kft_run_inlined},
 	{"collide", kft_run_collide},
 	{"lookalike", kft_run_lookalike},
+	{"jump", kft_run_jump},
+	{"split", kft_run_split},
+	{"early", kft_run_early},
+	{"rust", kft_run_rust},
+	{"strings", kft_run_strings},
 };
 
 static const struct kft_command *kft_find_command(const char *name)

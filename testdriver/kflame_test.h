@@ -30,5 +30,6 @@ kft_command_fn kft_run_narrow, kft_run_many, kft_run_pair, kft_run_clone;
 kft_command_fn kft_run_fail, kft_run_succeed, kft_run_lookalike;
 kft_command_fn kft_run_toll, kft_run_wait, kft_run_release, kft_run_rare, kft_run_culprit;
 kft_command_fn kft_run_beat, kft_run_inlined;
+kft_command_fn kft_run_jump, kft_run_split, kft_run_early, kft_run_rust, kft_run_strings;
 
 #endif
