@@ -60,6 +60,27 @@ pub fn backends() -> Vec<&'static str> {
     FOUND.clone()
 }
 
+/// Whether the kernel switches tasks in the middle of its own code.
+pub fn preempts() -> bool {
+    let mode = fs::read_to_string("/sys/kernel/debug/sched/preempt").unwrap_or_default();
+    read("/proc/version").contains("PREEMPT")
+        && !mode.contains("(none)")
+        && !mode.contains("(voluntary)")
+}
+
+/// Panics unless perf gets a call chain for a tracepoint on every CPU.
+#[track_caller]
+pub fn assert_perf_unwinds() {
+    let run = crate::process::shell(
+        "perf record -q --no-bpf-event -B -N --synth no -g -e sched:sched_process_exit -o p.data -- \
+         sh -c 'for cpu in $(seq 0 $(($(nproc) - 1))); do taskset -c $cpu true; done' && \
+         perf script -i p.data -F comm,ip",
+    );
+    let samples: Vec<_> = run.assert_exit(0).stdout.split_terminator("\n\n").collect();
+    let has_chain = |sample: &&str| sample.matches("ffff").count() >= 3;
+    assert!(samples.len() > 1 && samples.iter().all(has_chain), "{run}");
+}
+
 /// Every backend with every transport.
 pub fn backends_and_transports() -> Vec<(&'static str, &'static str)> {
     let pairs = |backend| TRANSPORTS.map(|transport| (backend, transport));

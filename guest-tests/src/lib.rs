@@ -4,6 +4,7 @@
 //! to the kernel when dropped.
 
 pub mod bpf;
+pub mod crowd;
 pub mod driver;
 pub mod events;
 pub mod expressions;

@@ -17,6 +17,7 @@ pub struct Summary {
     pub lost: u64,
     pub skipped: u64,
     pub missed: Option<u64>,
+    pub helper_misses: u64,
     pub remembered: u64,
     pub audited: u64,
     pub audit_mismatches: u64,

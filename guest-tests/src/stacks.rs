@@ -100,6 +100,27 @@ impl FromIterator<(String, u64)> for Stacks {
     }
 }
 
+/// Panics if a stack has a frame of the tracing machinery, or one with no name.
+#[track_caller]
+pub fn assert_no_tracing_frames(stacks: &Stacks) {
+    const SIGNS: [&str; 8] = [
+        "ftrace",
+        "probe",
+        "bpf_",
+        "rethook",
+        "return_to_handler",
+        "function_graph",
+        "__traceiter",
+        "[unknown]",
+    ];
+    for (stack, count) in stacks.iter() {
+        assert!(
+            !SIGNS.iter().any(|sign| stack.contains(sign)),
+            "tracing frames in {stack} {count}"
+        );
+    }
+}
+
 /// The bare symbol in a frame such as `name#2+0x25 [module]`.
 pub fn symbol(frame: &str) -> &str {
     frame.split(['#', '+', ' ']).next().unwrap_or(frame)

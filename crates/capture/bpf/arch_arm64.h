@@ -7,6 +7,7 @@
 #define CALL_BYTES 0
 /* A landing pad, a copy of the link register, and the call */
 #define LAST_ENTRY_DIGIT 'c'
+#define MAX_ENTRY_BYTES 12
 #define KNOWS_32_BIT_CALLS false
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -14,6 +15,7 @@
 struct pt_regs {
 	u64 regs[31];
 	u64 sp;
+	u64 pc;
 	u64 orig_x0;
 	s32 syscallno;
 };
@@ -33,6 +35,7 @@ struct sampled_registers {
 
 #define ARGUMENTS(r)                                                                               \
 	(r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3], (r)->regs[4], (r)->regs[5]
+#define INSTRUCTION_POINTER(r) ((r)->pc)
 #define RESULT(r) ((r)->regs[0])
 #define FRAME_POINTER(r) ((r)->regs[29])
 #define LINK_REGISTER(r) ((r)->regs[30])
@@ -48,13 +51,23 @@ struct sampled_registers {
 	(STARTS_WITH(text, "el1h_64_irq+") || STARTS_WITH(text, "el1h_64_sync+") ||                \
 	 STARTS_WITH(text, "el1h_64_fiq+") || STARTS_WITH(text, "el1h_64_error+"))
 #define IS_ARCH_GUARD(text)                                                                        \
-	(STARTS_WITH(text, "ftrace_caller") || STARTS_WITH(text, "ftrace_common") ||               \
-	 STARTS_WITH(text, "trampoline_probe") || STARTS_WITH(text, "__kretprobe_tram"))
+	(STARTS_WITH(text, "ftrace_common") || STARTS_WITH(text, "trampoline_probe") ||            \
+	 STARTS_WITH(text, "__kretprobe_tram"))
+#define CALL_KEY(r) FRAME_POINTER(r)
+/* function_graph, which runs kprobe-multi's returns from 6.14 on, saves no stack pointer. */
+#define STACK_AT_RETURN(r) FRAME_POINTER(r)
 
 /* It is not signed yet: that is the function's own work. */
-static __always_inline u64 return_address(struct pt_regs *regs, u64 stack_pointer)
+static __always_inline u64 return_address(struct pt_regs *regs)
 {
 	return LINK_REGISTER(regs);
+}
+
+static __always_inline void read_more_arguments(struct pt_regs *regs, u64 *words, u32 count)
+{
+	words[0] = regs->regs[6];
+	words[1] = regs->regs[7];
+	bpf_probe_read_kernel(words + 2, (count - 2) * sizeof(u64), (void *)regs->sp);
 }
 
 static __always_inline bool sampled_user_mode(struct sampled_registers *regs)

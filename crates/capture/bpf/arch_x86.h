@@ -8,6 +8,7 @@
 #define CALL_BYTES sizeof(u64)
 /* The hook is a function's first call: after it lies this offset at most. */
 #define LAST_ENTRY_DIGIT '9'
+#define MAX_ENTRY_BYTES 9
 #define KNOWS_32_BIT_CALLS true
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -33,6 +34,7 @@ struct sampled_registers {
 };
 
 #define ARGUMENTS(regs) (regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
+#define INSTRUCTION_POINTER(regs) ((regs)->ip)
 #define RESULT(regs) ((regs)->ax)
 #define FRAME_POINTER(regs) ((regs)->bp)
 /* Negative if the task entered the kernel in another way */
@@ -46,14 +48,23 @@ struct sampled_registers {
 
 #define IS_EXCEPTION_ENTRY(text) STARTS_WITH(text, "asm_")
 #define IS_ARCH_GUARD(text) false
+/* By which return probes know a call, at its first instruction */
+#define CALL_KEY(regs) ((regs)->sp)
+/* Lies on the stack that a returning function was called on. */
+#define STACK_AT_RETURN(regs) ((regs)->sp)
 
 /* At a function's first instruction. 0 if it cannot be read. */
-static __always_inline u64 return_address(struct pt_regs *regs, u64 stack_pointer)
+static __always_inline u64 return_address(struct pt_regs *regs)
 {
 	u64 address;
 
-	bpf_probe_read_kernel(&address, sizeof(address), (void *)stack_pointer);
+	bpf_probe_read_kernel(&address, sizeof(address), (void *)regs->sp);
 	return address;
+}
+
+static __always_inline void read_more_arguments(struct pt_regs *regs, u64 *words, u32 count)
+{
+	bpf_probe_read_kernel(words, count * sizeof(u64), (void *)regs->sp + CALL_BYTES);
 }
 
 static __always_inline bool sampled_user_mode(struct sampled_registers *regs)

@@ -12,19 +12,17 @@
 /* Both keys are cut to size at load time. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(key_size, sizeof(struct stack_key));
 	__uint(value_size, sizeof(u32));
 } stacks SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(key_size, sizeof(struct split_key));
 	__uint(value_size, sizeof(u32));
 } splits SEC(".maps");
 
-/* A counter that no map keeps serves this one hit. Maps can run short of memory in an interrupt. */
+/* A counter that no map keeps serves this one hit. */
 static __always_inline u32 new_counter(void *map, const void *key, bool may_keep)
 {
 	u32 counter;

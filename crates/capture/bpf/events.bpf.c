@@ -1,6 +1,7 @@
 /* Publishes each hit, with its values and perhaps its stack. */
 #define IGNORES_OWN_WORK
 #include "hooks.h"
+#include "returns.h"
 #include "unwind.h"
 
 static __always_inline bool publish(const struct stack_key *key, u32 hook, struct cpu_area *cpu,
@@ -32,15 +33,15 @@ static __always_inline bool publish(const struct stack_key *key, u32 hook, struc
 	return true;
 }
 
-static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments)
 {
 	struct walk_context context = {};
 
 	if (!settings.depth) {
 		if (!publish(NULL, hook, cpu, arguments))
-			lose_hit(cpu);
-		return;
+			lose_hit(cpu, LOSS_RING);
+		return false;
 	}
 	context.walk = begin_walk(ctx, kind, hook, cpu);
 	if (context.walk) {
@@ -50,4 +51,5 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 			 unwind(ctx, kind, cpu, &context) &&
 				 publish(&walk->key, hook, cpu, arguments));
 	}
+	return false;
 }

@@ -4,14 +4,17 @@
  */
 #pragma once
 
-#include "anchor.h"
 #include "generated.h"
-#include "saved_calls.h"
+#include "parts.h"
 #include "scope.h"
-#include "state.h"
+#include "tracepoint.h"
 
-/* `arguments` is what generated code takes. */
-static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+/* What a session's program returns at the entry */
+#define HOOK_RETURN 0
+#define SKIP_RETURN 1
+
+/* `arguments` is what generated code takes. Returns whether the function's return is wanted. */
+static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments);
 
 /*
@@ -20,10 +23,7 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
  */
 static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 {
-	u64 local = 0;
-	u64 here = kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind);
-
-	if (visible_tgid() != scope.own_pid || !on_task_stack(here))
+	if (visible_tgid() != scope.own_pid || !in_task(anchor_of(ctx, kind)))
 		return false;
 	return SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf())) >= 0;
 }
@@ -35,29 +35,39 @@ static __always_inline bool is_own_work(void *ctx, enum hook_kind kind)
 #define is_work_in_scope(ctx, kind) false
 #endif
 
-/* `verdict` is as generated_filter returns it. */
-static __always_inline void admit(void *ctx, enum hook_kind kind, u32 hook, u64 verdict,
+/* `verdict` is as generated_filter returns it. Returns what on_hit does. */
+static __always_inline bool admit(void *ctx, enum hook_kind kind, u32 hook, u64 verdict,
 				  void *arguments)
 {
 	struct cpu_area *cpu;
 
 	if (!READ_ONCE(control.counting) || !(in_scope() || is_work_in_scope(ctx, kind)))
-		return;
+		return false;
 #ifdef IGNORES_OWN_WORK
 	if (is_own_work(ctx, kind))
-		return;
+		return false;
 #endif
 	cpu = this_cpu();
 	if (!cpu)
-		return;
+		return false;
 	note_failed_reads(cpu, verdict >> 1);
-	if (!(verdict & 1))
-		return;
+	if (!(verdict & 1) || continues_call(ctx, kind, hook))
+		return false;
 	bump(cpu->books.hits);
-	if (settings.measure_below >> 32 == 0 && random_32_bits(cpu) >= settings.measure_below)
+	if (settings.measure_below >> 32 == 0 && random_32_bits(cpu) >= settings.measure_below) {
 		bump(cpu->books.skipped);
-	else
-		on_hit(ctx, kind, hook, cpu, arguments);
+		return false;
+	}
+	return on_hit(ctx, kind, hook, cpu, arguments);
+}
+
+/*
+ * What a session keeps from a call's entry. Its return has no usable stack pointer from 6.14 on.
+ * The cookie lies in function_graph's shadow stack, where a plain one would look like a frame's.
+ */
+static __always_inline u64 flip_cookie(u64 stack_pointer)
+{
+	return ~stack_pointer;
 }
 
 /* Also loaded as fexit, whose stack looks the same. */
@@ -75,32 +85,19 @@ int kflame_kprobe(void *ctx, u32 hook, u64 verdict)
 	return 0;
 }
 
-SEC("kprobe")
-int kflame_save(struct pt_regs *regs, u32 hook)
-{
-	save_call(regs, hook);
-	return 0;
-}
-
-SEC("kprobe")
-int kflame_return(struct pt_regs *regs, u32 hook)
-{
-	struct saved_call call = {};
-	struct cpu_area *cpu;
-
-	if (!settings.saves_arguments || take_call(regs, hook, &call)) {
-		call.retval = RESULT(regs);
-		admit(regs, HOOK_RETURN_KPROBE, hook, generated_filter(&call), &call);
-	} else if (READ_ONCE(control.counting) && in_scope() && (cpu = this_cpu())) {
-		bump(cpu->books.unmatched_returns);
-	}
-	return 0;
-}
+#ifndef ONLY_FUNCTIONS
 
 SEC("raw_tp")
 int kflame_raw_tp(void *ctx, u32 hook, u64 verdict)
 {
 	admit(ctx, HOOK_RAW_TRACEPOINT, hook, verdict, ctx);
+	return 0;
+}
+
+SEC("kprobe")
+int kflame_iter(void *ctx, u32 hook, u64 verdict)
+{
+	admit(ctx, HOOK_ITERATOR, hook, verdict, ctx);
 	return 0;
 }
 
@@ -111,3 +108,7 @@ int kflame_event(void *ctx, u32 hook, u64 verdict)
 	/* 0 would hide the event from perf. */
 	return 1;
 }
+
+#include "syscall_events.h"
+
+#endif

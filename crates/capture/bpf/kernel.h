@@ -67,11 +67,16 @@ struct task_struct {
 	int tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	u64 self_exec_id;
+	/* Only with PREEMPT_RT */
+	int softirq_disable_cnt;
 };
 
 #pragma clang attribute pop
 
 extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
+extern void bpf_preempt_disable(void) __ksym __weak;
+extern void bpf_preempt_enable(void) __ksym __weak;
 
 /* A pointer as a plain number. The conversion emits no machine code on a little-endian CPU. */
 static __always_inline u64 address_of(const void *pointer)

@@ -79,8 +79,10 @@ static __always_inline void send_lesson(void *ctx, enum hook_kind kind, const st
 	lesson->end = walk->at.first_kept + walk->key.frames;
 	lesson->interrupt_entries[0] = walk->at.interrupt_entries[0];
 	lesson->interrupt_entries[1] = walk->at.interrupt_entries[1];
-	if (kind == HOOK_KPROBE)
+	if (is_kprobe_entry(kind))
 		lesson->first = walk->at.first_kept;
+	else if (kind == HOOK_TRACE_EVENT)
+		lesson->first = 0;
 	else if (kind == HOOK_FENTRY)
 		lesson->first = walk->at.first_in_layout;
 	else /* The frame after the program's is bpf_trace_run, which holds the arguments. */

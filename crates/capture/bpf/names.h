@@ -4,17 +4,17 @@
 #include "arch.h"
 #include "state.h"
 
-#define MAX_NAMES (1 << 17)
-
 enum frame_class {
 	FRAME_PLAIN,
 	/* The hooked address at a function's start */
 	FRAME_ENTRY,
 	/* The assembly code that an interrupt or exception enters by */
 	FRAME_INTERRUPT,
-	/* What a tracepoint calls a program through */
+	/* What a task calls to give way, on turning preemption back on */
+	FRAME_PREEMPTION,
+	/* What lies above a program or beneath it, but has other uses too */
 	FRAME_GLUE,
-	/* What a function's entry or return hook runs around its handler */
+	/* What a hook runs around its handler */
 	FRAME_GUARD,
 	/* These come and go without notice, so their addresses prove nothing. */
 	FRAME_TRANSIENT,
@@ -40,8 +40,7 @@ struct frame_info {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_NAMES);
+	__uint(max_entries, 1);
 	__type(key, struct frame_key);
 	__type(value, struct frame_info);
 } known_frames SEC(".maps");
@@ -49,8 +48,7 @@ struct {
 /* Keyed by the text, so an id outlives generations and never stands for two names. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_NAMES);
+	__uint(max_entries, 1);
 	__type(key, struct row);
 	__type(value, u32);
 } name_ids SEC(".maps");
@@ -111,28 +109,32 @@ static __always_inline bool is_entry(struct row *row)
 	       row->text[plus + 4] == '/';
 }
 
+/* Whatever one of these has called is machinery too, up to an interrupt or a preemption. */
 static __always_inline bool is_guard(const u8 *text)
 {
-	return STARTS_WITH(text, "__bpf_prog_e") || STARTS_WITH(text, "kprobe_ftrace_ha") ||
-	       STARTS_WITH(text, "fprobe_handler") || STARTS_WITH(text, "arch_ftrace_ops_") ||
-	       STARTS_WITH(text, "ftrace_regs_call") || STARTS_WITH(text, "ftrace_call+") ||
-	       STARTS_WITH(text, "ftrace_graph_fun") || STARTS_WITH(text, "arch_rethook_tra") ||
+	return STARTS_WITH(text, "ftrace_call") || STARTS_WITH(text, "ftrace_regs_call") ||
+	       STARTS_WITH(text, "arch_ftrace_ops_") || STARTS_WITH(text, "ftrace_ops_assis") ||
+	       STARTS_WITH(text, "ftrace_graph_fun") || STARTS_WITH(text, "ftrace_graph_cal") ||
 	       STARTS_WITH(text, "return_to_handle") || STARTS_WITH(text, "ftrace_return_to") ||
+	       STARTS_WITH(text, "kprobe_ftrace_ha") || STARTS_WITH(text, "arch_rethook_tra") ||
+	       STARTS_WITH(text, "fprobe_handler") || STARTS_WITH(text, "fprobe_ftrace_en") ||
+	       STARTS_WITH(text, "__bpf_prog_e") || STARTS_WITH(text, "__bpf_tramp_e") ||
+	       STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
+	       STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "trace_call_bpf") ||
 	       IS_ARCH_GUARD(text);
 }
 
 static __always_inline bool is_glue(const u8 *text)
 {
-	return STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
-	       STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "perf_trace_") ||
+	return STARTS_WITH(text, "perf_trace_") || STARTS_WITH(text, "do_perf_trace_") ||
 	       STARTS_WITH(text, "perf_syscall_e") || STARTS_WITH(text, "perf_call_bpf_e") ||
-	       STARTS_WITH(text, "trace_call_bpf") || STARTS_WITH(text, "__bpf_prog_run") ||
-	       STARTS_WITH(text, "___bpf_prog_run") || STARTS_WITH(text, "bpf_get_stack") ||
-	       STARTS_WITH(text, "__bpf_get_stack") || STARTS_WITH(text, "bpf_get_task_sta") ||
-	       STARTS_WITH(text, "get_callchain_en") || STARTS_WITH(text, "stack_trace_save");
+	       STARTS_WITH(text, "__bpf_prog_run") || STARTS_WITH(text, "___bpf_prog_run") ||
+	       STARTS_WITH(text, "bpf_get_stack") || STARTS_WITH(text, "__bpf_get_stack") ||
+	       STARTS_WITH(text, "bpf_get_task_sta") || STARTS_WITH(text, "get_callchain_en") ||
+	       STARTS_WITH(text, "stack_trace_save");
 }
 
-static __always_inline enum frame_class classify(struct row *row, bool exact)
+static __always_inline enum frame_class classify(struct row *row)
 {
 	const u8 *text = row->text;
 
@@ -145,11 +147,13 @@ static __always_inline enum frame_class classify(struct row *row, bool exact)
 		return FRAME_TRAMPOLINE;
 	if (IS_EXCEPTION_ENTRY(text))
 		return FRAME_INTERRUPT;
-	/* An interrupt can come at a guard's first instruction. */
-	if (is_entry(row) && !(exact && is_guard(text)))
-		return FRAME_ENTRY;
+	if (STARTS_WITH(text, "preempt_schedule") || STARTS_WITH(text, "dynamic_preempt_"))
+		return FRAME_PREEMPTION;
+	/* The label `ftrace_call` stands at a call, so what returns there looks like an entry. */
 	if (is_guard(text))
 		return FRAME_GUARD;
+	if (is_entry(row))
+		return FRAME_ENTRY;
 	return is_glue(text) ? FRAME_GLUE : FRAME_PLAIN;
 }
 
@@ -174,7 +178,7 @@ __noinline int kflame_name(struct row *row, u64 address, u32 exact)
 		return -1;
 	if (length > ROW_TEXT_BYTES)
 		__builtin_memcpy(row->text + ROW_TEXT_BYTES - 4, "...", 4);
-	return classify(row, exact);
+	return classify(row);
 }
 
 /* The row's id, published to user space if it is new; 0 if the ring is full. */

@@ -28,10 +28,10 @@ struct {
 	__uint(value_size, sizeof(struct layout_root));
 } layouts SEC(".maps");
 
-/* A trace event's context is not on the stack, and nor is a return kprobe's first frame. */
+/* A return kprobe's first frame is not on the stack. */
 static __always_inline bool can_remember(enum hook_kind kind)
 {
-	return settings.remember && kind != HOOK_TRACE_EVENT && kind != HOOK_RETURN_KPROBE;
+	return settings.remember && kind != HOOK_RETURN_KPROBE;
 }
 
 /* The loader turns the map's address into that of its one value, which saves a look-up. */

@@ -30,8 +30,10 @@ static __always_inline bool take_sample(struct sampled_registers *regs, struct w
 	long unwound = in_user_mode ? 0 : get_frames(regs, HOOK_SAMPLE, walk->raw, limit);
 	long frames;
 
-	if (unwound < 0)
+	if (unwound < 0) {
+		walk->loss = LOSS_UNWINDER;
 		return false;
+	}
 	frames = mend_sample(regs, walk, unwound);
 	walk->at = (struct walk_progress){
 		.state = IN_CALLERS,
@@ -70,6 +72,7 @@ static __always_inline int sample(struct sampled_registers *regs, bool with_user
 		return 0;
 	}
 	bump(cpu->books.hits);
+	walk->loss = LOSS_RING;
 	if (with_user_stack)
 		id = count_with_user_stack(regs, walk);
 	else
@@ -78,7 +81,7 @@ static __always_inline int sample(struct sampled_registers *regs, bool with_user
 	if (counter)
 		bump(counter->hits);
 	else if (id == RING_FULL)
-		lose_hit(cpu);
+		lose_hit(cpu, walk->loss);
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 /* --pid, --only-command and --cgroup. */
 #pragma once
 
-#include "shared.h"
+#include "control.h"
 
 #define MAX_NAMESPACE_LEVELS 33
 
@@ -103,39 +103,52 @@ static __always_inline void set_in_family(u32 tgid, bool member)
 		__sync_fetch_and_and(word, ~(1ULL << (tgid % 64)));
 }
 
+/* Until its exec, the command's process still runs kflame's code. */
+static __always_inline bool is_of_command(void)
+{
+	u32 tgid = current_tgid();
+
+	if (in_family(tgid))
+		return true;
+	if (tgid != scope_state.command_tgid || !tgid ||
+	    bpf_get_current_task_btf()->self_exec_id <=
+		    scope_state.launcher_exec_id + scope.execs_before_command)
+		return false;
+	set_in_family(tgid, true);
+	return true;
+}
+
 static __always_inline bool in_scope(void)
 {
 	if (!scope.narrows)
 		return true;
 	if (scope.pid && !is_wanted_process())
 		return false;
-	if (scope.only_command && !in_family(current_tgid()))
+	if (scope.only_command && !is_of_command())
 		return false;
 	return !scope.cgroup || bpf_current_task_under_cgroup(&cgroup, 0) == 1;
 }
 
-/* Every new process sets or clears its bit, so a reused id never inherits one. */
-SEC("raw_tp/sched_process_fork")
+/*
+ * On sched_wakeup_new, which unlike sched_process_fork cannot be preempted. Every new process sets
+ * or clears its bit, so a reused id never inherits one.
+ */
+SEC("raw_tp")
 int kflame_fork(u64 *args)
 {
-	struct task_struct *child = (void *)args[1];
+	struct task_struct *child = (void *)args[0];
 	u32 tgid = BPF_CORE_READ(child, tgid);
 
 	if (tgid != BPF_CORE_READ(child, pid))
 		return 0;
-	set_in_family(tgid, in_family(current_tgid()));
-	if (!scope_state.command_tgid && visible_tgid() == scope.own_pid)
-		scope_state.command_tgid = tgid;
-	return 0;
-}
-
-/* Until its exec, the command's process still runs kflame's code. */
-SEC("raw_tp/sched_process_exec")
-int kflame_exec(u64 *args)
-{
-	u32 tgid = current_tgid();
-
+	set_in_family(tgid, is_of_command());
 	if (tgid == scope_state.command_tgid)
-		set_in_family(tgid, true);
+		scope_state.command_tgid = PID_LIMIT;
+	if (!scope_state.command_tgid && READ_ONCE(control.counting) &&
+	    visible_tgid() == scope.own_pid) {
+		scope_state.launcher_exec_id = BPF_CORE_READ(child, self_exec_id);
+		barrier();
+		scope_state.command_tgid = tgid;
+	}
 	return 0;
 }

@@ -34,6 +34,9 @@ enum limit {
 	/* The origin of work whose queuer there was no room to record. */
 	LOST_QUEUER = 1 << 28,
 	PID_LIMIT = 1 << 22,
+	SYSCALL_NUMBERS = 1024,
+	/* As many words of arguments as fexit has */
+	SAVED_ARGUMENTS = 12,
 	/* One for each program that can be under way on a CPU: interrupted, or preempted. */
 	WALKS_PER_CPU = 4,
 };
@@ -47,10 +50,43 @@ enum placeholder {
 enum hook_kind {
 	HOOK_FENTRY,
 	HOOK_KPROBE,
+	/* The entry of a kprobe session */
+	HOOK_SESSION,
 	HOOK_RETURN_KPROBE,
 	HOOK_RAW_TRACEPOINT,
+	/* A kprobe on the function that calls a tracepoint's probes */
+	HOOK_ITERATOR,
 	HOOK_TRACE_EVENT,
 	HOOK_SAMPLE,
+};
+
+/* Why a hit is not in the result */
+enum loss {
+	LOSS_RING,
+	/* The kernel's unwinder failed, or all the buffers for it were in use. */
+	LOSS_UNWINDER,
+	/* The rest are about timed calls. */
+	LOSS_TREE,
+	LOSS_DEPTH,
+	LOSS_TASKS,
+	LOSSES,
+};
+
+/* What user space knows of a hooked function */
+struct hook_facts {
+	/* Its code; no bytes if that is unknown, or may move */
+	u64 start;
+	u32 bytes;
+	/* A function and the `.part` that was split off it share a number other than 0. */
+	u16 family;
+	u16 is_part;
+};
+
+/* For each system call's entry, and then for each exit */
+struct syscall_hook {
+	u32 hook;
+	/* The cookie of the program that serves it, plus 1; or 0 */
+	u32 server;
 };
 
 /* Whose hits count. Fixed before loading, so the verifier removes the tests that are off. */
@@ -59,6 +95,7 @@ struct scope_settings {
 	u32 own_pid;
 	u32 pid;
 	u32 only_command;
+	u32 execs_before_command;
 	u32 cgroup;
 	u32 in_first_namespace;
 	/* Any of the three ways above, so that a run with none makes one test. */
@@ -69,6 +106,8 @@ struct scope_settings {
 struct scope_state {
 	u32 tgid;
 	u32 command_tgid;
+	/* The task's self_exec_id when kflame forked it */
+	u64 launcher_exec_id;
 };
 
 struct stack_settings {
@@ -94,6 +133,13 @@ struct stack_settings {
 	u32 user_depth;
 	/* Either of the two above, so that a run with neither makes one test. */
 	u32 has_origins;
+	/* Other tasks can run on the CPU in the middle of a program. */
+	u32 preemptible;
+	u32 has_preempt_kfuncs;
+	/* From 6.19 on, an x86 function jumps to a trampoline that also hooks its return. */
+	u32 jumps_to_trampolines;
+	/* Some hook has a family. */
+	u32 has_parts;
 	/* Each event wakes the reader. */
 	u64 urgent;
 	/* Only arm64 needs it. */
@@ -123,7 +169,7 @@ struct supply {
 
 struct books {
 	u64 hits;
-	u64 lost;
+	u64 lost[LOSSES];
 	u64 skipped;
 	/* Hits inside kflame's own work. They are reported as missed, and not as hits. */
 	u64 reentered;
@@ -131,12 +177,18 @@ struct books {
 	u64 unmatched_returns;
 	/* Calls for which no return slot was free, which are missed and not hits either */
 	u64 unarmed;
+	/* Calls too deep for function_graph's shadow stack, which are missed as well */
+	u64 too_deep;
 	u64 failed_reads;
 	u64 unwound;
 	u64 audited;
 	u64 audit_mismatches;
 	/* Queueings of work whose stack was not recorded */
 	u64 lost_queuers;
+	/* What was taken off timed calls, for kflame's programs and for the way into and out of
+	 * them */
+	u64 probe_ns;
+	u64 trampoline_ns;
 };
 
 /* One stack on one CPU. */

@@ -15,6 +15,14 @@ struct {
 	__uint(value_size, sizeof(struct cpu_area));
 } cpu_areas SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, struct hook_facts);
+} hook_facts SEC(".maps");
+
 static __always_inline struct cpu_area *this_cpu(void)
 {
 	u32 cpu = bpf_get_smp_processor_id();
@@ -31,9 +39,23 @@ static __always_inline struct counter *counter_of(struct cpu_area *cpu, u64 id)
 	return (struct counter *)(cpu + 1) + id;
 }
 
-static __always_inline void lose_hit(struct cpu_area *cpu)
+static __always_inline struct hook_facts *facts_of(u32 hook)
 {
-	bump(cpu->books.lost);
+	return bpf_map_lookup_elem(&hook_facts, &hook);
+}
+
+static __always_inline bool is_inside(u32 hook, u64 return_address)
+{
+	struct hook_facts *facts = facts_of(hook);
+
+	return facts && return_address - 1 - facts->start < facts->bytes;
+}
+
+static __always_inline void lose_hit(struct cpu_area *cpu, u64 cause)
+{
+	barrier_var(cause);
+	if (cause < LOSSES)
+		bump(cpu->books.lost[cause]);
 	if (settings.places_losses)
 		bump(supply.lost_events);
 }
@@ -54,14 +76,14 @@ static __always_inline u64 random_32_bits(struct cpu_area *cpu)
 }
 
 /* A module's addresses may have been another's. */
-SEC("raw_tp/module_load")
+SEC("raw_tp")
 int kflame_load(void *args)
 {
 	bump(control.generation);
 	return 0;
 }
 
-SEC("raw_tp/module_free")
+SEC("raw_tp")
 int kflame_unload(void *args)
 {
 	bump(control.generation);

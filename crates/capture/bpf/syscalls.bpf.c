@@ -3,6 +3,7 @@
 #include "generated.h"
 #include "ring.h"
 #include "syscalls_memory.h"
+#include "tracepoint.h"
 
 #define MAX_ERRNO 4095
 
@@ -42,9 +43,9 @@ static __always_inline bool has_failed(struct syscall_record *record)
 	return (u64)record->result >= (u64)-MAX_ERRNO;
 }
 
-static __always_inline void lose_untracked(void)
+static __always_inline void lose_untracked(u64 *cause)
 {
-	bump(books.untracked);
+	bump(*cause);
 	bump(books.lost);
 }
 
@@ -138,10 +139,9 @@ static __always_inline bool starts_command(struct syscall_rule *rule)
 	       current_tgid() == scope_state.command_tgid;
 }
 
-SEC("raw_tp/sys_enter")
-int kflame_enter(u64 *context)
+ON_TRACEPOINT(enter)
 {
-	u32 number = context[1];
+	u32 number = args[1];
 	struct syscall_rule *rule;
 	struct call *call;
 	struct task_struct___calls *task;
@@ -166,7 +166,7 @@ int kflame_enter(u64 *context)
 	call = call_of(task, CREATE_STORAGE);
 	if (!call) {
 		if (process_id(task) != scope.own_pid)
-			lose_untracked();
+			lose_untracked(&books.no_storage);
 		return 0;
 	}
 	identify(task, call);
@@ -175,7 +175,7 @@ int kflame_enter(u64 *context)
 		return 0;
 	/* The last call's exit was not seen. */
 	if (claim(call))
-		lose_untracked();
+		lose_untracked(&books.unpaired);
 
 	read_syscall_arguments((void *)bpf_task_pt_regs((void *)task), compat, call->record.args);
 	call->record.number = number;
@@ -203,18 +203,30 @@ int kflame_enter(u64 *context)
 	return 0;
 }
 
+/* If an exit and the next entry were both missed. Only exec and sigreturn change the number. */
+static __always_inline bool is_another_call(struct task_struct___calls *task, struct call *call)
+{
+	s32 number = SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs((void *)task));
+
+	return number >= 0 && number != call->record.number &&
+	       !(rule_of(call->record.slot)->flags & SYSCALL_EXECS);
+}
+
 /* A new task has no storage, so its return from clone is passed over. */
-SEC("raw_tp/sys_exit")
-int kflame_exit(u64 *context)
+ON_TRACEPOINT(exit)
 {
 	struct task_struct___calls *task = current_task();
 	struct call *call = call_of(task, 0);
 	struct syscall_rule *rule;
-	s64 result = context[1];
+	s64 result = args[1];
 	u32 wanted;
 
 	if (!claim(call))
 		return 0;
+	if (is_another_call(task, call)) {
+		lose_untracked(&books.unpaired);
+		return 0;
+	}
 	/* The ABI is that of the entry: an exec may have changed the task's. */
 	if (word_bytes(call) == 4)
 		result = (u32)result >= (u32)-MAX_ERRNO ? (s64)(s32)result : (s64)(u32)result;
@@ -243,10 +255,9 @@ int kflame_exit(u64 *context)
 }
 
 /* After an exec the old pointers mean nothing, but the kernel has its own copies of the strings. */
-SEC("raw_tp/sched_process_exec")
-int kflame_new_image(u64 *context)
+ON_TRACEPOINT(exec)
 {
-	struct linux_binprm___calls *binary = (void *)context[2];
+	struct linux_binprm___calls *binary = (void *)args[2];
 	struct task_struct___calls *task = current_task();
 	struct call *call = call_of(task, 0);
 	struct memory_copy *path, *argv;

@@ -100,8 +100,10 @@ struct syscall_count {
 
 struct syscall_books {
 	u64 lost;
-	/* Those of the lost calls that were never judged or counted. */
-	u64 untracked;
+	/* Those of the lost calls that were never judged or counted: the task got no memory, */
+	u64 no_storage;
+	/* or the exit was not seen. */
+	u64 unpaired;
 	/* Calls that were under way at the end, and so never met the filter. */
 	u64 unjudged;
 	u64 failed_reads;

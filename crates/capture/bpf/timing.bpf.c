@@ -1,6 +1,8 @@
 /* Follows each task into and out of the hooked functions, and sums their cost in a call tree. */
+#define ONLY_FUNCTIONS
 #include "count_stack.h"
-#include "hooks.h"
+
+#include "calibration.h"
 #include "timing_skip.h"
 #include "timing_timeline.h"
 
@@ -11,6 +13,8 @@
 #define SLOT_MASK (IS_ROOT - 1)
 #define THREAD_BUSY -2
 #define PASSED_OVER -3
+/* What kflame_push returns in place of an enum loss */
+#define PUSHED LOSSES
 
 /* Ends the calls from `depth` on without a result. */
 __noinline int kflame_abandon(u32 slot, u32 depth)
@@ -48,8 +52,28 @@ static __always_inline void drop_returned(u32 slot, struct thread *thread, u64 s
 	}
 }
 
+static __always_inline void fall_asleep(u32 slot, struct thread *thread, u32 node)
+{
+	thread->node = node;
+	thread->asleep = true;
+	thread->sleep_depth = 0;
+	mark(slot, thread, MARK_SLEEP, 0);
+}
+
+__noinline int kflame_wake(u32 slot, u64 now)
+{
+	struct thread *thread = thread_at(slot);
+
+	if (!thread)
+		return 0;
+	kflame_pause(slot, now, 0);
+	mark(slot, thread, MARK_END, 0);
+	thread->asleep = false;
+	return kflame_abandon(slot, thread->depth);
+}
+
 /* Makes room for a call on the current task, which stays busy until kflame_push. */
-__noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
+__noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip, u64 now)
 {
 	u64 task = bpf_get_current_task();
 	int slot = find_slot(task);
@@ -63,14 +87,17 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 	thread = thread_at(slot);
 	if (!thread)
 		return NO_SLOT;
-	/*
-	 * An empty slot is being taken or given up by the program that this one interrupted. And a
-	 * task that is asleep still runs the rest of its context switch.
-	 */
-	if (!is_new && (thread->busy || !thread->depth || thread->asleep))
+	/* An empty slot is being taken or given up by the program that this one interrupted. */
+	if (!is_new && (thread->busy || !thread->depth))
 		return THREAD_BUSY;
 	thread->busy = true;
 	barrier();
+	/* After sched_switch, a task still runs the rest of its context switch. */
+	if (!is_new && thread->asleep) {
+		thread->sleep_depth = thread->depth;
+		thread->sleep_node = thread->node;
+		kflame_wake(slot, now);
+	}
 	drop_returned(slot, thread, stack_pointer, hook, level);
 	if (!thread->depth) {
 		if (skips_calls() && skip) {
@@ -81,9 +108,10 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 		if (skips_calls() && timing.histograms)
 			__builtin_memset(thread->pick_sums, 0, sizeof(thread->pick_sums));
 		thread->asleep = false;
+		thread->sleep_depth = 0;
 		restart_timeline(slot);
 	}
-	kflame_pause(slot);
+	kflame_pause(slot, now, calibration.outer_ns);
 	caller = call_at(thread, (u64)thread->depth - 1);
 	return caller && caller->level == level ? slot : slot | IS_ROOT;
 }
@@ -98,7 +126,7 @@ static __always_inline void let_go(u32 slot, struct thread *thread)
 		release_slot(slot);
 }
 
-/* Returns whether the call has a node. A root whose `stack` is RING_FULL gets none. */
+/* Returns PUSHED, or why the call has no node. A root whose `stack` is RING_FULL gets none. */
 __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u32 stack)
 {
 	struct node_key key = {NODE_ROOT, NO_NODE, hook, stack};
@@ -108,14 +136,14 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	struct open_call *call;
 
 	if (!thread)
-		return false;
+		return LOSS_TASKS;
 	call = call_at(thread, thread->depth);
 	if (!call) {
 		let_go(slot, thread);
-		return false;
+		return LOSS_DEPTH;
 	}
 	if (!(opened & IS_ROOT))
-		key = (struct node_key){NODE_CALL, thread->node, hook};
+		key = (struct node_key){NODE_CALL, thread->node, hook, stack};
 	if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
 		node = node_of(&key);
 	stats = stats_of(node);
@@ -130,7 +158,9 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	call->is_root = !!(opened & IS_ROOT);
 	thread->depth++;
 	let_go(slot, thread);
-	return node != NO_NODE;
+	if (node != NO_NODE)
+		return PUSHED;
+	return READ_ONCE(next_node) >= timing.nodes ? LOSS_TREE : LOSS_RING;
 }
 
 __noinline int kflame_finish(u32 slot, u32 index)
@@ -170,8 +200,8 @@ __noinline int kflame_finish(u32 slot, u32 index)
 /* A return with no open call is that of one which was filtered out, or under way at the start. */
 __noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 {
+	u64 now = bpf_ktime_get_ns(), index;
 	struct thread *thread = thread_at(slot);
-	u64 index;
 
 	if (!thread || thread->busy)
 		return 0;
@@ -186,9 +216,11 @@ __noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 	}
 	thread->busy = true;
 	barrier();
-	kflame_pause(slot);
+	kflame_pause(slot, now, calibration.inner_ns);
 	kflame_finish(slot, index);
 	kflame_abandon(slot, index);
+	if (index && index == thread->sleep_depth)
+		fall_asleep(slot, thread, thread->sleep_node);
 	let_go(slot, thread);
 	return 0;
 }
@@ -214,22 +246,54 @@ static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
 	return 1 + (generated_filter(ctx) & 1);
 }
 
-static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
+/* The whole stack, under a hook number that no site has. NO_COUNTER if it cannot be had. */
+static __always_inline u32 plain_stack(void *ctx, enum hook_kind kind, struct cpu_area *cpu)
+{
+	struct walk_context context = {};
+	u32 counter = NO_COUNTER;
+	struct walk *walk;
+
+	if (settings.depth == 1 || !cpu)
+		return NO_COUNTER;
+	context.walk = walk = claim_walk(stack_mark(ctx, kind), settings.hooks);
+	if (!walk)
+		return NO_COUNTER;
+	if (unwind(ctx, kind, cpu, &context))
+		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
+	release_walk(walk);
+	return counter == RING_FULL ? NO_COUNTER : counter;
+}
+
+/* A call_link, or NO_COUNTER if other functions lie between the innermost open call and this. */
+__noinline u32 kflame_link(u32 slot, u64 stack_pointer, u64 caller)
+{
+	struct thread *thread = thread_at(slot);
+	struct open_call *call = thread ? call_at(thread, (u64)thread->depth - 1) : NULL;
+
+	if (!call)
+		return NO_COUNTER;
+	if (call->stack_pointer == stack_pointer)
+		return LINK_JUMPED;
+	return is_inside(call->hook, caller) ? LINK_CALLED : NO_COUNTER;
+}
+
+static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
 				   void *arguments)
 {
 	u32 level, stack = RING_FULL;
 	bool is_accounted = false, skip;
-	u64 stack_pointer;
-	int opened;
+	u64 stack_pointer = anchor_of(ctx, kind);
+	u64 now = skips_calls() ? 0 : bpf_ktime_get_ns();
+	int opened, pushed;
 
-	if (kind != HOOK_FENTRY && kind != HOOK_KPROBE)
-		return;
-	stack_pointer = anchor_of(ctx, kind);
-	/* A call whose return will not be seen would stay open, and adopt those after it. */
-	if (kind == HOOK_KPROBE && timing.return_comes_first &&
-	    !is_return_trampoline(return_address(ctx, stack_pointer))) {
+	/*
+	 * A call whose return will not be seen would stay open, and adopt those after it. The
+	 * return probe is attached last and so runs first.
+	 */
+	if (kind == HOOK_KPROBE && control.return_trampolines[1] &&
+	    !is_return_trampoline(return_address(ctx))) {
 		bump(cpu->books.unarmed);
-		return;
+		return false;
 	}
 	level = interrupt_level(ctx, stack_pointer);
 	/* Or the verifier would check all that follows once for each level. */
@@ -238,27 +302,35 @@ static __always_inline void on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	if (skips_calls() && kflame_skip(stack_pointer, hook, level, skip))
 		opened = PASSED_OVER;
 	else
-		opened = kflame_open(stack_pointer, hook, level, skip);
+		opened = kflame_open(stack_pointer, hook, level, skip,
+				     skips_calls() ? bpf_ktime_get_ns() : now);
 	if (opened == PASSED_OVER) {
 		bump(cpu->books.skipped);
-		return;
+		return true;
 	}
 	if (opened == THREAD_BUSY) {
 		bump(cpu->books.reentered);
-		return;
+		return false;
 	}
 	if (opened < 0) {
-		lose_hit(cpu);
-		return;
+		lose_hit(cpu, LOSS_TASKS);
+		return false;
 	}
-	if (settings.depth == 1 && !settings.value_bytes) {
+	if (!(opened & IS_ROOT)) {
+		stack = kflame_link(opened, stack_pointer, caller_of(ctx, kind));
+		/* Each stack takes a node, and the last nodes are kept for counting the calls. */
+		if (stack == NO_COUNTER && READ_ONCE(next_node) < timing.nodes / 4 * 3)
+			stack = plain_stack(ctx, kind, cpu);
+	} else if (settings.depth == 1 && !settings.value_bytes) {
 		stack = NO_COUNTER;
-	} else if (opened & IS_ROOT && !count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
+	} else if (!count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
 		stack = RING_FULL;
 		is_accounted = true;
 	}
-	if (!kflame_push(opened, stack_pointer, hook, level, stack) && !is_accounted)
-		lose_hit(cpu);
+	pushed = kflame_push(opened, stack_pointer, hook, level, stack);
+	if (pushed != PUSHED && !is_accounted)
+		lose_hit(cpu, pushed);
+	return pushed != LOSS_DEPTH;
 }
 
 /* One trampoline serves a function's entry and exit, so both have the same context. */
@@ -274,23 +346,13 @@ int kflame_leave(struct pt_regs *regs, u32 hook)
 	return on_return(regs->sp - CALL_BYTES, hook);
 }
 
-/* The stack down to the scheduler, under a hook number that no site has. */
-static __always_inline u32 sleep_stack(void *ctx)
+SEC("kprobe")
+int kflame_timed(struct pt_regs *regs, u32 hook, u64 verdict, u64 *cookie, bool returns)
 {
-	struct walk_context context = {};
-	struct cpu_area *cpu = this_cpu();
-	u32 counter = NO_COUNTER;
-	struct walk *walk;
-
-	if (settings.depth == 1 || !cpu)
-		return NO_COUNTER;
-	context.walk = walk = claim_walk(ON_TASK_STACK, settings.hooks);
-	if (!walk)
-		return NO_COUNTER;
-	if (unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
-		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
-	release_walk(walk);
-	return counter == RING_FULL ? NO_COUNTER : counter;
+	if (returns)
+		return on_return(flip_cookie(*cookie), hook);
+	*cookie = flip_cookie(regs->sp);
+	return admit(regs, HOOK_SESSION, hook, verdict, regs) ? HOOK_RETURN : SKIP_RETURN;
 }
 
 __noinline int kflame_slot(u64 task)
@@ -319,24 +381,21 @@ __noinline int kflame_end_interrupts(u32 slot)
 static __always_inline void switch_in(int slot)
 {
 	struct thread *thread = thread_at(slot);
-	struct open_call *innermost;
 
 	if (!thread || !thread->depth)
 		return;
-	if (thread->asleep) {
-		kflame_pause(slot);
-		mark(slot, thread, MARK_END, 0);
-		innermost = call_at(thread, (u64)thread->depth - 1);
-		thread->node = innermost ? innermost->node : NO_NODE;
-		thread->asleep = false;
-	} else {
+	/* A function that holds the switch itself has been open throughout the sleep. */
+	if (thread->sleep_depth)
+		fall_asleep(slot, thread, thread->sleep_node);
+	if (thread->asleep)
+		kflame_wake(slot, bpf_ktime_get_ns());
+	else
 		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
-	}
 	kflame_resume(slot);
 }
 
-/* The arguments are: preempted, the task that leaves, the next one, and the leaver's state. */
-SEC("raw_tp/sched_switch")
+/* On sched_switch, with: preempted, the task that leaves, the next one, and the leaver's state. */
+SEC("raw_tp")
 int kflame_switch(u64 *args)
 {
 	struct thread *thread;
@@ -351,12 +410,10 @@ int kflame_switch(u64 *args)
 	if (thread && thread->depth && !thread->busy) {
 		struct node_key key = {NODE_SLEEP, thread->node};
 
-		kflame_pause(slot);
+		kflame_pause(slot, bpf_ktime_get_ns(), 0);
 		if (!(args[3] & TASK_DEAD)) {
-			key.stack = sleep_stack(args);
-			thread->node = key.parent == NO_NODE ? NO_NODE : node_of(&key);
-			thread->asleep = true;
-			mark(slot, thread, MARK_SLEEP, 0);
+			key.stack = plain_stack(args, HOOK_RAW_TRACEPOINT, this_cpu());
+			fall_asleep(slot, thread, key.parent == NO_NODE ? NO_NODE : node_of(&key));
 			kflame_resume(slot);
 		}
 	}

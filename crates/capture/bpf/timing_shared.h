@@ -36,18 +36,33 @@ struct timing_settings {
 	/* A bit for each measure that has histograms */
 	u32 histograms;
 	u32 timelines;
-	/* A return kprobe has already taken over the return slot when the entry kprobe runs. */
-	u32 return_comes_first;
+	u32 buckets;
 	u32 histograms_by_node;
 };
 
-struct timing_books {
-	u64 probe_ns;
+/* What the way into the programs and out of them adds to a call. calibration.h measures it. */
+struct calibration {
+	/* To the call's own time, and to its caller's besides. User space sets these. */
+	u64 inner_ns;
+	u64 outer_ns;
+	u64 entered_ns;
+	/* Sums over the calls that user space makes */
+	u64 calls;
+	u64 measured_ns;
+	u64 in_programs_ns;
+};
+
+/* In place of a stack: how a call follows the hooked call that it lies beneath */
+enum call_link {
+	LINK_CALLED = NO_COUNTER - 2,
+	LINK_JUMPED = NO_COUNTER - 3,
 };
 
 enum node_kind {
 	/* A call from outside the hooked functions; `stack` is a counter, which has its callers. */
 	NODE_ROOT,
+	/* `stack` is a call_link, a counter that has its callers, or NO_COUNTER if they are
+	 * unknown. */
 	NODE_CALL,
 	/* Time off the CPU; `stack` is a counter, which has the frames down to the scheduler. */
 	NODE_SLEEP,
@@ -84,6 +99,11 @@ struct histogram_key {
 	u16 bucket;
 };
 
+struct bucket {
+	struct histogram_key key;
+	u64 count;
+};
+
 struct open_call {
 	u64 stack_pointer;
 	u32 node;
@@ -104,6 +124,10 @@ struct thread {
 	/* What time is being charged to */
 	u32 node;
 	u32 asleep;
+	/* While its context switch calls hooked functions: the depth that it sleeps at, and the
+	 * node */
+	u32 sleep_depth;
+	u32 sleep_node;
 	u32 unused;
 	/* The readings at which charging last resumed */
 	u64 resumed[MEASURES];

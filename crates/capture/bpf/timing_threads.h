@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch.h"
+#include "state.h"
 #include "timing_tree.h"
 
 #define NO_SLOT -1
@@ -23,13 +24,6 @@ struct {
 	__uint(key_size, sizeof(u32));
 	__uint(value_size, sizeof(u32));
 } perf_counters SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__type(value, struct timing_books);
-} timing_books SEC(".maps");
 
 static __always_inline u64 first_slot(u64 task)
 {
@@ -111,20 +105,26 @@ static __always_inline u64 since(u64 now, u64 then)
 	return delta & ~(delta >> 63);
 }
 
-/* Charges all since charging resumed to the thread's node. resumed[MEASURE_WALL] becomes now. */
-__noinline int kflame_pause(u32 slot)
+/*
+ * Charges all since charging resumed to the thread's node, but for the time of a trampoline.
+ * resumed[MEASURE_WALL] becomes now.
+ */
+__noinline int kflame_pause(u32 slot, u64 now, u64 trampoline_ns)
 {
-	u64 now = bpf_ktime_get_ns();
 	struct thread *thread = thread_at(slot);
+	struct cpu_area *cpu = this_cpu();
 	struct node_stats *stats;
 	u64 elapsed;
 
-	if (!thread)
+	if (!thread || !cpu)
 		return 0;
 	elapsed = since(now, thread->resumed[MEASURE_WALL]);
 	thread->resumed[MEASURE_WALL] = now;
 	if (!thread->depth)
 		return 0;
+	trampoline_ns -= since(trampoline_ns, elapsed);
+	elapsed -= trampoline_ns;
+	__sync_fetch_and_add(&cpu->books.trampoline_ns, trampoline_ns);
 	stats = stats_of(thread->node);
 	for_each_measure(m)
 	{
@@ -145,12 +145,10 @@ __noinline int kflame_pause(u32 slot)
 __noinline int kflame_resume(u32 slot)
 {
 	struct thread *thread = thread_at(slot);
-	struct timing_books *books;
-	u32 zero = 0;
+	struct cpu_area *cpu = this_cpu();
 	u64 now;
 
-	books = bpf_map_lookup_elem(&timing_books, &zero);
-	if (!thread || !books)
+	if (!thread || !cpu)
 		return 0;
 	for_each_measure(m)
 	{
@@ -158,7 +156,7 @@ __noinline int kflame_resume(u32 slot)
 			thread->resumed[m] = read_perf_counter(m);
 	}
 	now = bpf_ktime_get_ns();
-	__sync_fetch_and_add(&books->probe_ns, since(now, thread->resumed[MEASURE_WALL]));
+	__sync_fetch_and_add(&cpu->books.probe_ns, since(now, thread->resumed[MEASURE_WALL]));
 	thread->resumed[MEASURE_WALL] = now;
 	return 0;
 }

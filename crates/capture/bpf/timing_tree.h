@@ -6,6 +6,7 @@
 
 const volatile struct timing_settings timing SEC(".rodata.timing");
 u32 next_node SEC(".data.nodes");
+u32 next_bucket SEC(".data.buckets");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -21,11 +22,20 @@ struct {
 	__type(value, struct node_stats);
 } node_stats SEC(".maps");
 
+/* Indexes into `buckets` */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__type(key, struct histogram_key);
-	__type(value, u64);
+	__type(value, u32);
 } histograms SEC(".maps");
+
+/* Mapped, since a CPU skips all kprobes while a task on it is in a system call that reads a map. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, u32);
+	__type(value, struct bucket);
+} buckets SEC(".maps");
 
 #define for_each_measure(m)                                                                        \
 	_Pragma("unroll") for (u32 m = 0; m < MEASURES;                                            \
@@ -83,14 +93,22 @@ static __always_inline u32 bucket_of(u64 value)
 __noinline int kflame_histogram(u32 owner, u32 measure, u64 value)
 {
 	struct histogram_key key = {owner, measure, bucket_of(value)};
-	u64 *count = bpf_map_lookup_elem(&histograms, &key);
-	u64 zero = 0;
+	u32 *known = bpf_map_lookup_elem(&histograms, &key);
+	struct bucket *bucket;
+	u32 index;
 
-	if (!count) {
-		bpf_map_update_elem(&histograms, &key, &zero, BPF_NOEXIST);
-		count = bpf_map_lookup_elem(&histograms, &key);
+	if (!known && READ_ONCE(next_bucket) >= timing.buckets)
+		return 0;
+	index = known ? *known : __sync_fetch_and_add(&next_bucket, 1);
+	bucket = bpf_map_lookup_elem(&buckets, &index);
+	if (!bucket)
+		return 0;
+	/* If another CPU was quicker, user space finds two buckets with one key and adds them up.
+	 */
+	if (!known) {
+		bucket->key = key;
+		bpf_map_update_elem(&histograms, &key, &index, BPF_NOEXIST);
 	}
-	if (count)
-		bump(*count);
+	bump(bucket->count);
 	return 0;
 }

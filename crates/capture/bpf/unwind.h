@@ -2,7 +2,7 @@
 #pragma once
 
 #include "anchor.h"
-#include "first_caller.h"
+#include "kernel_unwinder.h"
 #include "names.h"
 
 #define NO_FREE_WALK -1
@@ -19,13 +19,12 @@ enum walk_state {
 	IN_PROBE,
 	/* Among those of a probe that an interrupt broke into */
 	IN_INTERRUPTED_PROBE,
+	/* The hooked address may come next. */
+	AFTER_PROBE,
 	/* The function that a trampoline serves may come next, a second time. */
 	AFTER_TRAMPOLINE,
 	IN_CALLERS,
 };
-
-/* With a link register, the caller has already taken the hooked address's place. */
-#define KPROBE_STATE (HAS_LINK_REGISTER ? IN_CALLERS : AFTER_TRAMPOLINE)
 
 struct stack_key {
 	u32 hook;
@@ -52,6 +51,7 @@ struct walk_progress {
 	/* Indexes into `raw` of the first frame that was kept, and of the first a layout holds. */
 	u32 first_kept;
 	u32 first_in_layout;
+	/* The frames that were kept, up to the last interrupt or preemption */
 	u32 kept_at_interrupt;
 	bool after_interrupt;
 	bool failed;
@@ -82,6 +82,10 @@ struct walk {
 	u32 above_walk;
 	/* For global functions: on 6.1, what their arguments point at cannot be a map's key. */
 	u32 index;
+	/* Where the hooked function starts, or a little way into it */
+	u64 hooked_address;
+	/* The enum loss to blame if the hit cannot be counted */
+	u64 loss;
 	struct walk_progress at;
 	/* With the key, it makes a stack's record. */
 	u32 record_start[__builtin_offsetof(struct stack_header, hook) / sizeof(u32)];
@@ -112,8 +116,6 @@ static __always_inline struct walk *walk_at(u32 index)
 
 static __always_inline u64 stack_mark(void *ctx, enum hook_kind kind)
 {
-	if (kind == HOOK_TRACE_EVENT)
-		return ON_TASK_STACK | ON_OTHER_STACK;
 	return on_task_stack(anchor_of(ctx, kind)) ? ON_TASK_STACK : ON_OTHER_STACK;
 }
 
@@ -130,8 +132,14 @@ __noinline int kflame_claim(u64 mark)
 		struct walk *walk = walk_at(i);
 		u64 user = walk ? READ_ONCE(walk->user) : 0;
 
-		if ((user & ~(ON_TASK_STACK | ON_OTHER_STACK)) != task)
+		if (!user)
 			continue;
+		if ((user & ~(ON_TASK_STACK | ON_OTHER_STACK)) != task) {
+			/* That task may have been preempted in the kernel's unwinder. */
+			if (settings.preemptible && !settings.has_preempt_kfuncs)
+				return NO_FREE_WALK;
+			continue;
+		}
 		if (user & mark)
 			return WALK_REENTERED;
 		above_walk = true;
@@ -142,6 +150,7 @@ __noinline int kflame_claim(u64 mark)
 		if (walk && !__sync_val_compare_and_swap(&walk->user, 0, task | mark)) {
 			walk->above_walk = above_walk;
 			walk->index = i;
+			walk->loss = LOSS_RING;
 			return i;
 		}
 	}
@@ -210,7 +219,7 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 		if (class >= FRAME_TRANSIENT)
 			at->first_in_layout = index + 1;
 		if (class == FRAME_TRAMPOLINE)
-			at->state = AFTER_TRAMPOLINE;
+			at->state = AFTER_PROBE;
 		return true;
 	}
 	/* Glue can be so short that its call looks like a function's hook. */
@@ -219,10 +228,16 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	if (state == IN_INTERRUPTED_PROBE && class >= FRAME_GLUE)
 		return true;
 	at->state = IN_CALLERS;
-	if (class == FRAME_ENTRY)
-		return state == IN_PROBE || state == AFTER_TRAMPOLINE;
+	/* A caller with no hook of its own can make a call as early as a hook would. */
+	if (state == IN_PROBE || state == AFTER_PROBE) {
+		if (walk->raw[index] - walk->hooked_address <= MAX_ENTRY_BYTES)
+			return true;
+	} else if (class == FRAME_ENTRY) {
+		return state == AFTER_TRAMPOLINE && !settings.jumps_to_trampolines;
+	}
+	/* ftrace's own trampolines have no names. */
 	if (class == FRAME_OWN_PROGRAM || (class == FRAME_GUARD && at->kept_at_interrupt) ||
-	    (at->after_interrupt && (class == FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
+	    (at->after_interrupt && (class >= FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
 		/* The frames since the interrupt are helpers that the probe called. */
 		walk->key.frames = at->kept_at_interrupt;
 		walk->key.cut = false;
@@ -293,10 +308,10 @@ static __always_inline long take_frame(u32 index, struct walk_context *context)
 	at->hash = hash_with(at->hash, frame.name);
 	at->has_single_use_name |= !!(frame.name & SINGLE_USE_NAME);
 	at->after_interrupt = frame.class == FRAME_INTERRUPT;
-	if (at->after_interrupt) {
+	if (at->after_interrupt || frame.class == FRAME_PREEMPTION)
 		at->kept_at_interrupt = kept + 1;
+	if (at->after_interrupt)
 		at->interrupt_entries[index / 64] |= 1ULL << (index % 64);
-	}
 	return 0;
 }
 
@@ -358,31 +373,9 @@ static long kflame_clear_name(u32 index, struct walk_context *context)
 	return was_clear;
 }
 
-/* Inlined, since each BPF function on the way would be one more frame to unwind. */
-static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw, u64 limit)
-{
-	long bytes;
-
-	barrier_var(limit);
-	if (limit > MAX_FRAMES)
-		limit = MAX_FRAMES;
-	bytes = bpf_get_stack(ctx, raw, limit * sizeof(u64), 0);
-	/* Before 6.12, a system call's event has only the user's registers to unwind from. */
-	if (kind == HOOK_TRACE_EVENT && !bytes)
-		bytes = bpf_get_task_stack(bpf_get_current_task_btf(), raw, limit * sizeof(u64), 0);
-	if (bytes <= 0)
-		return bytes;
-	if (kind == HOOK_KPROBE && settings.frame_pointers)
-		restore_caller(ctx, raw);
-	/* arm64 gives an event's first frame twice. One with no name is dropped as the probe's. */
-	if (HAS_LINK_REGISTER && kind == HOOK_TRACE_EVENT && raw[0] == raw[1])
-		raw[0] = 1;
-	return (u64)bytes / sizeof(u64);
-}
-
 static __always_inline bool is_function(enum hook_kind kind)
 {
-	return kind == HOOK_FENTRY || kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE;
+	return kind <= HOOK_RETURN_KPROBE;
 }
 
 static __always_inline void take_frames_by(struct walk_context *context, enum hook_kind kind,
@@ -391,8 +384,8 @@ static __always_inline void take_frames_by(struct walk_context *context, enum ho
 	struct walk *walk = context->walk;
 
 	walk->at = (struct walk_progress){
-		.state =
-			kind == HOOK_KPROBE || kind == HOOK_RETURN_KPROBE ? KPROBE_STATE : IN_PROBE,
+		.state = is_kprobe_entry(kind) || kind == HOOK_RETURN_KPROBE ? AFTER_PROBE
+									     : IN_PROBE,
 		/* User space adds the hooked function, which some probes leave out. */
 		.wanted = settings.depth - is_function(kind),
 		.expects_probe = walk->above_walk,
@@ -456,12 +449,15 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 		limit = cpu->most_frames + SPARE_FRAMES;
 	if (walk->above_walk)
 		limit = MAX_FRAMES;
+	walk->hooked_address = hooked_address(ctx, kind);
 #pragma nounroll
 	for (int attempt = 0; attempt < 2; attempt++) {
 		long frames = get_frames(ctx, kind, walk->raw, limit);
 
-		if (frames < 0)
+		if (frames < 0) {
+			walk->loss = LOSS_UNWINDER;
 			return false;
+		}
 		if (frames > cpu->most_frames)
 			cpu->most_frames = frames;
 		take_frames(context, kind, frames);
@@ -503,7 +499,7 @@ static __always_inline struct walk *begin_walk(void *ctx, enum hook_kind kind, u
 	} else if (claimed == WALK_REENTERED) {
 		bump(cpu->books.reentered);
 	} else {
-		lose_hit(cpu);
+		lose_hit(cpu, LOSS_UNWINDER);
 	}
 	return walk;
 }
@@ -519,7 +515,7 @@ static __always_inline void end_walk(struct walk *walk, struct cpu_area *cpu, bo
 	if (!counted && walk->at.own_call)
 		bump(cpu->books.reentered);
 	else if (!counted)
-		lose_hit(cpu);
+		lose_hit(cpu, walk->loss);
 	release_walk(walk);
 }
 

@@ -10,7 +10,6 @@
 /* The key is cut to size at load time. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1);
 	__uint(key_size, sizeof(u64));
 	__uint(value_size, sizeof(u32));
@@ -181,7 +180,7 @@ static __noinline u32 kflame_user_origin(void *ctx, u64 mark)
 		return origin;
 	if (user) {
 		/* This zeroes the frames that it does not fill. */
-		bytes = bpf_get_stack(ctx, user->frame, limit * sizeof(u64), BPF_F_USER_STACK);
+		bytes = get_stack(ctx, user->frame, limit * sizeof(u64), BPF_F_USER_STACK);
 		if (bytes > 0)
 			origin = kflame_user_stack(index, (u64)bytes / sizeof(u64));
 		else if (!bytes || !BPF_CORE_READ(task, mm))

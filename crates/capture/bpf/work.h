@@ -3,6 +3,7 @@
 
 #include "counters.h"
 #include "scope.h"
+#include "tracepoint.h"
 
 /* Its many kernel types take as long to relocate as all else takes to load. */
 #ifdef WITHOUT_USER_STACKS
@@ -24,12 +25,12 @@ struct {
 /* 0 outside queued work, and in an interrupt, which has nothing to do with the work. */
 static __always_inline u32 work_origin(void *ctx, enum hook_kind kind)
 {
-	u64 task, local = 0;
+	u64 task;
 	u32 *origin;
 
 	if (!settings.through_work)
 		return 0;
-	if (!on_task_stack(kind == HOOK_TRACE_EVENT ? address_of(&local) : anchor_of(ctx, kind)))
+	if (!in_task(anchor_of(ctx, kind)))
 		return 0;
 	task = bpf_get_current_task();
 	origin = bpf_map_lookup_elem(&working_tasks, &task);
@@ -55,8 +56,8 @@ static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 	return counter < settings.counters ? counter + 1 : LOST_QUEUER;
 }
 
-/* The arguments are a CPU, a queue and the work. */
-SEC("raw_tp/workqueue_queue_work")
+/* On workqueue_queue_work, whose arguments are a CPU, a queue and the work. */
+SEC("raw_tp")
 int kflame_queue(u64 *args)
 {
 	u64 work = args[2];
@@ -79,26 +80,25 @@ int kflame_queue(u64 *args)
  * From here on the work can be queued again, so its origin moves to the worker. Work of a WQ_BH
  * queue runs in a softirq, which may have broken into a worker that has an origin of its own.
  */
-SEC("raw_tp/workqueue_execute_start")
-int kflame_work(u64 *args)
+ON_TRACEPOINT(work)
 {
 	u64 task = bpf_get_current_task(), work = args[0];
 	u32 *origin = bpf_map_lookup_elem(&queued_work, &work);
 
-	if (origin) {
-		if (on_task_stack(address_of(args)))
-			bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
+	if (in_task(stack_pointer) && origin)
+		bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
+	else if (in_task(stack_pointer)) /* The end of its last work may have been missed. */
+		bpf_map_delete_elem(&working_tasks, &task);
+	if (origin)
 		bpf_map_delete_elem(&queued_work, &work);
-	}
 	return 0;
 }
 
-SEC("raw_tp/workqueue_execute_end")
-int kflame_worked(u64 *args)
+ON_TRACEPOINT(worked)
 {
 	u64 task = bpf_get_current_task();
 
-	if (on_task_stack(address_of(args)))
+	if (in_task(stack_pointer))
 		bpf_map_delete_elem(&working_tasks, &task);
 	return 0;
 }

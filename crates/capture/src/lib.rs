@@ -9,6 +9,7 @@ mod events;
 mod hook;
 mod hotplug;
 mod layout;
+mod losses;
 mod options;
 mod probes;
 mod programs;
@@ -23,7 +24,7 @@ pub use callers::Callers;
 pub use counter::{Counter, perf_event_problem};
 pub use error::Error;
 pub use events::{Event, EventSource, Events};
-pub use hook::probe_backends;
+pub use hook::{BackendReport, probe_backends};
 pub use options::{
     Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport,
 };

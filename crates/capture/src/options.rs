@@ -48,6 +48,8 @@ impl fmt::Display for Transport {
 pub struct Scope {
     /// The next child process of this one, from its exec on, and its descendants.
     pub only_command: bool,
+    /// How many programs of kflame's own that child runs first.
+    pub execs_before_command: u32,
     /// A process id, as this process's PID namespace knows it.
     pub pid: Option<u32>,
     /// A version 2 cgroup and those below it.
@@ -57,7 +59,7 @@ pub struct Scope {
 /// What every command that hooks has in common.
 #[derive(Clone, Debug, Default)]
 pub struct HookOptions {
-    /// `None` takes whichever really attaches.
+    /// `None` takes the most exact one that really attaches.
     pub backend: Option<Backend>,
     /// Attach even if it takes minutes.
     pub force: bool,
@@ -121,4 +123,15 @@ pub trait Progress {
     fn note(&mut self, text: &str);
     fn attaching(&mut self, done: usize, total: usize);
     fn cancelled(&self) -> bool;
+}
+
+/// For hooks that the user did not ask for.
+pub(crate) struct Silent;
+
+impl Progress for Silent {
+    fn note(&mut self, _: &str) {}
+    fn attaching(&mut self, _: usize, _: usize) {}
+    fn cancelled(&self) -> bool {
+        false
+    }
 }

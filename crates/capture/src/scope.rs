@@ -9,16 +9,19 @@ use libbpf_rs::{MapCore, MapFlags};
 
 use crate::bpf::{Loaded, Unloaded, types};
 use crate::error::{During, Error, describe};
+use crate::hook::Helper;
 use crate::options::Scope;
 
 /// The inode that the kernel reserves for its first PID namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
 impl Scope {
-    pub(crate) fn configure(&self, object: &mut Unloaded) -> Result<(), Error> {
+    /// Gives the helper that follows COMMAND, if one is needed.
+    pub(crate) fn configure(&self, object: &mut Unloaded) -> Result<Option<Helper>, Error> {
         let mut settings = types::scope_settings {
             own_pid: std::process::id(),
             only_command: self.only_command.into(),
+            execs_before_command: self.execs_before_command,
             cgroup: self.cgroup.is_some().into(),
             ..Default::default()
         };
@@ -37,15 +40,16 @@ impl Scope {
                 state.tgid = pid;
             }
         }
-        if self.only_command {
-            object.run_helper("kflame_fork");
-            object.run_helper("kflame_exec");
-        } else {
+        if !self.only_command {
             object.set_entries("family", 1)?;
         }
         settings.narrows = (settings.pid | settings.only_command | settings.cgroup != 0).into();
         object.set(".rodata.scope", &settings)?;
-        object.set(".data.scope", &state)
+        object.set(".data.scope", &state)?;
+        let harm = "some of COMMAND's children may be left out";
+        Ok(self
+            .only_command
+            .then(|| Helper::new("sched_wakeup_new", "kflame_fork", harm)))
     }
 
     /// The part that needs the maps to exist.

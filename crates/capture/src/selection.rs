@@ -1,9 +1,10 @@
 //! Fits the user's expressions to each site, and leaves out the sites that they do not fit.
 
-use kflame_filter::{Bound, Compiler, Insn, Query};
+use kflame_filter::{Bound, Compiler, Insn, Probe, Query};
 use kflame_kernel::{Kernel, Site};
 
 use crate::error::Error;
+use crate::hook::{Code, Programs, Refusal, Role};
 use crate::options::Progress;
 
 const MISFITS_NAMED: usize = 12;
@@ -14,6 +15,8 @@ pub(crate) struct Selection {
     pub bounds: Vec<Bound>,
     /// Set if both the entry and the return of each function are hooked.
     pub timed: Option<Timed>,
+    pub takes_stacks: bool,
+    saves_arguments: bool,
 }
 
 pub(crate) struct Timed {
@@ -34,6 +37,8 @@ impl Selection {
             sites: Vec::new(),
             bounds: Vec::new(),
             timed: None,
+            takes_stacks: false,
+            saves_arguments: false,
         };
         let mut misfits = Vec::new();
         for site in sites {
@@ -67,6 +72,11 @@ impl Selection {
             }
             progress.note(&note);
         }
+        if let Some(note) = fitting.doubt_note(kernel) {
+            progress.note(&note);
+        }
+        let needs_saving = |it: &Bound| it.at_return() && it.reads_arguments();
+        fitting.saves_arguments = fitting.bounds.iter().any(needs_saving);
         Ok(fitting)
     }
 
@@ -78,9 +88,23 @@ impl Selection {
 
     /// Whether a return kprobe would need the arguments that its function was called with.
     pub fn saves_arguments(&self) -> bool {
-        self.bounds
-            .iter()
-            .any(|it| it.at_return() && it.reads_arguments())
+        self.saves_arguments
+    }
+
+    fn doubt_note(&self, kernel: &Kernel) -> Option<String> {
+        let mut doubted = (self.sites.iter().zip(&self.bounds)).filter(|(site, bound)| {
+            (bound.reads_arguments() || bound.at_return())
+                && matches!(site, Site::Function(it) if kernel.doubts_prototype(it))
+        });
+        let (first, _) = doubted.next()?;
+        let others = match doubted.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!(
+            "BTF may give `{first}`{others} the prototype of another function of that name; \
+         compare `kflame list -v` with the source"
+        ))
     }
 
     fn has_original_of(&self, site: &Site) -> bool {
@@ -88,5 +112,71 @@ impl Selection {
         self.sites
             .iter()
             .any(|it| Some(it.name()) == original && it.module() == site.module())
+    }
+}
+
+impl Programs for Selection {
+    fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    fn template(&self, hook: usize, role: Role) -> Option<&'static str> {
+        let (bound, is_timed) = (&self.bounds[hook], self.timed.is_some());
+        let Site::Tracepoint(tracepoint) = &self.sites[hook] else {
+            return match (role, bound.at_return()) {
+                (Role::Fentry, false) | (Role::Fexit, true) => Some("kflame_fentry"),
+                (Role::Entry, false) => Some("kflame_kprobe"),
+                (Role::Entry, true) if self.saves_arguments => Some("kflame_save"),
+                (Role::Return, true) => Some("kflame_return"),
+                (Role::Session, true) => Some("kflame_session"),
+                (Role::Fexit, _) if is_timed => Some("kflame_fexit"),
+                (Role::Return, _) if is_timed => Some("kflame_leave"),
+                (Role::Session, _) if is_timed => Some("kflame_timed"),
+                _ => None,
+            };
+        };
+        let is_syscall = tracepoint.category == "syscalls";
+        let is_raw = !is_syscall && !bound.reads_record();
+        let is_exit = tracepoint.name.starts_with("sys_exit");
+        match role {
+            Role::RawTracepoint if is_raw => Some("kflame_raw_tp"),
+            Role::Iterator if is_raw => Some("kflame_iter"),
+            Role::SyscallEntry if is_syscall && !is_exit => Some("kflame_sysenter"),
+            Role::SyscallExit if is_syscall && is_exit => Some("kflame_sysexit"),
+            Role::TraceEvent if !bound.reads_arguments() => Some("kflame_event"),
+            _ => None,
+        }
+    }
+
+    fn code(&self, hook: usize, role: Role) -> Result<Code, Refusal> {
+        let bound = &self.bounds[hook];
+        let code = match (role, bound.at_return()) {
+            (Role::Fexit | Role::Return, false) | (Role::Entry, true) => return Ok(Code::default()),
+            (Role::Fentry, _) => Code::new(bound, Probe::Fentry)?,
+            (Role::Fexit, true) => Code::new(bound, Probe::Fexit)?,
+            (Role::Entry | Role::Session, false) => Code::new(bound, Probe::Kprobe)?,
+            (Role::Return | Role::Session, true) => {
+                Code::new(bound, Probe::Saved)?.filtering_late()
+            }
+            (Role::RawTracepoint, _) => Code::new(bound, Probe::RawTracepoint)?,
+            (Role::Iterator, _) => Code::new(bound, Probe::TracepointIterator)?,
+            (Role::SyscallEntry | Role::SyscallExit, _) => {
+                Code::new(bound, Probe::TraceEvent)?.filtering_late()
+            }
+            (Role::TraceEvent, _) => Code::new(bound, Probe::TraceEvent)?,
+        };
+        Ok(match &self.timed {
+            Some(timed) => code.with_late_filter(timed.in_hard_interrupt.clone()),
+            None => code,
+        })
+    }
+
+    fn unwind(&self) -> bool {
+        self.takes_stacks
+    }
+
+    fn have_parts(&self) -> bool {
+        let is_part = |site: &Site| matches!(site, Site::Function(it) if it.is_part());
+        self.timed.is_none() && self.sites.len() > 1 && self.sites.iter().any(is_part)
     }
 }

@@ -10,7 +10,9 @@ use crate::{
 };
 
 /// The arguments that [`Probe::Saved`] holds before the result.
-const SAVED_ARGUMENTS: u16 = 6;
+const BEFORE_RESULT: u16 = 6;
+/// With those after the result.
+const SAVED_ARGUMENTS: u16 = 12;
 /// The checker puts argument words at 8 times their number in the context, and the result here.
 pub(crate) const RESULT_WORD: u16 = 255;
 
@@ -21,9 +23,11 @@ pub enum Probe {
     Fexit,
     /// `struct pt_regs`, at entry or, if no argument is read, at return.
     Kprobe,
-    /// `u64 arguments[6]; u64 result;`
+    /// `u64 arguments[6]; u64 result; u64 more_arguments[6];`
     Saved,
     RawTracepoint,
+    /// `struct pt_regs` at the entry of `__traceiter_NAME`, whose first argument is its own.
+    TracepointIterator,
     TraceEvent,
 }
 
@@ -166,7 +170,8 @@ impl Placer<'_> {
                     false => at(offset),
                 }
             }
-            Probe::Kprobe => {
+            Probe::Kprobe | Probe::TracepointIterator => {
+                let word = word + u16::from(self.probe == Probe::TracepointIterator);
                 let unknown =
                     || Error::new("the kernel's BTF does not say where registers are saved");
                 let registers = self.bound.registers.as_ref().ok_or_else(unknown)?;
@@ -180,14 +185,16 @@ impl Placer<'_> {
                     }
                 }
             }
-            Probe::Saved if is_result => at(8 * SAVED_ARGUMENTS),
+            Probe::Saved if is_result => at(8 * BEFORE_RESULT),
             Probe::Saved if word >= SAVED_ARGUMENTS && self.lenient => {
                 Int::load(Int::Const(0), Width::U64)
             }
             Probe::Saved if word >= SAVED_ARGUMENTS => {
-                let cause = "a return kprobe keeps only the first six arguments";
-                return Err(Error::new(cause).hint("try `--backend fentry`"));
+                return Err(Error::new(
+                    "only the first twelve arguments are kept until the return",
+                ));
             }
+            Probe::Saved if word >= BEFORE_RESULT => at(8 * (word + 1)),
             Probe::Saved | Probe::RawTracepoint | Probe::TraceEvent => at(8 * word),
         })
     }

@@ -77,7 +77,7 @@ impl<'a> Compiler<'a> {
         let types = self.kernel.types(module)?;
         let machine = self.machine.get_or_init(|| self.read_machine(&types));
         let scope = scope(machine);
-        let attempt = |vocabulary| check(query, &types, &scope, vocabulary);
+        let attempt = |vocabulary| check(self.kernel, query, &types, &scope, vocabulary);
         // Arguments cost less than a record, which is however made for showing.
         let (first, second) = match query.values {
             Values::Arguments => (Vocabulary::Record, Vocabulary::Arguments),
@@ -133,12 +133,13 @@ impl<'a> Compiler<'a> {
 }
 
 fn check(
+    kernel: &Kernel,
     query: &Query,
     types: &Types,
     scope: &Scope,
     vocabulary: Vocabulary,
 ) -> Result<Bound, Error> {
-    let mut checker = Checker::new(types, scope, vocabulary);
+    let mut checker = Checker::new(kernel, types, scope, vocabulary);
     let filter = query
         .filter
         .as_ref()

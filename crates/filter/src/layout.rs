@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     Error, Value,
-    ir::{Int, MARK_CUT, MARK_UNREADABLE, Output, Source, Text},
+    ir::{Cond, Int, MARK_CUT, MARK_UNREADABLE, Output, Source, Text, UNLIMITED},
 };
 
 /// The most bytes shown of one string, array or structure.
@@ -14,6 +14,11 @@ const MAX_VALUE_BYTES: usize = 256;
 pub(crate) enum Shown {
     Number(Int, Style),
     Text(Text),
+    /// A `char *`, which is followed only if the condition holds.
+    TextOrPointer {
+        address: Int,
+        is_memory: Cond,
+    },
     Bytes {
         address: Int,
         length: usize,
@@ -63,6 +68,10 @@ struct Cell {
 enum Kind {
     Number(Style),
     Text,
+    /// Text, unless there is a pointer at this offset.
+    TextOrPointer {
+        pointer_at: usize,
+    },
     Bytes {
         length: usize,
     },
@@ -79,7 +88,7 @@ impl Shown {
             Self::Number(..) => (1, None),
             Self::Text(text) => (0, Some(text.limit().min(MAX_VALUE_BYTES))),
             Self::Bytes { length, .. } => (0, Some(MAX_VALUE_BYTES.min(*length))),
-            Self::Dynamic { .. } => (1, Some(MAX_VALUE_BYTES)),
+            Self::Dynamic { .. } | Self::TextOrPointer { .. } => (1, Some(MAX_VALUE_BYTES)),
             Self::Words { words, .. } => (words.len(), None),
         }
     }
@@ -130,6 +139,25 @@ impl Layout {
                     }),
                     Kind::Text,
                 ),
+                Shown::TextOrPointer { address, is_memory } => {
+                    let select = |then: Int, otherwise: Int| Int::Select {
+                        condition: is_memory.clone().into(),
+                        then: then.into(),
+                        otherwise: otherwise.into(),
+                    };
+                    let (pointer_at, ..) =
+                        place(Source::Int(select(Int::Const(0), address.clone())));
+                    // In its place goes memory that is always there, so that no read fails.
+                    let text = Text::Memory {
+                        address: select(address, Int::Task),
+                        limit: UNLIMITED,
+                    };
+                    let capacity = room;
+                    (
+                        place(Source::Text { text, capacity }),
+                        Kind::TextOrPointer { pointer_at },
+                    )
+                }
                 Shown::Bytes { address, length } => (
                     place(Source::Bytes {
                         address,
@@ -203,7 +231,10 @@ impl Cell {
         };
         Some(match &self.kind {
             Kind::Number(style) => style.value(number(self.offset)?),
-            Kind::Text => Value::Text {
+            Kind::TextOrPointer { pointer_at } if number(*pointer_at)? != 0 => {
+                Style::Pointer.value(number(*pointer_at)?)
+            }
+            Kind::Text | Kind::TextOrPointer { .. } => Value::Text {
                 bytes: bytes.split(|&byte| byte == 0).next()?.to_vec(),
                 cut: mark == MARK_CUT,
             },

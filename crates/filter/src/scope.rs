@@ -40,7 +40,7 @@ pub(crate) struct Scope {
     /// Why a tracepoint's fields are unknown.
     no_fields: Option<String>,
     pub uncertain: Option<Uncertain>,
-    /// The result's type, `None` for a system call's `long`, or why there is no result.
+    /// The result's type, `None` for a `long`, or why there is no result.
     pub returns: Result<Option<Type>, String>,
     /// The 8-byte words that all the arguments take.
     pub words: u16,
@@ -66,7 +66,10 @@ impl Scope {
         let scope = match kernel.prototype(function) {
             Err(why) => Self {
                 uncertain: Some(why),
-                ..Self::new(Err(why.to_string()))
+                ..Self::new(match why {
+                    Uncertain::NotLoaded => Ok(None),
+                    _ => Err(why.to_string()),
+                })
             },
             Ok(prototype) => {
                 let unknown = || {

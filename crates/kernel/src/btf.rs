@@ -169,7 +169,10 @@ impl Btf {
         let start = unsafe { sys::btf__type_by_id(self.raw.as_ptr(), id) };
         // SAFETY: libbpf returns null or a type that lives as long as `raw`.
         let header = unsafe { start.as_ref() }?;
-        let (kind, count) = ((header.info >> 24) & 0x1f, (header.info & 0xffff) as usize);
+        let (kind, count) = (
+            (header.info >> 24) & 0x7f,
+            (header.info & 0xff_ffff) as usize,
+        );
         let words = match kind {
             sys::BTF_KIND_INT => 1,
             sys::BTF_KIND_ARRAY => 3,

@@ -26,6 +26,7 @@ pub struct Kernel {
     tracefs: OnceLock<Result<Tracefs, Problem>>,
     traceable: OnceLock<Result<Traceable, Error>>,
     events: OnceLock<Result<String, Error>>,
+    pub(crate) checked_prototypes: OnceLock<bool>,
 }
 
 impl Kernel {
@@ -54,6 +55,7 @@ impl Kernel {
             tracefs: OnceLock::new(),
             traceable: OnceLock::new(),
             events: OnceLock::new(),
+            checked_prototypes: OnceLock::new(),
         })
     }
 
@@ -261,6 +263,20 @@ impl Kernel {
     /// The text of available_events: a `category:name` on each line.
     pub(crate) fn events(&self) -> Result<&str, Error> {
         cached(&self.events, || self.tracefs()?.read("available_events")).map(String::as_str)
+    }
+
+    /// The value of `CONFIG_NAME`, if it is set and the configuration is installed.
+    pub(crate) fn config(&self, name: &str) -> Option<String> {
+        let modules = self.modules_folder();
+        let boot = self.root.join(format!("boot/config-{}", self.release));
+        let places = [boot, modules.join("config"), modules.join("build/.config")];
+        let text = places
+            .iter()
+            .find_map(|path| fs::read_to_string(path).ok())?;
+        let start = format!("CONFIG_{name}=");
+        text.lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .map(Into::into)
     }
 
     pub(crate) fn root(&self) -> &Path {

@@ -38,7 +38,12 @@ impl Kernel {
             .tracefs()?
             .read(format!("events/{category}/{name}/format"))?;
         let fields = format.lines().filter_map(Field::parse);
-        Ok(fields.filter(|it| it.offset >= HIDDEN_BYTES).collect())
+        // From 6.19 on, a system call's event has copies of user memory, such as `__filename_val`.
+        // The kernel makes them only after the programs have run.
+        let is_copy = |it: &Field| category == "syscalls" && it.storage != Storage::Scalar;
+        Ok(fields
+            .filter(|it| it.offset >= HIDDEN_BYTES && !is_copy(it))
+            .collect())
     }
 }
 

@@ -6,7 +6,7 @@ use crate::module_file::{FileFunction, ModuleFile, is_module_file};
 use crate::resolve::{functions_counted, some_of};
 use crate::{
     Driver, DriverOptions, Error, ErrorKind, Function, FunctionTarget, Kernel, Resolution, Site,
-    Target, glob, hazards, installed, names,
+    Target, hazards, installed,
 };
 
 const EXIT_ADVICE: &str = "it shows as a caller, and without `__exit` it can be hooked";
@@ -119,6 +119,7 @@ impl Kernel {
             name: path.display().to_string(),
             module: Some(module),
             source: "the symbols in that file".into(),
+            is_guessed: false,
             functions,
             sites,
             notes: notes.iter().map(|it| crate::printable(it).into()).collect(),
@@ -204,8 +205,7 @@ fn fits(target: &Target, module: Option<&str>, name: &str) -> bool {
     let Target::Function(target) = target else {
         return false;
     };
-    let fits_name = |name| glob::matches(&target.name, name);
-    target.fits_module(module) && (fits_name(name) || fits_name(names::base_name(name)))
+    target.fits_module(module) && target.fits_name(name)
 }
 
 fn awaited_function(module: &str, name: &str, by_glob: bool) -> Function {

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::names::{base_name, printable};
+use kflame_profile::demangle::kernel_name;
+
+use crate::names::{base_name, has_suffix, printable};
 
 /// One function or tracepoint. It displays as a user would write it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,6 +70,16 @@ impl Function {
     pub fn is_clone(&self) -> bool {
         base_name(&self.name) != self.name
     }
+
+    /// Whether the compiler has split it off a function, whose start leads into it.
+    pub fn is_part(&self) -> bool {
+        has_suffix(&self.name, "part")
+    }
+
+    /// The name without what the compiler has added.
+    pub fn source_name(&self) -> &str {
+        base_name(&self.name)
+    }
 }
 
 impl fmt::Display for Site {
@@ -81,7 +93,7 @@ impl fmt::Display for Site {
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.name))?;
+        f.write_str(&printable(&kernel_name(&self.name)))?;
         if let Some(number) = self.namesake {
             write!(f, "#{number}")?;
         }

@@ -15,12 +15,15 @@ pub use kflame_objects::KernelSymbol as Symbol;
 use crate::{Error, name_index::NameIndex, names::base_name};
 
 const INITCALL: &str = "__initcall__kmod_";
+/// The data symbols whose addresses are kept.
+const LANDMARKS: [&str; 2] = ["high_memory", "_end"];
 
 /// A snapshot of /proc/kallsyms.
 pub struct Symbols {
     table: Kallsyms,
     /// What follows [`INITCALL`] in the names that start so.
     initcalls: Vec<Box<str>>,
+    landmarks: [u64; LANDMARKS.len()],
     by_base_name: OnceLock<NameIndex>,
 }
 
@@ -49,15 +52,20 @@ impl Symbols {
     }
 
     fn of_lines(lines: impl BufRead, mut is_last: impl FnMut(&str) -> bool) -> io::Result<Self> {
-        let mut initcalls = Vec::new();
+        let (mut initcalls, mut landmarks) = (Vec::new(), [0; LANDMARKS.len()]);
         let table = Kallsyms::read(lines, |line| {
             let name = line.split_once(' ').and_then(|(_, rest)| rest.get(2..));
             initcalls.extend(name.and_then(|it| it.strip_prefix(INITCALL)).map(Box::from));
+            if let Some(index) = LANDMARKS.iter().position(|&it| Some(it) == name) {
+                let address = line.split(' ').next().unwrap_or_default();
+                landmarks[index] = u64::from_str_radix(address, 16).unwrap_or(0);
+            }
             is_last(line)
         })?;
         Ok(Self {
             table,
             initcalls,
+            landmarks,
             by_base_name: OnceLock::new(),
         })
     }
@@ -67,6 +75,20 @@ impl Symbols {
         self.family(base_name(name))
             .map(|position| self.at(position))
             .filter(move |symbol| symbol.name == name)
+    }
+
+    pub(crate) fn landmark(&self, name: &str) -> Option<u64> {
+        let index = LANDMARKS.iter().position(|&it| it == name)?;
+        Some(self.landmarks[index]).filter(|&address| address != 0)
+    }
+
+    /// How far it is from a symbol's address to the next symbol of the same module.
+    pub fn bytes_from(&self, address: u64) -> Option<u32> {
+        let next = self
+            .positions_in(&(address.checked_add(1)?..u64::MAX))
+            .next()?;
+        let (symbol, next) = (self.containing(address)?, self.at(next));
+        (next.module == symbol.module).then(|| (next.address - address).try_into().ok())?
     }
 
     /// Each built-in module with an init function, from the data symbols named

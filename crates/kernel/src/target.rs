@@ -2,6 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
+use kflame_profile::demangle::kernel_name;
+
+use crate::names::base_name;
 use crate::{Error, ErrorKind, glob};
 
 /// The kernel's KSYM_NAME_LEN.
@@ -34,6 +37,20 @@ pub struct TracepointTarget {
 }
 
 impl FunctionTarget {
+    /// A name also stands for the compiler's copies and parts, such as `name.isra.0`. A Rust
+    /// function answers to its symbol and to its path.
+    pub fn fits_name(&self, symbol: &str) -> bool {
+        let fits = |name: &str| name == self.name || glob::matches(&self.name, name);
+        let base = base_name(symbol);
+        fits(symbol)
+            || (base != symbol && fits(base))
+            || (self.is_rust_path() && fits(&kernel_name(base)))
+    }
+
+    pub(crate) fn is_rust_path(&self) -> bool {
+        self.name.contains("::")
+    }
+
     /// Whether it stands for whatever fits, rather than for functions that the user knows of.
     pub fn is_glob(&self) -> bool {
         glob::is_glob(&self.name) || self.module.as_deref().is_some_and(glob::is_glob)
@@ -67,6 +84,9 @@ impl FromStr for Target {
 }
 
 fn parse(text: &str) -> Result<Target, String> {
+    if text.contains("::") {
+        return rust_function(text);
+    }
     let parts: Vec<&str> = text.split(':').collect();
     match parts[..] {
         ["tp", name] => tracepoint(None, name),
@@ -83,6 +103,35 @@ fn parse(text: &str) -> Result<Target, String> {
         },
         _ => Err("it has too many colons".into()),
     }
+}
+
+/// A Rust path may hold nearly any character, as in `<[u8; 4] as core::fmt::Debug>::fmt`.
+fn rust_function(text: &str) -> Result<Target, String> {
+    let is_module = |it: &str| checked("module name", it).is_ok();
+    let before = text
+        .split_once(':')
+        .filter(|it| is_module(it.0) && !it.1.starts_with(':'));
+    let after = || {
+        text.strip_suffix(']')?
+            .rsplit_once(" [")
+            .filter(|it| is_module(it.1))
+    };
+    let (module, name) = match before.or_else(|| after().map(|(name, module)| (module, name))) {
+        Some((module, name)) => (Some(with_underscores(module)), name),
+        None => (None, text),
+    };
+    let numbered = name
+        .rsplit_once('#')
+        .and_then(|(name, it)| Some((name, Some(it.parse().ok()?))));
+    let (name, namesake) = numbered.unwrap_or((name, None));
+    if name.len() > LONGEST_NAME || name.contains(char::is_control) || name.contains(":::") {
+        return Err("it is no Rust path".into());
+    }
+    Ok(Target::Function(FunctionTarget {
+        module,
+        name: name.to_owned(),
+        namesake,
+    }))
 }
 
 fn tracepoint(category: Option<&str>, name: &str) -> Result<Target, String> {

@@ -47,6 +47,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = kflame::run::hold_command() {
+        return code;
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {

@@ -30,7 +30,15 @@ struct Entry {
     start: u32,
     name_bytes: u16,
     in_module: bool,
-    boot_only: bool,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Text,
+    BootText,
+    /// The kernel proper, past `_etext`
+    PastText,
 }
 
 impl Entry {
@@ -86,15 +94,16 @@ impl Kallsyms {
     }
 
     fn new(text: String, mut entries: Vec<Entry>) -> Self {
-        let mut in_boot_text = false;
+        let (mut place, mut after_boot_text) = (Place::Text, Place::Text);
         for entry in &mut entries {
             // Found by position in the file, which works with hidden addresses too.
             match entry.name(&text) {
-                "_sinittext" => in_boot_text = true,
-                "_einittext" => in_boot_text = false,
+                "_sinittext" => place = Place::BootText,
+                "_einittext" if place == Place::BootText => place = after_boot_text,
+                "_etext" => (place, after_boot_text) = (Place::PastText, Place::PastText),
                 _ => {}
             }
-            entry.boot_only = in_boot_text && !entry.in_module;
+            entry.place = if entry.in_module { Place::Text } else { place };
         }
         // Stable, because the kernel names an address by the first of its aliases.
         entries.sort_by_key(|entry| entry.address);
@@ -181,7 +190,12 @@ impl Kallsyms {
 
     /// Whether this is `__init` code, which the kernel frees after boot.
     pub fn is_boot_only(&self, position: usize) -> bool {
-        self.entries[position].boot_only
+        self.entries[position].place == Place::BootText
+    }
+
+    /// 7.3's kallsyms lists some variables as text, such as `jiffies`.
+    pub fn is_past_text(&self, position: usize) -> bool {
+        self.entries[position].place == Place::PastText
     }
 }
 
@@ -226,6 +240,6 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
         start: (span.end - rest.len()).try_into().ok()?,
         name_bytes: name.len().try_into().ok()?,
         in_module,
-        boot_only: false,
+        place: Place::Text,
     })
 }

@@ -5,7 +5,6 @@
 //! and [`inlines`] adds lines and inlined functions from the kernel's DWARF.
 
 mod build_id;
-mod demangle;
 mod elf;
 mod file;
 pub mod inlines;
@@ -102,7 +101,7 @@ impl Object {
         let mut tables = self.debug.iter().chain([&self.own]);
         let (name, start) = tables.find_map(|it| it.function_at(address, self.alias))?;
         Some(Symbol {
-            name: demangle::readable(&String::from_utf8_lossy(name)),
+            name: kflame_profile::demangle::readable(&String::from_utf8_lossy(name)),
             start,
             offset: address - start,
         })

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Accounting {
-    /// Hits that passed the filters: `counted + lost + skipped`.
+    /// Hits that passed the filters: `counted + lost + skipped + unaccounted`.
     pub hits: u64,
     /// Hits that are in the profile.
     pub counted: u64,
@@ -15,6 +15,10 @@ pub struct Accounting {
     pub skipped: u64,
     /// Calls for which the kernel did not run the probe, or `None` where it keeps no such count.
     pub missed: Option<u64>,
+    /// Hits that neither arrived nor were reported lost. Any at all are a fault in kflame.
+    pub unaccounted: u64,
+    /// How often the kernel skipped a program that keeps track of tasks, work or modules.
+    pub helper_misses: u64,
     /// Hits recognised without the kernel's unwinder.
     pub remembered: u64,
     /// Remembered hits that were also unwound.
@@ -80,6 +84,8 @@ impl Accounting {
             (&mut self.counted, other.counted),
             (&mut self.lost, other.lost),
             (&mut self.skipped, other.skipped),
+            (&mut self.unaccounted, other.unaccounted),
+            (&mut self.helper_misses, other.helper_misses),
             (&mut self.remembered, other.remembered),
             (&mut self.audited, other.audited),
             (&mut self.audit_mismatches, other.audit_mismatches),
@@ -122,6 +128,8 @@ impl Accounting {
         [
             ("lost", self.lost),
             ("missed", self.missed.unwrap_or(0)),
+            ("unaccounted", self.unaccounted),
+            ("missed by helpers", self.helper_misses),
             ("suspect", self.suspect),
             ("throttled", self.throttled),
             (if self.gaps == 1 { "gap" } else { "gaps" }, self.gaps),

@@ -3,6 +3,7 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
+use crate::demangle::kernel_name;
 use crate::{Frame, FrameId};
 
 /// The text of each frame of a profile, as in `name#2+0x25 [module]`. It is not escaped.
@@ -68,7 +69,7 @@ pub(crate) fn ranks(frames: &[Frame], in_use: &[bool]) -> Vec<Option<usize>> {
 }
 
 fn label(frame: &Frame, rank: Option<usize>) -> String {
-    let mut text = frame.name.clone();
+    let mut text = kernel_name(&frame.name).into_owned();
     if let Some(rank) = rank {
         let _ = write!(text, "#{rank}");
     }

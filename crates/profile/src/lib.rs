@@ -6,6 +6,7 @@ mod call_cost;
 mod caption;
 mod colours;
 mod comparison;
+pub mod demangle;
 mod flame;
 mod frame;
 mod functions;

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use kflame_guest_tests::load;
+use kflame_guest_tests::{crowd, load};
 
 fn usage() -> ExitCode {
-    eprintln!("usage: kflame-load mixed|tpm|udp [ROUNDS]");
+    eprintln!("usage: kflame-load mixed|tpm|udp|forks [ROUNDS]");
     ExitCode::from(2)
 }
 
@@ -20,6 +20,10 @@ fn main() -> ExitCode {
         ("mixed", Ok(rounds)) => load::mixed(rounds),
         ("tpm", Ok(rounds)) => load::tpm(rounds),
         ("udp", Ok(rounds)) => load::udp(rounds),
+        ("forks", Ok(rounds)) => {
+            println!("{}", crowd::run(rounds, crowd::fork_child));
+            Ok(())
+        }
         _ => return usage(),
     };
     if let Err(error) = result {

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Mutex, PoisonError};
 
 use libbpf_rs::{
-    AsRawLibbpf, Link, Map, MapCore, Object, ObjectBuilder, OpenMapMut, OpenObject, PrintLevel,
+    AsRawLibbpf, Map, MapCore, Object, ObjectBuilder, OpenMapMut, OpenObject, PrintLevel,
     libbpf_sys,
 };
 
@@ -31,7 +31,6 @@ fn keep_warning(_: PrintLevel, text: String) {
 /// An object whose maps and settings can still change. A name that it lacks is a bug, and panics.
 pub(crate) struct Unloaded {
     object: OpenObject,
-    helpers: Vec<&'static str>,
 }
 
 impl Unloaded {
@@ -41,10 +40,7 @@ impl Unloaded {
             .name("kflame")
             .and_then(|builder| builder.open_memory(elf))
             .during("open the BPF programs")?;
-        Ok(Self {
-            object,
-            helpers: Vec::new(),
-        })
+        Ok(Self { object })
     }
 
     fn map(&mut self, name: &str) -> OpenMapMut<'_> {
@@ -73,16 +69,17 @@ impl Unloaded {
         result.during("size a BPF map")
     }
 
-    /// Has a program loaded as it is, and attached where its section says.
-    pub fn run_helper(&mut self, program: &'static str) {
-        self.helpers.push(program);
+    /// Has a hash map take memory for each entry as it comes. That calls the allocator from within
+    /// the program, so it suits only programs that hook nothing.
+    pub fn allocate_lazily(&mut self, map: &str) -> Result<(), Error> {
+        let result = self.map(map).set_map_flags(libbpf_sys::BPF_F_NO_PREALLOC);
+        result.during("size a BPF map")
     }
 
-    /// Creates the maps and starts the helpers. The templates are relocated, but not loaded.
+    /// Creates the maps. The templates are relocated, but not loaded.
     pub fn load(mut self, templates: &[&'static str]) -> Result<Loaded, Error> {
-        let among = |names: &[&str], name: &std::ffi::OsStr| names.iter().any(|n| name == *n);
         for mut program in self.object.progs_mut() {
-            let used = among(templates, program.name()) || among(&self.helpers, program.name());
+            let used = templates.iter().any(|name| program.name() == *name);
             program.set_autoload(used);
         }
         let raw = self.object.as_libbpf_object().as_ptr();
@@ -117,13 +114,7 @@ impl Unloaded {
                 template.address_value_of(layouts.as_fd().as_raw_fd());
             }
         }
-        let links = object
-            .progs_mut()
-            .filter(|program| among(&self.helpers, program.name()))
-            .map(|program| program.attach().during("attach to a tracepoint"))
-            .collect::<Result<_, _>>()?;
         Ok(Loaded {
-            _helpers: links,
             templates: copies,
             object,
         })
@@ -131,7 +122,6 @@ impl Unloaded {
 }
 
 pub(crate) struct Loaded {
-    _helpers: Vec<Link>,
     /// They refer to the object's descriptors, so they are only lent out.
     templates: Vec<Template>,
     object: Object,

@@ -48,12 +48,23 @@ pub(crate) struct Parts<'a> {
 }
 
 /// What the kernel must know of a program's hook when it is loaded.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct LoadTarget<'a> {
     pub program_type: u32,
     pub attach_type: u32,
     pub btf_id: u32,
     pub module_btf: Option<BorrowedFd<'a>>,
+}
+
+impl LoadTarget<'_> {
+    pub const fn of_type(program_type: u32) -> Self {
+        Self {
+            program_type,
+            attach_type: 0,
+            btf_id: 0,
+            module_btf: None,
+        }
+    }
 }
 
 pub(crate) struct LoadError {

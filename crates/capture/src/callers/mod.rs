@@ -9,6 +9,7 @@ use kflame_profile::{Accounting, Frame, Profile};
 use crate::bpf::{Reader, RingThread};
 use crate::error::Error;
 use crate::layout::Learner;
+use crate::losses::Remedies;
 use crate::options::{CallersOptions, Progress, Transport};
 use crate::probes::{Prepared, Probes, settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names, Tally};
@@ -101,7 +102,7 @@ impl Callers {
         let (tally, settings) = (Tally::new(hooked), prepared.settings);
         Ok(Self {
             consumer: RingThread::start(&prepared.object, &RINGS, consumer)?,
-            probes: prepared.attach(progress)?,
+            probes: prepared.attach(progress)?.start(),
             tally,
             transport: match settings.rows {
                 0 => Transport::Counts,
@@ -133,9 +134,17 @@ impl Callers {
         warnings
     }
 
+    /// What the result lacks and why, once it has stopped.
+    pub fn losses(&self) -> Vec<String> {
+        self.probes.losses(Remedies {
+            ring_size: true,
+            depth: true,
+        })
+    }
+
     /// Ends counting, and waits for hits that are under way. The next `collect` is the last word.
     pub fn stop(&mut self) {
-        self.probes.control.set_counting(false);
+        self.probes.stop();
         self.final_accounting = Some(settle(|| {
             self.consumer.drain();
             self.take_stock()

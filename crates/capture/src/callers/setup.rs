@@ -5,8 +5,9 @@ use kflame_kernel::{Kernel, Site};
 
 use crate::bpf::{page_size, types};
 use crate::error::Error;
+use crate::hook::Helper;
 use crate::layout::Learner;
-use crate::options::{CallersOptions, HookOptions, Progress, Transport};
+use crate::options::{CallersOptions, HookOptions, Progress, Silent, Transport};
 use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup};
 use crate::selection::Selection;
 use crate::stacks::{CpuAreas, take_user_stacks};
@@ -20,6 +21,11 @@ const MOST_COUNTS_RING_BYTES: usize = 4 << 20;
 /// Records wait while a file's symbols are read.
 const USER_RING_BYTES: usize = 8 << 20;
 const ROWS_RING_BYTES: usize = 32 << 20;
+/// The table of stacks takes all its memory at the start, since a program that allocated would
+/// show up in its own profile. Deep stacks get fewer entries.
+const STACK_TABLE_BYTES: usize = 16 << 20;
+/// What the kernel adds to each key.
+const ENTRY_OVERHEAD_BYTES: usize = 72;
 const PENDING_WORK: usize = 16 << 10;
 const LESSONS_RING_BYTES: usize = 1 << 20;
 
@@ -52,6 +58,10 @@ pub(crate) fn configure<'a>(
         take_user_stacks(&mut setup.object, &mut setup.settings, options.depth)?;
     }
 
+    // Each key has a word of its own before the names, or the value.
+    let word = size_of::<u64>();
+    let key_bytes = word + setup.settings.depth as usize * size_of::<u32>();
+    let most_stacks = STACK_TABLE_BYTES / (key_bytes + ENTRY_OVERHEAD_BYTES);
     let (counters, default_ring, frame_bytes) = match transport {
         Transport::Counts => (
             CpuAreas::counters_for(setup.cpus),
@@ -79,10 +89,9 @@ pub(crate) fn configure<'a>(
     settings.remember = remember.into();
     settings.direct_loads = kernel.btf()?.function("bpf_rdonly_cast").is_some().into();
 
-    // Each key has a word of its own before the names, or the value.
-    let (word, value_bytes) = (size_of::<u64>(), settings.value_bytes as usize);
-    object.set_entries("stacks", counters.max(1))?;
-    object.set_key_size("stacks", word + settings.depth as usize * size_of::<u32>())?;
+    let value_bytes = settings.value_bytes as usize;
+    object.set_entries("stacks", counters.clamp(1, most_stacks))?;
+    object.set_key_size("stacks", key_bytes)?;
     object.set_entries("splits", if value_bytes > 0 { counters.max(1) } else { 1 })?;
     object.set_key_size("splits", word + value_bytes)?;
     object.set_entries(
@@ -108,9 +117,12 @@ fn follow_work(setup: &mut Setup<'_>, transport: Transport) -> Result<(), Error>
     // The queuer's name travels where a value would.
     let value_bytes = &mut setup.settings.value_bytes;
     *value_bytes = types::limit::TASK_NAME_BYTES.0.max(*value_bytes);
-    for helper in ["kflame_queue", "kflame_work", "kflame_worked"] {
-        setup.object.run_helper(helper);
-    }
+    let harm = "some work may lack its queuer, or have another's";
+    setup.helpers.extend([
+        Helper::new("workqueue_execute_end", "kflame_worked", harm).or_iterator("kflame_worked_k"),
+        Helper::new("workqueue_execute_start", "kflame_work", harm).or_iterator("kflame_work_k"),
+        Helper::new("workqueue_queue_work", "kflame_queue", harm),
+    ]);
     let entries = PENDING_WORK + LRU_ENTRIES_PER_CPU * setup.cpus;
     setup.object.set_entries("queued_work", entries)?;
     setup.object.set_entries("working_tasks", entries)
@@ -177,13 +189,5 @@ pub(crate) fn load_idle<'a>(kernel: &'a Kernel, sites: &[Site]) -> Result<Prepar
             user: false,
             by: None,
         });
-    struct Silent;
-    impl Progress for Silent {
-        fn note(&mut self, _: &str) {}
-        fn attaching(&mut self, _: usize, _: usize) {}
-        fn cancelled(&self) -> bool {
-            false
-        }
-    }
     load(kernel, sites, &DEFAULTS, &mut Silent)
 }

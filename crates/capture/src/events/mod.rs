@@ -11,6 +11,7 @@ use kflame_profile::{Accounting, Frame};
 
 use crate::bpf::{RingThread, types};
 use crate::error::Error;
+use crate::losses::Remedies;
 use crate::options::{EventsOptions, Progress, Sink};
 use crate::probes::{Probes, Setup, settle};
 use crate::selection::Selection;
@@ -48,6 +49,7 @@ pub struct Event {
 pub struct Events {
     probes: Probes,
     consumer: RingThread<EventReader>,
+    remedies: Remedies,
 }
 
 impl Events {
@@ -72,9 +74,6 @@ impl Events {
         setup.settings.urgent = options.urgent.into();
         if options.depth > 0 {
             setup.take_stacks(options.depth, progress)?;
-        } else {
-            setup.object.set_entries("known_frames", 1)?;
-            setup.object.set_entries("name_ids", 1)?;
         }
         let ring = options
             .ring_bytes
@@ -85,7 +84,11 @@ impl Events {
         let reader = EventReader::new(kernel, &prepared, options.offsets, Box::new(sink))?;
         Ok(Self {
             consumer: RingThread::start(&prepared.object, &["records"], reader)?,
-            probes: prepared.attach(progress)?,
+            probes: prepared.attach(progress)?.start(),
+            remedies: Remedies {
+                ring_size: true,
+                depth: options.depth > 1,
+            },
         })
     }
 
@@ -99,9 +102,14 @@ impl Events {
         self.probes.hooks.take_warnings()
     }
 
+    /// What the result lacks and why, once it has stopped.
+    pub fn losses(&self) -> Vec<String> {
+        self.probes.losses(self.remedies)
+    }
+
     /// Ends the stream, once the sink has had every event.
     pub fn stop(&mut self) -> Accounting {
-        self.probes.control.set_counting(false);
+        self.probes.stop();
         let accounting = settle(|| {
             self.consumer.drain();
             self.probes

@@ -1,7 +1,8 @@
 //! The generated code of one program: its filter, its values, and the template's arguments.
 
-use kflame_filter::insn::{self, Insn, R0, R1, R2, R3, R6, R7, Test};
+use kflame_filter::insn::{self, Alu, Insn, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, Test};
 use kflame_filter::{Bound, Error, Probe};
+use kflame_kernel::Kernel;
 use libbpf_rs::libbpf_sys::{BPF_CALL, BPF_FUNC_get_attach_cookie, BPF_JMP};
 
 use crate::bpf::{LoadError, LoadTarget, Parts, Placeholder, Template};
@@ -14,9 +15,41 @@ pub(super) enum HookNumber {
     Cookie,
 }
 
+/// The BTF ids of a kprobe session's two kfuncs. From 7.0 on they take the context, which a call
+/// from C could not leave open.
+#[derive(Clone, Copy)]
+pub(super) struct SessionCalls {
+    is_return: u32,
+    cookie: u32,
+}
+
+impl SessionCalls {
+    pub fn of(kernel: &Kernel) -> Option<Self> {
+        let btf = kernel.btf().ok()?;
+        Some(Self {
+            is_return: btf.function("bpf_session_is_return")?,
+            cookie: btf.function("bpf_session_cookie")?,
+        })
+    }
+}
+
+/// Takes the context from r6.
+fn call_kfunc(id: u32) -> [Insn; 2] {
+    /// In the source register, marks a call to a kfunc.
+    const PSEUDO_KFUNC_CALL: insn::Reg = R2;
+    let call = Insn::new(
+        (BPF_JMP | BPF_CALL) as u8,
+        R0,
+        PSEUDO_KFUNC_CALL,
+        0,
+        id as i32,
+    );
+    [insn::mov(R1, R6), call]
+}
+
 /// Hooks whose code is equal can share a program.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Code {
+pub(crate) struct Code {
     /// It goes in front of the template, so a rejected hit costs nothing else.
     early_filter: Option<Vec<Insn>>,
     /// The template calls it, once it has gathered the arguments.
@@ -26,19 +59,23 @@ pub(super) struct Code {
 
 impl Code {
     pub fn new(bound: &Bound, probe: Probe) -> Result<Self, Error> {
-        let (filter, values) = (bound.filter(probe)?, bound.values(probe)?);
-        let (early_filter, late_filter) = match probe {
-            Probe::Saved => (None, filter),
-            _ => (filter, None),
-        };
         Ok(Self {
-            early_filter,
-            late_filter,
-            values,
+            early_filter: bound.filter(probe)?,
+            late_filter: None,
+            values: bound.values(probe)?,
         })
     }
 
-    /// For the entry of a timed call, whose template calls its own filter.
+    /// For a template that must first gather what the filter reads.
+    pub fn filtering_late(self) -> Self {
+        Self {
+            early_filter: None,
+            late_filter: self.early_filter,
+            ..self
+        }
+    }
+
+    /// For a template that calls a filter of its own.
     pub fn with_late_filter(self, late_filter: Option<Vec<Insn>>) -> Self {
         Self {
             late_filter,
@@ -46,10 +83,11 @@ impl Code {
         }
     }
 
-    pub fn load(
+    pub(super) fn load(
         &self,
         template: &Template,
         number: HookNumber,
+        session: Option<SessionCalls>,
         target: LoadTarget<'_>,
     ) -> Result<std::os::fd::OwnedFd, LoadError> {
         let functions = [
@@ -59,17 +97,28 @@ impl Code {
         let functions = functions
             .into_iter()
             .filter_map(|(kind, code)| Some((kind, code.as_deref()?)));
-        // A trace event's program hides the event from perf unless it returns 1.
+        // Unless it returns 1, a trace event's program hides the event from perf, and a session's
+        // has the function's return hooked.
         let is_trace_event = target.program_type == libbpf_rs::libbpf_sys::BPF_PROG_TYPE_TRACEPOINT;
         let parts = Parts {
-            prologue: &self.prologue(number, is_trace_event.into()),
+            prologue: &self.prologue(
+                number,
+                session,
+                (is_trace_event || session.is_some()).into(),
+            ),
             functions: &functions.collect::<Vec<_>>(),
         };
         template.load(&parts, target)
     }
 
-    /// Leaves the context, the hook's number and the filter's verdict in r1 to r3.
-    fn prologue(&self, number: HookNumber, result_if_rejected: i32) -> Vec<Insn> {
+    /// Leaves the context, the hook's number and the filter's verdict in r1 to r3; for a session
+    /// also the address of its cookie, and whether this is the return, in r4 and r5.
+    fn prologue(
+        &self,
+        number: HookNumber,
+        session: Option<SessionCalls>,
+        result_if_rejected: i32,
+    ) -> Vec<Insn> {
         let mut code = match &self.early_filter {
             None => vec![insn::mov(R6, R1), insn::mov(R7, 1)],
             Some(filter) => {
@@ -85,6 +134,28 @@ impl Code {
                 [filter, &leave_if_rejected[..]].concat()
             }
         };
+        if let Some(session) = session {
+            if self.early_filter.is_some() {
+                let skip_at_return = [
+                    insn::alu(Alu::And, R0, 1),
+                    insn::forget(R0),
+                    insn::mov(R7, R0),
+                    insn::mov(R1, R6),
+                    // The verifier refuses a filter that is too long to jump over.
+                    insn::jump_if(Test::Ne, R0, 0, i16::try_from(code.len()).unwrap_or(-1)),
+                ];
+                let ask = call_kfunc(session.is_return);
+                code = [&[insn::mov(R6, R1)][..], &ask, &skip_at_return, &code].concat();
+            }
+            code.extend(call_kfunc(session.cookie));
+            code.push(insn::mov(R8, R0));
+            code.extend(call_kfunc(session.is_return));
+            code.extend([
+                insn::alu(Alu::And, R0, 1),
+                insn::mov(R9, R0),
+                insn::mov(R1, R6),
+            ]);
+        }
         match number {
             HookNumber::Constant(hook) => code.push(insn::mov(R2, hook as i32)),
             HookNumber::Cookie => code.extend([
@@ -100,6 +171,9 @@ impl Code {
             ]),
         }
         code.push(insn::mov(R3, R7));
+        if session.is_some() {
+            code.extend([insn::mov(R4, R8), insn::mov(R5, R9)]);
+        }
         code
     }
 }

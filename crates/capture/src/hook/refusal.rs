@@ -9,7 +9,7 @@ use crate::error::{describe, problem_in};
 const ENOTSUPP: i32 = 524;
 
 #[derive(Clone, Debug)]
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     pub reason: String,
     /// It would refuse any other site as well.
     pub whole_backend: bool,
@@ -29,6 +29,15 @@ impl Refusal {
             whole_backend: true,
         }
     }
+
+    pub fn lacking() -> Self {
+        Self::of_backend("this kernel lacks it")
+    }
+
+    /// Another kind of hook of the same backend does this job here, and speaks for both.
+    pub fn silent() -> Self {
+        Self::of_backend("")
+    }
 }
 
 impl From<io::Error> for Refusal {
@@ -38,7 +47,7 @@ impl From<io::Error> for Refusal {
         }
         match error.raw_os_error() {
             Some(libc::EPERM) => Self::of_backend("the kernel's policy forbids it"),
-            Some(libc::EOPNOTSUPP | ENOTSUPP) => Self::of_backend("this kernel lacks it"),
+            Some(libc::EOPNOTSUPP | ENOTSUPP) => Self::lacking(),
             Some(libc::EBUSY) => Self::of_site("another tracer or a live patch holds the function"),
             Some(libc::E2BIG) => Self::of_site("too many programs are attached there already"),
             _ => Self::of_site(describe(&error)),

@@ -1,24 +1,22 @@
 //! What `callers` and `events` share: programs on a set of sites, and the books that they keep.
 
+mod facts;
 mod setup;
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Accounting, TargetHits};
 
-use crate::bpf::{Control, Loaded, types};
+use crate::bpf::{Control, Loaded, types, wait_for_running_programs};
 use crate::error::Error;
-use crate::hook::Hooks;
+use crate::hook::{Helper, Helpers, Hooks};
+use crate::losses::{self, Remedies};
 use crate::options::{HookOptions, Progress};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
 pub(crate) use setup::{LRU_ENTRIES_PER_CPU, Setup, one_in};
-
-/// A program that was preempted halfway through a hit gets this long to finish it.
-const STRAGGLER_WAIT: Duration = Duration::from_secs(2);
 
 /// The maps exist, and nothing is attached yet.
 pub(crate) struct Prepared<'a> {
@@ -27,28 +25,30 @@ pub(crate) struct Prepared<'a> {
     pub selection: Selection,
     pub settings: types::stack_settings,
     pub areas: Arc<CpuAreas>,
+    helpers: Vec<Helper>,
     pub object: Loaded,
 }
 
-/// Attached and counting. Dropping it detaches.
+/// Attached. Dropping it detaches.
 pub(crate) struct Probes {
     pub hooks: Hooks,
     pub areas: Arc<CpuAreas>,
     pub every: u64,
-    pub control: Control,
+    control: Control,
+    helpers: Helpers,
     pub site_names: Vec<String>,
-    /// Hooks miss calls while they are being attached, too. Those do not count.
-    missed_at_start: u64,
+    /// By the hooks and by the helpers. Later misses are no part of the run.
+    missed_at_stop: Option<(Option<u64>, u64)>,
     pub object: Loaded,
 }
 
 impl Prepared<'_> {
-    /// Attaches to every site, and starts counting on all of them at once.
+    /// Attaches to every site. Nothing counts yet.
     pub fn attach(self, progress: &mut dyn Progress) -> Result<Probes, Error> {
-        let (kernel, takes_stacks) = (self.kernel, self.settings.depth > 0);
+        let kernel = self.kernel;
         let control = Control::of(&self.object)?;
         let find_trampolines = || -> Result<(), Error> {
-            if takes_stacks {
+            if self.settings.depth > 0 || self.settings.has_parts != 0 {
                 control.set_return_trampolines(kernel.return_trampolines()?);
             }
             Ok(())
@@ -69,21 +69,76 @@ impl Prepared<'_> {
             }
             hooks
         })?;
-        let probes = Probes {
-            missed_at_start: hooks.missed().unwrap_or(0),
+        if let Some(note) = hooks.inexactness() {
+            progress.note(&note);
+        }
+        Ok(Probes {
+            helpers: Helpers::attach(kernel, &self.object, self.helpers)?,
+            missed_at_stop: None,
             hooks,
             areas: self.areas,
             every: self.options.every.max(1).into(),
             control,
             site_names: self.selection.sites.iter().map(Site::to_string).collect(),
             object: self.object,
-        };
-        probes.control.set_counting(true);
-        Ok(probes)
+        })
     }
 }
 
 impl Probes {
+    /// Starts counting on all hooks at once.
+    pub fn start(mut self) -> Self {
+        self.hooks.count_misses_from_now();
+        self.helpers.count_misses_from_now();
+        self.control.set_counting(true);
+        self
+    }
+
+    pub fn stop(&mut self) {
+        self.control.set_counting(false);
+        self.missed_at_stop = Some(self.missed());
+    }
+
+    fn missed(&self) -> (Option<u64>, u64) {
+        let now = || (self.hooks.missed(), self.helpers.missed());
+        self.missed_at_stop.unwrap_or_else(now)
+    }
+
+    /// A warning for each cause for which the result lacks something.
+    pub fn losses(&self, remedies: Remedies) -> Vec<String> {
+        let books = self.areas.books();
+        let fewer = match self.every {
+            1 => "measure fewer hits with --every N",
+            _ => "raise --every",
+        };
+        let mut warnings = losses::of_hits(&books, remedies, fewer);
+        let missed = self.accounting(&[]).missed.unwrap_or(0);
+        let inexactness = self.hooks.inexactness();
+        let no_slot = if inexactness.is_some() {
+            0
+        } else {
+            books.unarmed
+        };
+        let (no_slot, too_deep) = (no_slot.min(missed), books.too_deep);
+        warnings.extend(losses::of_misses(
+            missed.saturating_sub(no_slot + too_deep),
+            inexactness,
+        ));
+        let advice = "hook fewer functions";
+        warnings.extend(losses::lacks(
+            no_slot,
+            "call",
+            "that found no return slot free",
+            advice,
+        ));
+        let cause = "nested too deep for the kernel to hook their returns";
+        warnings.extend(losses::lacks(too_deep, "call", cause, advice));
+        if self.missed().1 > 0 {
+            warnings.extend(self.helpers.warnings());
+        }
+        warnings
+    }
+
     /// Adds how the `stacks` that were counted came to be known.
     pub fn with_remembering(&self, accounting: Accounting, stacks: u64) -> Accounting {
         // Read after the counters, so that `remembered` errs low while hits are coming in.
@@ -106,15 +161,13 @@ impl Probes {
         let counted: u64 = counted_by_hook.iter().sum();
         let by_hook = self.site_names.iter().zip(counted_by_hook).enumerate();
         let attached = by_hook.filter(|&(hook, _)| self.hooks.is_attached(hook));
-        let by_kernel = self
-            .hooks
-            .missed()
-            .map(|it| it.saturating_sub(self.missed_at_start));
-        let by_programs = books.reentered + books.unmatched_returns;
+        let (by_kernel, helper_misses) = self.missed();
+        let by_programs = books.reentered + books.unmatched_returns + books.too_deep;
         Accounting {
             hits: books.hits.saturating_sub(books.reentered + books.unarmed),
             counted,
-            lost: books.lost,
+            lost: books.lost.iter().sum(),
+            helper_misses,
             skipped: books.skipped,
             missed: match by_kernel {
                 // A kernel that keeps count should have the unarmed calls among its own.
@@ -141,18 +194,30 @@ pub(crate) fn so_far(mut books: Accounting) -> Accounting {
     books
 }
 
-/// The final books, once counting is off. Hits that never arrive are lost.
+/// The final books, once counting is off.
 pub(crate) fn settle(mut take_stock: impl FnMut() -> Accounting) -> Accounting {
-    let deadline = Instant::now() + STRAGGLER_WAIT;
-    loop {
-        let mut books = take_stock();
-        let under_way = books
-            .hits
-            .saturating_sub(books.counted + books.lost + books.skipped);
-        if under_way == 0 || Instant::now() > deadline {
-            books.lost += under_way;
-            return books;
-        }
-        std::thread::sleep(Duration::from_millis(1));
+    let shortfall = |it: &Accounting| it.hits.saturating_sub(it.counted + it.lost + it.skipped);
+    let mut books = take_stock();
+    // A program may be halfway through a hit, or even preempted there.
+    if shortfall(&books) > 0 && wait_for_running_programs().is_ok() {
+        books = take_stock();
+    }
+    books.unaccounted = shortfall(&books);
+    books
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hits_that_never_arrive_are_not_blamed_on_the_ring() {
+        let books = settle(|| Accounting {
+            hits: 10,
+            counted: 6,
+            lost: 1,
+            ..Accounting::default()
+        });
+        assert_eq!((books.lost, books.unaccounted), (1, 3));
     }
 }

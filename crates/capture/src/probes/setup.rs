@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use kflame_kernel::Kernel;
 
-use super::Prepared;
+use super::{Prepared, facts};
 use crate::bpf::{Unloaded, page_size, types};
 use crate::error::{During, Error};
-use crate::hook::TEMPLATES;
+use crate::hook::{Helper, Helpers, Programs};
 use crate::options::{HookOptions, Progress};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
@@ -16,6 +16,10 @@ const RING_RECORD_HEADER_BYTES: usize = 8;
 const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
 /// Calls that can be under way at once.
 const SAVED_CALLS: usize = 16 << 10;
+/// Tasks that have lately entered a function which has a `.part`.
+const LAST_STARTS: usize = 4 << 10;
+/// Addresses whose names are kept, besides two for each hook.
+const NAMES: usize = 32 << 10;
 /// The free entries of an LRU map that each CPU keeps in hand.
 pub(crate) const LRU_ENTRIES_PER_CPU: usize = 128;
 
@@ -27,6 +31,9 @@ pub(crate) struct Setup<'a> {
     pub object: Unloaded,
     pub settings: types::stack_settings,
     pub cpus: usize,
+    pub helpers: Vec<Helper>,
+    /// Besides those of the selection and the helpers
+    pub templates: Vec<&'static str>,
 }
 
 /// The threshold under which 32 random bits fall once in `count` times.
@@ -50,9 +57,14 @@ impl<'a> Setup<'a> {
                 hooks: selection.sites.len() as u32,
                 value_bytes: selection.value_bytes() as u32,
                 saves_arguments: selection.saves_arguments().into(),
+                preemptible: kernel.can_preempt().into(),
+                has_preempt_kfuncs: kernel.can_hold_off_preemption().into(),
+                jumps_to_trampolines: kernel.jumps_to_trampolines().into(),
                 ..Default::default()
             },
             selection,
+            helpers: Vec::new(),
+            templates: Vec::new(),
             cpus: libbpf_rs::num_possible_cpus().during("count the CPUs")?,
         })
     }
@@ -69,11 +81,11 @@ impl<'a> Setup<'a> {
             .unwrap_or(u32::MAX)
             .min(MAX_FRAMES);
         settings.frame_pointers = btf.unwinds_by_frame_pointers().into();
-        if btf.typedef("btf_trace_module_load").is_some() {
-            self.object.run_helper("kflame_load");
-            self.object.run_helper("kflame_unload");
-        }
-        Ok(())
+        self.selection.takes_stacks = true;
+        self.helpers.extend(Helper::for_modules(self.kernel)?);
+        let names = NAMES + 2 * self.selection.sites.len();
+        self.object.set_entries("known_frames", names)?;
+        self.object.set_entries("name_ids", names)
     }
 
     /// For records of a header, the values, and `frame_bytes` for each frame.
@@ -92,19 +104,33 @@ impl<'a> Setup<'a> {
         self.object.set_entries("records", ring)
     }
 
-    pub fn load(self) -> Result<Prepared<'a>, Error> {
+    pub fn load(mut self) -> Result<Prepared<'a>, Error> {
         let (mut object, counters) = (self.object, self.settings.counters as usize);
-        self.options.scope.configure(&mut object)?;
+        self.helpers
+            .extend(self.options.scope.configure(&mut object)?);
+        let (sites, has_parts) = (&self.selection.sites, self.selection.have_parts());
+        self.settings.has_parts = has_parts.into();
         object.set(".rodata.stacks", &self.settings)?;
         object.set_entries("cpu_areas", self.cpus)?;
         object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
-        let saved_calls = match self.settings.saves_arguments {
-            0 => 1,
-            _ => SAVED_CALLS + LRU_ENTRIES_PER_CPU * self.cpus,
-        };
-        object.set_entries("saved_calls", saved_calls)?;
+        let in_hand = LRU_ENTRIES_PER_CPU * self.cpus;
+        if self.selection.saves_arguments() && self.selection.timed.is_none() {
+            object.set_entries("saved_calls", SAVED_CALLS + in_hand)?;
+        }
+        if has_parts {
+            object.set_entries("last_starts", LAST_STARTS + in_hand)?;
+        }
+        object.set_entries("hook_facts", sites.len().max(1))?;
 
-        let object = object.load(&TEMPLATES)?;
+        let templates = [
+            self.selection.templates(),
+            Helpers::templates(&self.helpers),
+            self.templates,
+        ];
+        let object = object.load(&templates.concat())?;
+        if has_parts || self.selection.timed.is_some() {
+            facts::publish(self.kernel, &object, sites, self.options.follow_reload)?;
+        }
         self.options.scope.activate(&object)?;
         let areas = CpuAreas::new(object.mapping("cpu_areas")?, self.cpus, counters);
         Ok(Prepared {
@@ -113,6 +139,7 @@ impl<'a> Setup<'a> {
             selection: self.selection,
             settings: self.settings,
             areas: Arc::new(areas),
+            helpers: self.helpers,
             object,
         })
     }

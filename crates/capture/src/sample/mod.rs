@@ -18,6 +18,7 @@ use libbpf_rs::libbpf_sys::PERF_TYPE_SOFTWARE;
 use crate::bpf::{Control, Reader, RingThread};
 use crate::counter::Counter;
 use crate::error::{During, Error, describe};
+use crate::losses::{self, Remedies};
 use crate::options::{Progress, Scope, Transport};
 use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
@@ -200,6 +201,18 @@ impl Sampler {
         self.tally.instructions()
     }
 
+    /// What the result lacks and why, once it has stopped.
+    pub fn losses(&self) -> Vec<String> {
+        let remedies = Remedies {
+            ring_size: false,
+            depth: true,
+        };
+        let mut warnings =
+            losses::of_hits(&self.prepared.areas.books(), remedies, "sample less often");
+        warnings.extend(self.prepared.helpers.warnings());
+        warnings
+    }
+
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.warnings)
     }
@@ -234,7 +247,8 @@ impl Sampler {
         Accounting {
             hits: books.hits.saturating_sub(self.tally.left_out),
             counted: self.tally.kept,
-            lost: books.lost,
+            lost: books.lost.iter().sum(),
+            helper_misses: self.prepared.helpers.missed(),
             left_out: self.tally.left_out,
             throttled: self.prepared.triggers.throttlings(),
             backend: "perf-event".into(),

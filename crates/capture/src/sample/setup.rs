@@ -12,6 +12,7 @@ use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
 use crate::bpf::{Control, LoadTarget, Loaded, Parts, Unloaded, types};
 use crate::error::{During, Error, describe, problem_in};
+use crate::hook::{Helper, Helpers};
 use crate::options::Progress;
 use crate::stacks::{CpuAreas, take_user_stacks};
 
@@ -19,9 +20,12 @@ const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample.bpf.o"));
 const PROGRAM: &str = "kflame_sample";
 const USER_PROGRAM: &str = "kflame_user";
 const RING_BYTES: usize = 8 << 20;
+/// Every sampled instruction has a name of its own.
+const NAMES: usize = 128 << 10;
 const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
 
 pub(super) struct Prepared {
+    pub helpers: Helpers,
     pub object: Loaded,
     pub areas: CpuAreas,
     pub triggers: Triggers,
@@ -51,7 +55,8 @@ pub(super) fn prepare(
     };
     let possible = libbpf_rs::num_possible_cpus().during("count the CPUs")?;
     let counters = CpuAreas::counters_for(possible);
-    let (object, value_bytes) = load_maps(kernel, options, keep_below, possible, counters)?;
+    let (object, helpers, value_bytes) =
+        load_maps(kernel, options, keep_below, possible, counters)?;
     let areas = CpuAreas::new(object.mapping("cpu_areas")?, possible, counters);
     let program = load_program(&object, options)?;
 
@@ -61,6 +66,7 @@ pub(super) fn prepare(
     };
     let triggers = Triggers::open(attribute, periods, program, possible);
     Ok(Prepared {
+        helpers,
         object,
         areas,
         triggers: triggers.map_err(|error| refusal(&options.pace, software, &error))?,
@@ -75,7 +81,7 @@ fn load_maps(
     keep_below: u64,
     cpus: usize,
     counters: usize,
-) -> Result<(Loaded, usize), Error> {
+) -> Result<(Loaded, Helpers, usize), Error> {
     // The function that a sample must lie beneath may be further out than the frames shown.
     let depth = match options.beneath.is_empty() {
         true => (options.depth as u32).clamp(1, MAX_FRAMES),
@@ -90,15 +96,24 @@ fn load_maps(
         ..Default::default()
     };
     let mut object = Unloaded::open(OBJECT)?;
-    if kernel.btf()?.typedef("btf_trace_module_load").is_some() {
-        object.run_helper("kflame_load");
-        object.run_helper("kflame_unload");
-    }
+    let mut helpers = Helper::for_modules(kernel)?;
     if options.user {
         take_user_stacks(&mut object, &mut settings, options.depth)?;
     }
     let value_bytes = settings.value_bytes as usize;
-    options.scope.configure(&mut object)?;
+    helpers.extend(options.scope.configure(&mut object)?);
+    for map in [
+        "known_frames",
+        "name_ids",
+        "stacks",
+        "splits",
+        "user_stacks",
+        "user_objects",
+    ] {
+        object.allocate_lazily(map)?;
+    }
+    object.set_entries("known_frames", NAMES)?;
+    object.set_entries("name_ids", NAMES)?;
     object.set(".rodata.stacks", &settings)?;
     object.set_entries("records", RING_BYTES)?;
     object.set_entries("cpu_areas", cpus)?;
@@ -110,13 +125,15 @@ fn load_maps(
     )?;
     object.set_entries("splits", if options.user { counters } else { 1 })?;
     object.set_key_size("splits", size_of::<u64>() + value_bytes)?;
-    let object = object.load(&[program_name(options)])?;
+    let object =
+        object.load(&[vec![program_name(options)], Helpers::templates(&helpers)].concat())?;
     options.scope.activate(&object)?;
     // Only a link register's caller is checked against them.
     if cfg!(target_arch = "aarch64") {
         Control::of(&object)?.set_return_trampolines(kernel.return_trampolines()?);
     }
-    Ok((object, value_bytes))
+    let helpers = Helpers::attach(kernel, &object, helpers)?;
+    Ok((object, helpers, value_bytes))
 }
 
 fn program_name(options: &SampleOptions) -> &'static str {
@@ -124,10 +141,7 @@ fn program_name(options: &SampleOptions) -> &'static str {
 }
 
 fn load_program(object: &Loaded, options: &SampleOptions) -> Result<OwnedFd, Error> {
-    let target = LoadTarget {
-        program_type: sys::BPF_PROG_TYPE_PERF_EVENT,
-        ..Default::default()
-    };
+    let target = LoadTarget::of_type(sys::BPF_PROG_TYPE_PERF_EVENT);
     let template = object.template(program_name(options));
     let loaded = template.load(&Parts::default(), target);
     loaded.during("load the sampling program")

@@ -48,11 +48,16 @@ impl CpuAreas {
         let sum = |field| self.sum(offset_of!(cpu_area, books) + field);
         books {
             hits: sum(offset_of!(books, hits)),
-            lost: sum(offset_of!(books, lost)),
+            lost: std::array::from_fn(|cause| {
+                sum(offset_of!(books, lost) + cause * size_of::<u64>())
+            }),
             skipped: sum(offset_of!(books, skipped)),
             reentered: sum(offset_of!(books, reentered)),
             unmatched_returns: sum(offset_of!(books, unmatched_returns)),
             unarmed: sum(offset_of!(books, unarmed)),
+            too_deep: sum(offset_of!(books, too_deep)),
+            probe_ns: sum(offset_of!(books, probe_ns)),
+            trampoline_ns: sum(offset_of!(books, trampoline_ns)),
             failed_reads: sum(offset_of!(books, failed_reads)),
             unwound: sum(offset_of!(books, unwound)),
             audited: sum(offset_of!(books, audited)),

@@ -187,7 +187,7 @@ impl Buckets {
     }
 }
 
-fn marker(name: impl Into<String>) -> Frame {
+pub(crate) fn marker(name: impl Into<String>) -> Frame {
     Frame {
         kind: FrameKind::Label,
         ..Frame::kernel(name)

@@ -107,7 +107,10 @@ impl FrameNamer {
 
     pub fn frame(&mut self, address: u64, text: &str) -> Frame {
         let row = Row::parse(text);
-        let mut frame = Frame::kernel(row.name);
+        let mut frame = Frame::kernel(
+            self.whole_name(row.name, address)
+                .unwrap_or_else(|| row.name.into()),
+        );
         frame.module = row.module.map(Into::into);
         frame.offset = row.place.filter(|_| self.offsets).map(|(offset, _)| offset);
         if row.is_bpf() {
@@ -119,14 +122,25 @@ impl FrameNamer {
         frame
     }
 
+    /// A Rust symbol can be longer than a row, and cannot be demangled without its end.
+    fn whole_name(&mut self, name: &str, address: u64) -> Option<String> {
+        let start = name.strip_suffix("...").filter(|it| it.starts_with("_R"))?;
+        let symbol = self.symbols().containing(address)?;
+        (symbol.name.starts_with(start) || start.starts_with(symbol.name))
+            .then(|| symbol.name.into())
+    }
+
+    fn symbols(&mut self) -> &Symbols {
+        let read = || Arc::new(Symbols::read().unwrap_or_else(|_| Symbols::parse("")));
+        self.symbols.get_or_insert_with(read)
+    }
+
     /// Tells functions of one name apart, yet keeps one function one when its module is reloaded.
     fn namesake(&mut self, name: &str, module: Option<&str>, start: u64, size: u64) -> u64 {
         if module.is_none() && !self.started_with_symbols {
             return start;
         }
-        let read = || Arc::new(Symbols::read().unwrap_or_else(|_| Symbols::parse("")));
-        let symbols = self.symbols.get_or_insert_with(read);
-        let named = symbols.named(name).filter(|it| it.module == module);
+        let named = self.symbols().named(name).filter(|it| it.module == module);
         let known: Vec<u64> = named.map(|symbol| symbol.address).collect();
         let is_awaited =
             known.is_empty() && module.is_some_and(|it| self.hooked_modules.contains(it));

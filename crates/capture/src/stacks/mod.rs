@@ -13,7 +13,7 @@ mod user;
 mod user_setup;
 
 pub(crate) use areas::CpuAreas;
-pub(crate) use buckets::{Buckets, News, Stack};
+pub(crate) use buckets::{Buckets, News, Stack, marker};
 pub(crate) use counters::Counters;
 pub(crate) use frames::FrameNamer;
 pub(crate) use mapped_files::MappedFiles;

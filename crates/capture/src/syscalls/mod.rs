@@ -1,9 +1,9 @@
-//! Streams or counts system calls, from the raw tracepoints at their entry and exit.
+//! Streams or counts system calls, from the tracepoints at their entry and exit.
 
 mod filters;
-mod programs;
 mod reader;
 mod rules;
+mod sweep;
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,11 +16,13 @@ use libbpf_rs::{MapCore, MapFlags};
 
 use crate::bpf::{Control, Loaded, Mapping, Plain, RingThread, Unloaded, page_size, types};
 use crate::error::{During, Error};
+use crate::hook::{Helper, Helpers, Hooks, Programs};
+use crate::losses;
 use crate::options::{Progress, Scope, Sink};
 use crate::probes::settle;
 use filters::Filters;
-use programs::Programs;
 use reader::CallReader;
+use sweep::Sweep;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/syscalls.bpf.o"));
 const RING_BYTES: usize = 16 << 20;
@@ -38,7 +40,12 @@ pub struct SyscallsOptions {
 
 /// A running trace. Dropping it detaches.
 pub struct Syscalls {
-    programs: Programs,
+    /// On the exit and on the entry
+    hooks: Vec<Hooks>,
+    helpers: Helpers,
+    sweep: Sweep,
+    /// As of `stop`
+    missed: Option<u64>,
     consumer: RingThread<CallReader>,
     control: Control,
     books: Mapping,
@@ -57,7 +64,16 @@ impl Syscalls {
     ) -> Result<Self, Error> {
         let filters = Filters::new(kernel, options, progress)?;
         let (rules, selected) = rules::build(options, &filters);
-        let object = load(options, &filters)?;
+        let filtered = |tracepoint, raw, iterator| {
+            let helper = Helper::new(tracepoint, raw, "").or_iterator(iterator);
+            helper.with_filter(filters.code().map(Vec::from))
+        };
+        // In this order, so that no entry is seen before its exit could be.
+        let hooks = [
+            filtered("sys_exit", "kflame_exit", "kflame_exit_k"),
+            filtered("sys_enter", "kflame_enter", "kflame_enter_k"),
+        ];
+        let (object, helpers) = load(options, &filters, &hooks)?;
         let mut bytes: Vec<u8> = rules.iter().flat_map(Plain::as_bytes).copied().collect();
         let table = object.map(".data.rules");
         // It has room for a second ABI, which arm64 does not use.
@@ -66,9 +82,12 @@ impl Syscalls {
         filled.during("describe the system calls to the kernel")?;
 
         let reader = CallReader::new(object.mapping(".data.books")?, Box::new(sink));
-        let syscalls = Self {
+        let mut syscalls = Self {
             consumer: RingThread::start(&object, &["records"], reader)?,
-            programs: Programs::attach(kernel, &object, filters.code())?,
+            sweep: Sweep::load(kernel, &object, filters.code())?,
+            helpers: Helpers::attach(kernel, &object, helpers)?,
+            hooks: Result::from_iter(hooks.iter().map(|it| it.attach(kernel, &object)))?,
+            missed: None,
             control: Control::of(&object)?,
             books: object.mapping(".data.books")?,
             only_counts: options.only_counts,
@@ -76,6 +95,14 @@ impl Syscalls {
             counts: Vec::new(),
             object,
         };
+        if let Some(note) = syscalls.inexactness() {
+            progress.note(&note);
+        }
+        syscalls
+            .hooks
+            .iter_mut()
+            .for_each(Hooks::count_misses_from_now);
+        syscalls.helpers.count_misses_from_now();
         syscalls.control.set_counting(true);
         Ok(syscalls)
     }
@@ -89,17 +116,59 @@ impl Syscalls {
     /// Ends the trace, once the sink has had every call, those still under way among them.
     pub fn stop(&mut self, warn: &mut dyn FnMut(&str)) -> Accounting {
         self.control.set_counting(false);
+        // A call that is missed at both ends is one call.
+        self.missed = self
+            .hooks
+            .iter()
+            .map(Hooks::missed)
+            .try_fold(0, |most, it| Some(it?.max(most)));
         self.consumer.drain();
-        if let Err(error) = self.programs.sweep() {
+        if let Err(error) = self.sweep.run() {
             warn(&error.to_string());
         }
-        self.programs.detach();
         let accounting = settle(|| {
             self.consumer.drain();
             self.take_stock()
         });
         self.consumer.reader().finish(accounting.lost);
         accounting
+    }
+
+    /// What the result lacks and why, once it has stopped.
+    pub fn losses(&self) -> Vec<String> {
+        let no_storage = self.book(offset_of!(types::syscall_books, no_storage));
+        let unpaired = self.book(offset_of!(types::syscall_books, unpaired));
+        let lost = self.book(offset_of!(types::syscall_books, lost));
+        let warnings = [
+            losses::lacks(
+                lost.saturating_sub(no_storage + unpaired),
+                "call",
+                "that found the ring full",
+                "raise --ring-size, trace fewer calls with -e or --where, or only count them with --counts",
+            ),
+            losses::lacks(
+                no_storage,
+                "call",
+                "of tasks that the kernel had no memory to spare for",
+                "free some memory",
+            ),
+            losses::lacks(
+                unpaired,
+                "call",
+                "whose exit the kernel did not show to kflame",
+                "see the calls that were missed",
+            ),
+            losses::of_misses(self.missed.unwrap_or(0), self.inexactness()),
+        ];
+        warnings
+            .into_iter()
+            .flatten()
+            .chain(self.helpers.warnings())
+            .collect()
+    }
+
+    fn inexactness(&self) -> Option<String> {
+        self.hooks.iter().find_map(Hooks::inexactness)
     }
 
     /// The calls that passed the filters, as of `stop`.
@@ -138,11 +207,14 @@ impl Syscalls {
         }
         let admitted: u64 = self.counts.iter().map(|count| count.calls).sum();
         Accounting {
-            hits: admitted + self.book(offset_of!(types::syscall_books, untracked)),
+            hits: admitted
+                + self.book(offset_of!(types::syscall_books, no_storage))
+                + self.book(offset_of!(types::syscall_books, unpaired)),
             counted: targets.iter().map(|target| target.counted).sum(),
             lost: self.book(offset_of!(types::syscall_books, lost)),
             failed_reads: self.book(offset_of!(types::syscall_books, failed_reads)),
-            missed: self.programs.missed(),
+            missed: self.missed,
+            helper_misses: self.helpers.missed(),
             backend: "tracepoint".into(),
             transport: if self.only_counts {
                 "counts"
@@ -178,9 +250,14 @@ impl Syscalls {
     }
 }
 
-fn load(options: &SyscallsOptions, filters: &Filters) -> Result<Loaded, Error> {
+/// Also gives the helpers that are needed.
+fn load(
+    options: &SyscallsOptions,
+    filters: &Filters,
+    hooks: &[Helper],
+) -> Result<(Loaded, Vec<Helper>), Error> {
     let mut object = Unloaded::open(OBJECT)?;
-    options.scope.configure(&mut object)?;
+    let mut helpers = Vec::from_iter(options.scope.configure(&mut object)?);
     let settings = types::syscall_settings {
         only_failed: options.only_failed.into(),
         only_counts: options.only_counts.into(),
@@ -193,8 +270,14 @@ fn load(options: &SyscallsOptions, filters: &Filters) -> Result<Loaded, Error> {
         None => RING_BYTES,
     };
     object.set_entries("records", ring.next_power_of_two().max(page_size()))?;
-    object.run_helper("kflame_new_image");
-    let object = object.load(&programs::TEMPLATES)?;
+    if !options.only_counts {
+        let harm = "an exec may show addresses in place of its strings";
+        helpers.push(
+            Helper::new("sched_process_exec", "kflame_exec", harm).or_iterator("kflame_exec_k"),
+        );
+    }
+    let templates = hooks.iter().chain(&helpers).flat_map(Helper::templates);
+    let object = object.load(&Vec::from_iter(templates.chain([sweep::TEMPLATE])))?;
     options.scope.activate(&object)?;
-    Ok(object)
+    Ok((object, helpers))
 }

@@ -17,6 +17,9 @@ pub struct TimingReport {
     pub functions: Vec<FunctionCost>,
     /// The time spent in kflame's programs, which is already taken off.
     pub probe_ns: u64,
+    /// The same for the kernel's way into them and out, by its time for each call at the start.
+    /// `None` if that could not be measured, and is still in the times.
+    pub trampoline_ns: Option<u64>,
     /// For each counter, the share of the time that it was counting. Below 1, it was multiplexed.
     pub running_shares: Vec<f64>,
 }

@@ -1,13 +1,13 @@
 //! Reads what the timing programs have summed.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use libbpf_rs::{MapCore, MapFlags};
+use libbpf_rs::MapCore;
 
 use super::{MEASURES, WALL};
-use crate::bpf::types::{histogram_key, node_stats, open_call, thread, timing_limit};
-use crate::bpf::{Loaded, Mapping, Plain};
+use crate::bpf::types::{bucket, histogram_key, node_stats, open_call, thread, timing_limit};
+use crate::bpf::{Loaded, Mapping};
 use crate::error::Error;
 
 const WORD: usize = size_of::<u64>();
@@ -17,6 +17,9 @@ pub(super) struct Figures {
     memory: Mapping,
     pub nodes: usize,
     cpus: usize,
+    buckets: Mapping,
+    bucket_room: usize,
+    next_bucket: Mapping,
 }
 
 impl Figures {
@@ -25,7 +28,41 @@ impl Figures {
             memory: object.mapping("node_stats")?,
             nodes,
             cpus: object.map("node_stats").max_entries() as usize / nodes,
+            buckets: object.mapping("buckets")?,
+            bucket_room: object.map("buckets").max_entries() as usize,
+            next_bucket: object.mapping(".data.buckets")?,
         })
+    }
+
+    pub fn histograms(&self) -> Vec<(histogram_key, u64)> {
+        let read = |index: usize| {
+            let start = index * size_of::<bucket>();
+            // A bucket has its key before its first count.
+            let count = self
+                .buckets
+                .u64(start + offset_of!(bucket, count))
+                .load(Acquire);
+            let short = |field| self.buckets.u16(start + field).load(Relaxed);
+            let key = histogram_key {
+                owner: self
+                    .buckets
+                    .u32(start + offset_of!(histogram_key, owner))
+                    .load(Relaxed),
+                measure: short(offset_of!(histogram_key, measure)),
+                bucket: short(offset_of!(histogram_key, bucket)),
+            };
+            (count > 0).then_some((key, count))
+        };
+        (0..self.buckets_used()).filter_map(read).collect()
+    }
+
+    pub fn histograms_are_full(&self) -> bool {
+        self.buckets_used() == self.bucket_room
+    }
+
+    fn buckets_used(&self) -> usize {
+        self.bucket_room
+            .min(self.next_bucket.u32(0).load(Relaxed) as usize)
     }
 
     /// Over all CPUs.
@@ -81,30 +118,4 @@ pub(super) fn open_calls(object: &Loaded, until_ns: u64) -> Result<Vec<(u32, u64
     Ok((0..timing_limit::THREAD_SLOTS.0 as usize)
         .filter_map(open)
         .collect())
-}
-
-pub(super) fn histograms(object: &Loaded) -> Vec<(histogram_key, u64)> {
-    let map = object.map("histograms");
-    let entry = |key: Vec<u8>| {
-        let count = map.lookup(&key, MapFlags::ANY).ok()??;
-        Some((histogram_key::split_from(&key)?.0, first_word(&count)?))
-    };
-    map.keys().filter_map(entry).collect()
-}
-
-pub(super) fn histograms_are_full(object: &Loaded) -> bool {
-    let map = object.map("histograms");
-    map.keys().count() >= map.max_entries() as usize
-}
-
-pub(super) fn probe_ns(object: &Loaded) -> u64 {
-    let by_cpu = object
-        .map("timing_books")
-        .lookup_percpu(&0u32.to_ne_bytes(), MapFlags::ANY);
-    let by_cpu = by_cpu.ok().flatten().unwrap_or_default();
-    by_cpu.iter().filter_map(|books| first_word(books)).sum()
-}
-
-fn first_word(bytes: &[u8]) -> Option<u64> {
-    bytes.first_chunk().copied().map(u64::from_ne_bytes)
 }

@@ -1,8 +1,10 @@
 //! Hooks the entry and exit of functions, and sums the time and counters of each call path.
 
+mod calibration;
 mod costs;
 mod counters;
 mod figures;
+mod paths;
 mod setup;
 mod timeline;
 mod tree;
@@ -20,6 +22,7 @@ use crate::bpf::{Mapping, Plain, Reader, RingThread};
 use crate::callers::{Consumer, RINGS};
 use crate::counter::Counter;
 use crate::error::Error;
+use crate::losses::Remedies;
 use crate::options::{HookOptions, Progress, Transport};
 use crate::probes::{Probes, settle, so_far};
 pub use costs::{Cost, FunctionCost, TimingReport};
@@ -122,6 +125,7 @@ pub struct Timing {
     figures: Figures,
     perf_counters: PerfCounters,
     supply: Mapping,
+    is_calibrated: bool,
     final_accounting: Option<Accounting>,
     warnings: Vec<String>,
 }
@@ -143,14 +147,18 @@ impl Timing {
             new_nodes: Vec::new(),
             recorder: Recorder::new(names.collect()),
         };
+        let consumer = RingThread::start(&prepared.object, &RINGS, consumer)?;
+        let probes = prepared.attach(progress)?;
+        let calibrate = |backend| calibration::calibrate(kernel, &probes.object, backend);
         Ok(Self {
+            is_calibrated: probes.hooks.main_backend().and_then(calibrate).is_some(),
             options: options.clone(),
             tree: CallTree::new(hooked.into_iter().flatten().collect()),
-            figures: Figures::new(&prepared.object, nodes)?,
+            figures: Figures::new(&probes.object, nodes)?,
             perf_counters,
-            supply: prepared.object.mapping(".data.supply")?,
-            consumer: RingThread::start(&prepared.object, &RINGS, consumer)?,
-            probes: prepared.attach(progress)?,
+            supply: probes.object.mapping(".data.supply")?,
+            consumer,
+            probes: probes.start(),
             final_accounting: None,
             warnings: Vec::new(),
         })
@@ -188,9 +196,17 @@ impl Timing {
         .concat()
     }
 
+    /// What the result lacks and why, once it has stopped.
+    pub fn losses(&self) -> Vec<String> {
+        self.probes.losses(Remedies {
+            ring_size: false,
+            depth: self.options.depth > 1,
+        })
+    }
+
     /// Ends the measurement. Calls that are still under way are charged up to now.
     pub fn stop(&mut self) {
-        self.probes.control.set_counting(false);
+        self.probes.stop();
         let stopped_ns = figures::now_ns();
         self.final_accounting = Some(settle(|| {
             self.consumer.drain();
@@ -211,7 +227,7 @@ impl Timing {
         if self.tree.nodes.len() >= self.figures.nodes {
             self.warnings.push("the call tree filled up, so totals lack the paths and sleeps that came later\n  lower --depth, or hook fewer functions".into());
         }
-        if self.options.histograms && figures::histograms_are_full(&self.probes.object) {
+        if self.options.histograms && self.figures.histograms_are_full() {
             self.warnings.push("the histograms filled up, so means and percentiles are wrong\n  split by something that has fewer values".into());
         }
         let no_room = self
@@ -227,7 +243,7 @@ impl Timing {
 
     /// The cost of each function, as of the last `collect`.
     pub fn report(&self) -> TimingReport {
-        let (object, options) = (&self.probes.object, &self.options);
+        let (books, options) = (self.probes.areas.books(), &self.options);
         let counters = options.counters.iter().map(counter_metric);
         let measures = [vec![WALL], options.counter_measures()].concat();
         TimingReport {
@@ -236,10 +252,11 @@ impl Timing {
                 &self.tree,
                 &self.probes.site_names,
                 &measures,
-                &figures::histograms(object),
+                &self.figures.histograms(),
                 options.by.is_some(),
             ),
-            probe_ns: figures::probe_ns(object),
+            probe_ns: books.probe_ns,
+            trampoline_ns: self.is_calibrated.then_some(books.trampoline_ns),
             running_shares: self.perf_counters.running_shares(),
         }
     }

@@ -3,10 +3,11 @@
 use kflame_filter::{Compiler, Insn, Probe, Query};
 use kflame_kernel::{Kernel, Site};
 
-use super::{TimingOptions, WALL};
+use super::{TimingOptions, WALL, calibration};
 use crate::bpf::types::{self, timing_limit};
 use crate::callers;
 use crate::error::Error;
+use crate::hook::Helper;
 use crate::options::{CallersOptions, Progress, Transport};
 use crate::probes::{Prepared, one_in};
 use crate::selection::Timed;
@@ -20,8 +21,6 @@ const NODE_BUDGET_BYTES: usize = 64 << 20;
 const FEWEST_NODES: usize = 1 << 11;
 const MOST_NODES: usize = 1 << 15;
 const HISTOGRAM_BUCKETS: usize = 1 << 16;
-/// From this version on, kprobe-multi takes over the return slot only after every handler has run.
-const HOOKS_RETURNS_LAST: (u32, u32) = (6, 14);
 
 /// How the callers of each outermost call are found.
 pub(super) fn stack_options(options: &TimingOptions) -> CallersOptions {
@@ -68,6 +67,7 @@ pub(super) fn load<'a>(
             .first()
             .and_then(|site| hard_interrupt_test(kernel, site)),
     });
+    setup.selection.takes_stacks = options.depth > 1 || options.is_split();
     // Calls are picked whole, and not hit by hit.
     setup.settings.measure_below = one_in(1);
     setup.settings.urgent = options.urgent.into();
@@ -75,7 +75,11 @@ pub(super) fn load<'a>(
     let nodes = NODE_BUDGET_BYTES / size_of::<types::node_stats>() / setup.cpus;
     let nodes = nodes.clamp(FEWEST_NODES, MOST_NODES);
     let measures = options.counter_measures().into_iter().chain([WALL]);
-    let knows_trampolines = kernel.return_trampolines()?[1] != 0;
+    let buckets = if options.histograms {
+        HISTOGRAM_BUCKETS
+    } else {
+        1
+    };
     let settings = types::timing_settings {
         measure_below: one_in(options.hooks.every),
         slower_than_ns: options.slower_than.unwrap_or_default().as_nanos() as u64,
@@ -83,21 +87,15 @@ pub(super) fn load<'a>(
         nodes: nodes as u32,
         histograms: measures.fold(0, |bits, it| bits | u32::from(options.histograms) << it),
         timelines: options.slower_than.is_some().into(),
-        return_comes_first: (knows_trampolines && kernel.version() < HOOKS_RETURNS_LAST).into(),
+        buckets: buckets as u32,
         histograms_by_node: options.by.is_some().into(),
     };
     let object = &mut setup.object;
     object.set(".rodata.timing", &settings)?;
     object.set_entries("nodes", nodes)?;
     object.set_entries("node_stats", nodes * setup.cpus)?;
-    object.set_entries(
-        "histograms",
-        if options.histograms {
-            HISTOGRAM_BUCKETS
-        } else {
-            1
-        },
-    )?;
+    object.set_entries("histograms", buckets)?;
+    object.set_entries("buckets", buckets)?;
     object.set_entries(
         "perf_counters",
         timing_limit::MAX_PERF_COUNTERS.0 as usize * setup.cpus,
@@ -106,7 +104,11 @@ pub(super) fn load<'a>(
         .slower_than
         .map_or(1, |_| timing_limit::THREAD_SLOTS.0 as usize);
     object.set_entries("timelines", timelines)?;
-    object.run_helper("kflame_switch");
+    let harm = "some sleeps are charged as running time, or not at all";
+    setup
+        .helpers
+        .push(Helper::new("sched_switch", "kflame_switch", harm));
+    setup.templates.extend(calibration::TEMPLATES);
     Ok((setup.load()?, nodes))
 }
 

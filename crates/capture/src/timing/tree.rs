@@ -1,12 +1,13 @@
 //! The programs' call tree, with the frames that each node stands for.
 
-use kflame_profile::{Frame, NodeId, Profile};
+use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile};
 use rustc_hash::FxHashMap;
 
 use super::figures::Figures;
+use super::paths::{self, Between};
 use super::{CPU, WALL};
-use crate::bpf::types::{node_kind, node_record, node_stats};
-use crate::stacks::{News, Stack};
+use crate::bpf::types::{call_link, node_kind, node_record, node_stats};
+use crate::stacks::{News, Stack, marker};
 
 /// For a sleep whose frames were not taken.
 const ASLEEP: &str = "[asleep]";
@@ -24,6 +25,8 @@ pub(super) struct Node {
     /// What it adds to its parent's path, outermost first.
     frames: Vec<Frame>,
     cut: bool,
+    /// Its parent's function has left the stack by a tail call.
+    replaces_parent: bool,
     /// Its place in the profile, and what has been added there.
     drawn: Option<(NodeId, node_stats)>,
 }
@@ -163,6 +166,7 @@ impl CallTree {
             stats: node_stats::default(),
             frames: Vec::new(),
             cut: false,
+            replaces_parent: false,
             drawn: None,
         };
         if kind == node_kind::NODE_ROOT {
@@ -177,50 +181,48 @@ impl CallTree {
                     .map(frame),
             );
         }
-        match (node.hook, parent) {
-            (Some(hook), _) => node.frames.extend(self.hooked.get(hook).cloned()),
-            (None, parent) => {
-                let stack: Vec<_> = stack.iter().flat_map(|it| &it.frames).map(frame).collect();
-                let path = parent.into_iter().flat_map(|parent| self.lineage(parent));
-                node.frames = beneath(stack, path.flat_map(|node| node.frames.iter().rev()));
-            }
+        if let Some(parent) = parent {
+            let stack = stack.map(|it| Vec::from_iter(it.frames.iter().map(frame)));
+            (node.frames, node.replaces_parent) = match (call_link(key.stack), stack) {
+                (call_link::LINK_CALLED, _) => (Vec::new(), false),
+                (call_link::LINK_JUMPED, _) => (Vec::new(), true),
+                (_, Some(stack)) => self.frames_beneath(parent, stack),
+                (_, None) if node.hook.is_some() => (vec![marker(CUT_MARK)], false),
+                (_, None) => (Vec::new(), false),
+            };
+        }
+        match node.hook {
+            Some(hook) => node.frames.extend(self.hooked.get(hook).cloned()),
+            None if node.frames.is_empty() => node.frames.push(Frame::kernel(ASLEEP)),
+            None => {}
         }
         node
     }
-}
 
-/// The part of a sleep's stack that lies beneath a path. Both come innermost first, and the result
-/// outermost first. A function that ended in a tail call is on the path, but not on the stack.
-fn beneath<'a>(mut stack: Vec<Frame>, mut path: impl Iterator<Item = &'a Frame>) -> Vec<Frame> {
-    let position = |known: &Frame| {
-        let same = |it: &Frame| {
-            (&it.name, &it.module, it.namesake) == (&known.name, &known.module, known.namesake)
-        };
-        stack.iter().position(same)
-    };
-    if let Some(end) = path.find_map(position) {
-        stack.truncate(end);
+    /// The part of a stack that lies beneath a node, outermost first, and whether that node's
+    /// function has left the stack.
+    fn frames_beneath(&self, parent: usize, mut stack: Vec<Frame>) -> (Vec<Frame>, bool) {
+        let mut known = Vec::new();
+        let mut is_replaced = false;
+        for node in self.lineage(parent) {
+            known.extend(node.frames.iter().rev().skip(is_replaced.into()));
+            is_replaced = node.replaces_parent;
+        }
+        let is_on_stack = |it: &&&Frame| matches!(it.kind, FrameKind::Kernel | FrameKind::Bpf);
+        known.truncate(known.iter().take_while(is_on_stack).count());
+        let found = paths::between(&stack, &known);
+        match found {
+            Between::UnderCall(count) | Between::UnderTailCall(count) => stack.truncate(count),
+            Between::Unknown => stack.push(marker(CUT_MARK)),
+        }
+        stack.reverse();
+        (stack, matches!(found, Between::UnderTailCall(_)))
     }
-    if stack.is_empty() {
-        stack.push(Frame::kernel(ASLEEP));
-    }
-    stack.reverse();
-    stack
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn sleep(stack: &[&str], path: &[&str]) -> String {
-        let frames =
-            |names: &[&str]| -> Vec<_> { names.iter().map(|it| Frame::kernel(*it)).collect() };
-        let names: Vec<_> = beneath(frames(stack), frames(path).iter())
-            .into_iter()
-            .map(|it| it.name)
-            .collect();
-        names.join(";")
-    }
 
     #[test]
     fn a_root_that_is_left_out_takes_its_callees_with_it() {
@@ -236,6 +238,7 @@ mod tests {
                 stats,
                 frames: vec![tree.hooked[hook].clone()],
                 cut: false,
+                replaces_parent: false,
                 drawn: None,
             });
         }
@@ -243,19 +246,5 @@ mod tests {
         let mut profile = Profile::new(crate::TimingOptions::default().metrics());
         tree.add_to(&mut profile, &[], 1);
         assert_eq!(profile.total(0), 12);
-    }
-
-    #[test]
-    fn a_sleep_hangs_under_the_innermost_call() {
-        assert_eq!(
-            sleep(&["schedule", "msleep", "f", "g", "f"], &["f", "f"]),
-            "msleep;schedule"
-        );
-        assert_eq!(
-            sleep(&["schedule", "msleep", "outer"], &["tail", "outer"]),
-            "msleep;schedule"
-        );
-        assert_eq!(sleep(&["schedule", "msleep"], &["f"]), "msleep;schedule");
-        assert_eq!(sleep(&[], &["f"]), ASLEEP);
     }
 }

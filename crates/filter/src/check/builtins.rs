@@ -1,6 +1,6 @@
 //! The `$` variables and the functions.
 
-use kflame_kernel::{PreemptCount, Tag, Type, closest};
+use kflame_kernel::{PreemptCount, Tag, Type, Uncertain, closest};
 
 use super::{
     Checked, Checker, SUGGESTIONS,
@@ -24,6 +24,22 @@ const FUNCTIONS: [&str; 4] = ["be16", "be32", "be64", "starts_with"];
 
 /// Set while a softirq runs. The bits above it count only `local_bh_disable`.
 const SERVING_SOFTIRQ_BIT: u8 = 8;
+
+/// A `long`. Both processors leave the upper half of the register empty for an `int`, which then
+/// keeps its sign.
+fn result_of_unknown_type() -> Operand {
+    let register = Int::Context {
+        offset: 8 * RESULT_WORD,
+        width: Width::U64,
+    };
+    let is_int = Cond::Compare(CompareOp::Le, register.clone(), Int::Const(u32::MAX.into()));
+    let value = Int::Select {
+        condition: is_int.into(),
+        then: register.clone().extract(0, 32, true).into(),
+        otherwise: register.into(),
+    };
+    Operand::integer(Integer::LONG, value)
+}
 
 impl Checker<'_> {
     pub(super) fn builtin(&mut self, node: &Node, name: &str) -> Checked {
@@ -58,6 +74,9 @@ impl Checker<'_> {
                     Error::at(&node.span, format!("`$retval` cannot be used: {why}"))
                 })?;
                 self.uses.result = true;
+                if self.scope.uncertain == Some(Uncertain::NotLoaded) {
+                    return Ok(result_of_unknown_type());
+                }
                 Ok(self.in_words(returns.as_ref(), RESULT_WORD))
             }
             _ => {
@@ -72,7 +91,7 @@ impl Checker<'_> {
         }
     }
 
-    fn task(&self) -> Option<Type> {
+    pub(super) fn task(&self) -> Option<Type> {
         self.types.find(Tag::Struct, "task_struct").found()
     }
 

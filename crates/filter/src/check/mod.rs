@@ -10,7 +10,7 @@ mod strings;
 mod ty;
 mod type_names;
 
-use kflame_kernel::Types;
+use kflame_kernel::{Kernel, Types};
 use operand::{Location, Operand};
 use ty::{Integer, Ty};
 
@@ -29,6 +29,7 @@ const SUGGESTIONS: usize = 5;
 type Checked = Result<Operand, Error>;
 
 pub(crate) struct Checker<'a> {
+    kernel: &'a Kernel,
     types: &'a Types<'a>,
     scope: &'a Scope,
     vocabulary: Vocabulary,
@@ -38,8 +39,14 @@ pub(crate) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(types: &'a Types<'a>, scope: &'a Scope, vocabulary: Vocabulary) -> Self {
+    pub fn new(
+        kernel: &'a Kernel,
+        types: &'a Types<'a>,
+        scope: &'a Scope,
+        vocabulary: Vocabulary,
+    ) -> Self {
         Self {
+            kernel,
             types,
             scope,
             vocabulary,

@@ -11,9 +11,12 @@ use super::{
     ty::Ty,
 };
 use crate::{
+    ir::{BinaryOp, CompareOp, Cond, Int, Text, UNLIMITED, Width},
     layout::{Shown, Style},
     scope::Vocabulary,
 };
+
+const SMALLEST_STACK_BYTES: u64 = 16 << 10;
 
 impl Checker<'_> {
     /// Every argument or record field that can be shown, with its name.
@@ -32,8 +35,51 @@ impl Checker<'_> {
                     .collect()
             }
         };
-        let named = |(name, operand): (&String, _)| Some((name.clone(), self.show(operand)?));
+        let named =
+            |(name, operand): (&String, _)| Some((name.clone(), self.show_unasked(operand)?));
         operands.into_iter().filter_map(named).collect()
+    }
+
+    /// BTF does not say which pointers are `__iomem`, and reading a device's register has effects.
+    fn show_unasked(&self, operand: Operand) -> Option<Shown> {
+        Some(match self.show(operand)? {
+            Shown::Text(Text::Memory {
+                address,
+                limit: UNLIMITED,
+            }) => Shown::TextOrPointer {
+                is_memory: self.is_plain_memory(&address),
+                address,
+            },
+            other => other,
+        })
+    }
+
+    /// Devices are mapped in the vmalloc area, of which only the task's own stack is known.
+    fn is_plain_memory(&self, address: &Int) -> Cond {
+        let within = |start: Int, bytes: Int| {
+            let offset = Int::binary(BinaryOp::Sub, address.clone(), start);
+            Cond::Compare(CompareOp::Lt, offset, bytes)
+        };
+        let memory = self.kernel.plain_memory();
+        let fixed = memory.fixed.iter();
+        let mut tests: Vec<_> = fixed
+            .map(|it| within(Int::Const(it.start), Int::Const(it.end - it.start)))
+            .collect();
+        if let Some(variable) = memory.high_memory {
+            tests.push(within(
+                Int::Const(0),
+                Int::load(Int::Const(variable), Width::U64),
+            ));
+        }
+        if let Some(stack) = self.task().and_then(|task| task.member("stack")) {
+            let start = Int::load(Int::Task.plus((stack.bit_offset / 8).into()), Width::U64);
+            tests.push(within(start, Int::Const(SMALLEST_STACK_BYTES)));
+        }
+        let either = |a: Cond, b: Cond| Cond::Or(a.into(), b.into());
+        tests
+            .into_iter()
+            .reduce(either)
+            .unwrap_or(Cond::Const(false))
     }
 
     pub(super) fn show(&self, operand: Operand) -> Option<Shown> {

@@ -1,5 +1,6 @@
 //! Frames as pprof's mappings, functions and lines, and back.
 
+use kflame_profile::demangle::kernel_name;
 use kflame_profile::{Frame, FrameKind, SourceLine};
 
 use super::messages::{Line, Location, Mapping};
@@ -31,9 +32,10 @@ pub fn mapping_name(frame: &Frame) -> String {
 
 /// What pprof shows. It adds up the call sites and the inlined copies of a function.
 pub fn function_name(frame: &Frame) -> String {
+    let name = kernel_name(&frame.name);
     match &frame.module {
-        Some(module) => format!("{} [{module}]", frame.name),
-        None => frame.name.clone(),
+        Some(module) => format!("{name} [{module}]"),
+        None => name.into(),
     }
 }
 

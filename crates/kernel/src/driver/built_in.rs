@@ -28,7 +28,11 @@ pub(super) fn find(
         let positions = within(symbols, &ranges::of(&text, &family, symbols));
         if !positions.is_empty() {
             let source = format!("modules.builtin.ranges ({modules})");
-            return Ok(Found { positions, source });
+            return Ok(Found {
+                positions,
+                source,
+                is_guessed: false,
+            });
         }
     }
 
@@ -54,6 +58,7 @@ pub(super) fn find(
     Ok(Found {
         positions: span::infer(symbols, catalogue, &family, &witnesses).collect(),
         source: format!("the address span of names, initcalls and debug messages ({modules})"),
+        is_guessed: true,
     })
 }
 
@@ -87,6 +92,7 @@ fn in_units(symbols: &Symbols, debug: &DebugFile, units: &[&Unit], what: &str) -
     Found {
         positions: within(symbols, &ranges),
         source: format!("the DWARF in {} ({what})", debug.path.display()),
+        is_guessed: false,
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Driver {
     pub module: Option<String>,
     /// Where the functions were learnt from, as words that can follow "from".
     pub source: String,
+    /// Some were inferred from where they lie, so the set may lack functions or hold foreign ones.
+    pub is_guessed: bool,
     /// Each function once, in address order.
     pub functions: Vec<Function>,
     /// The functions that can be hooked. Empty on a kernel that allows no function hooks.
@@ -48,6 +50,7 @@ struct Found {
     /// Positions in [`Symbols`], which may include labels and code that has been freed.
     positions: Vec<usize>,
     source: String,
+    is_guessed: bool,
 }
 
 impl Kernel {
@@ -60,7 +63,7 @@ impl Kernel {
         let parts = catalogue.parts(self, name, &mut notes)?;
 
         let mut positions = BTreeSet::new();
-        let mut sources = Vec::new();
+        let (mut sources, mut is_guessed) = (Vec::new(), false);
         for part in &parts {
             let found = match part {
                 naming::Part::Loaded(module) => in_module(symbols, module),
@@ -69,6 +72,7 @@ impl Kernel {
                 }
                 naming::Part::Source(path) => built_in::find_path(self, path, options, &mut notes)?,
             };
+            is_guessed |= found.is_guessed;
             let before = positions.len();
             positions.extend(found.positions);
             if positions.len() > before {
@@ -98,6 +102,7 @@ impl Kernel {
             name: name.to_owned(),
             module,
             source: sources.join(", and "),
+            is_guessed,
             sites: hookable(self, name, &functions, &mut notes),
             functions,
             notes: notes.iter().map(|it| crate::printable(it).into()).collect(),
@@ -110,6 +115,7 @@ fn in_module(symbols: &Symbols, module: &str) -> Found {
     Found {
         positions: (0..symbols.len()).filter(belongs).collect(),
         source: format!("the symbols of module {module}"),
+        is_guessed: false,
     }
 }
 

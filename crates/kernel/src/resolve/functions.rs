@@ -1,5 +1,7 @@
 //! Chooses the functions that a target stands for.
 
+use kflame_profile::demangle::kernel_name;
+
 use super::{Resolution, functions_counted, missing, some_of};
 use crate::{
     Error, ErrorKind, Function, FunctionTarget, Kernel, Problem, Site, Symbols, glob, hazards,
@@ -44,20 +46,22 @@ pub(crate) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> 
     let by_glob = target.is_glob();
     let fits = |&position: &usize| {
         let symbol = symbols.at(position);
-        let base = base_name(symbol.name);
-        let fits_name = glob::matches(&target.name, symbol.name)
-            || (base != symbol.name && glob::matches(&target.name, base));
-        fits_name && target.fits_module(symbol.module) && why_no_entry(symbols, position).is_none()
+        target.fits_name(symbol.name)
+            && target.fits_module(symbol.module)
+            && why_no_entry(symbols, position).is_none()
     };
     let describe = |position| describe(symbols, position, by_glob);
-    let mut found: Vec<Function> = if glob::is_glob(&target.name) {
+    let mut found: Vec<Function> = if glob::is_glob(&target.name) || target.is_rust_path() {
         (0..symbols.len()).filter(fits).map(describe).collect()
     } else {
         let family = symbols.family(base_name(&target.name));
         family.filter(fits).map(describe).collect()
     };
     if target.namesake.is_some() {
-        found.retain(|f| f.name == target.name && f.namesake.or(Some(1)) == target.namesake);
+        found.retain(|f| {
+            kernel_name(&f.name) == kernel_name(&target.name)
+                && f.namesake.or(Some(1)) == target.namesake
+        });
     }
     found
 }
@@ -73,6 +77,8 @@ pub(crate) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'stati
         Some("it is the rarely run part of a function, and is jumped to rather than called")
     } else if symbols.is_boot_only(position) {
         Some("it ran only during boot (`__init`), and its code has been freed")
+    } else if symbols.is_past_text(position) {
+        Some("it lies outside the kernel's code, as a variable does")
     } else {
         None
     }
@@ -142,7 +148,9 @@ fn alias_note(symbols: &Symbols, function: &Function) -> Option<String> {
 /// Says which namesakes and clones a name has found.
 fn copy_notes(name: &str, found: &[Function]) -> Vec<String> {
     let mut notes = Vec::new();
-    let (exact, clones): (Vec<_>, Vec<_>) = found.iter().partition(|f| f.name == name);
+    let (exact, clones): (Vec<_>, Vec<_>) = found
+        .iter()
+        .partition(|f| f.name == name || kernel_name(&f.name) == name);
     if exact.len() > 1 {
         let (count, list) = (exact.len(), some_of(&exact));
         notes.push(format!(
@@ -156,12 +164,13 @@ fn copy_notes(name: &str, found: &[Function]) -> Vec<String> {
             "`{name}` exists {how} as a compiler's copy: hooking {list}"
         ));
     }
-    if let Some(part) = clones.iter().find(|f| names::has_suffix(&f.name, "part")) {
-        notes.push(if found.len() > 1 {
-            format!("one call may be counted in both `{name}` and its split-off part `{part}`")
-        } else {
-            format!("calls that return from the inlined start of `{name}` never reach `{part}`")
-        });
+    if let [part] = found
+        && part.is_part()
+        && part.name != name
+    {
+        notes.push(format!(
+            "calls that return from the inlined start of `{name}` never reach `{part}`"
+        ));
     }
     notes
 }

@@ -32,6 +32,8 @@ pub enum Uncertain {
     Undescribed,
     #[error("its module was built without BTF")]
     NoModuleBtf,
+    #[error("its module is not loaded, so its BTF cannot be read yet")]
+    NotLoaded,
 }
 
 impl Prototype {
@@ -65,7 +67,13 @@ impl Kernel {
             return Err(Uncertain::Namesake);
         }
         let btf = match &function.module {
-            Some(module) => self.module_btf(module).ok_or(Uncertain::NoModuleBtf)?,
+            Some(module) => self.module_btf(module).ok_or_else(|| {
+                match function.address == 0 && !self.root().join("sys/module").join(module).exists()
+                {
+                    true => Uncertain::NotLoaded,
+                    false => Uncertain::NoModuleBtf,
+                }
+            })?,
             None => self.load_btf().or(Err(Uncertain::Undescribed))?.clone(),
         };
         if btf.functions(&function.name).count() > 1 {

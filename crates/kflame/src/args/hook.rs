@@ -29,6 +29,7 @@ impl ScopeArgs {
             only_command: self.only_command,
             pid: self.pid,
             cgroup: self.cgroup.clone(),
+            ..Scope::default()
         }
     }
 }

@@ -128,6 +128,10 @@ impl Source for Callers {
         self.take_warnings().iter().for_each(|it| console::warn(it));
     }
 
+    fn losses(&self) -> Vec<String> {
+        Callers::losses(self)
+    }
+
     fn stop(&mut self) {
         Callers::stop(self);
     }

@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         });
         checks.push(Check::ok("perf-events", "allowed").unless(Status::Warn, problem));
         let probed = kflame_capture::probe_backends(&kernel).into_iter();
-        let probed = probed.map(|(backend, result)| (backend.to_string(), result));
+        let probed = probed.map(|it| (it.backend.to_string(), it.result));
         checks.extend(backend_checks(probed.collect()));
     }
     output::print(&String::from_iter(
@@ -144,7 +144,7 @@ fn age_problem((major, minor): (u32, u32)) -> Option<Problem> {
 }
 
 /// One check for each backend, then a verdict if functions, or everything, are out of reach.
-fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
+fn backend_checks(probed: Vec<(String, Result<Option<String>, String>)>) -> Vec<Check> {
     let working = || probed.iter().filter(|(_, result)| result.is_ok());
     let verdict = if working().next().is_none() {
         let problem = Problem::new(
@@ -161,13 +161,17 @@ fn backend_checks(probed: Vec<(String, Result<(), String>)>) -> Vec<Check> {
     } else {
         None
     };
-    let check = |(backend, result): (String, Result<(), String>)| {
+    let check = |(backend, result): (String, Result<Option<String>, String>)| {
+        let detail = match &result {
+            Ok(Some(flaw)) => format!("attaches, but is the last choice: {flaw}"),
+            _ => "attaches".to_owned(),
+        };
         let problem = result.err().map(|cause| match cause.split_once("; ") {
             // It comes with its own fix.
             Some((cause, fix)) if fix.contains("sudo") => Problem::new(cause, fix),
             _ => Problem::new(&cause, fix(&backend, &cause)),
         });
-        Check::ok(&backend, "attaches").unless(Status::Warn, problem)
+        Check::ok(&backend, detail).unless(Status::Warn, problem)
     };
     probed.into_iter().map(check).chain(verdict).collect()
 }
@@ -199,7 +203,7 @@ mod tests {
 
     fn checks_with(working: &[&str]) -> Vec<Check> {
         let probe = |backend: &str| {
-            let result = working.contains(&backend).then_some(());
+            let result = working.contains(&backend).then_some(None);
             (backend.to_owned(), result.ok_or("refused".to_owned()))
         };
         backend_checks(

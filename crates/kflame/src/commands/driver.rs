@@ -107,7 +107,7 @@ impl Args {
         let mut seen = HashSet::new();
         let all = drivers.iter().flat_map(|driver| &driver.sites);
         let sites: Vec<_> = all
-            .filter(|it| seen.insert(it.to_string()))
+            .filter(|it| seen.insert((it.name(), it.to_string())))
             .cloned()
             .collect();
         ensure!(

@@ -9,7 +9,7 @@ use kflame_profile::{Accounting, text};
 use kflame_syscalls::{Abi, Call, Printer, Selection, Style, counts_json, counts_table};
 
 use crate::args::{self, RunArgs, ScopeArgs, units};
-use crate::run::{Causes, Lines, Stream, Streaming};
+use crate::run::{Lines, Stream, Streaming};
 use crate::{console, exit};
 
 #[derive(clap::Args)]
@@ -132,12 +132,9 @@ struct Trace {
 }
 
 impl Stream for Trace {
-    const CAUSES: Causes = Causes {
-        lost: "that kflame had no room for\n  \
-               raise --ring-size, trace fewer calls with -e or --where, or only count them with --counts",
-        missed: "a probe is skipped if it fires while another runs on the same CPU\n  \
-                 stop other tracers, or trace fewer tasks",
-    };
+    fn losses(&self) -> Vec<String> {
+        self.syscalls.losses()
+    }
 
     fn attached(&self) -> String {
         self.syscalls.attached()

@@ -1,20 +1,17 @@
 //! Finding, starting and reaping COMMAND.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use rustix::fs::Access;
-use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
-use rustix::thread::{CapabilitySet, capabilities, capability_is_in_ambient_set, set_capabilities};
+use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::descendants::{Descendants, TERMINATE};
+use super::holder::Holder;
 use super::signals;
 use crate::{console, exit};
 
@@ -77,37 +74,13 @@ impl Program {
         &self,
         prepare: impl FnOnce(u32) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Child, T)> {
-        let (mut ours, theirs) = UnixStream::pair()?;
-        let our_copy = ours.as_raw_fd();
-        let mut command = self.command();
-        // SAFETY: the closure only makes system calls, and closes a descriptor that the new
-        // process never uses.
-        unsafe {
-            command.pre_exec(move || {
-                libc::close(our_copy);
-                // If this fails, perf says that it is refused.
-                let _ = shed_file_capabilities();
-                (&theirs).write_all(&std::process::id().to_ne_bytes())?;
-                if (&theirs).read_exact(&mut [0]).is_err() {
-                    libc::_exit(125);
-                }
-                Ok(())
-            });
-        }
-        thread::scope(|scope| {
-            // Spawning returns only at the exec.
-            let spawning = scope.spawn(|| self.spawn(command));
-            let mut pid = [0; 4];
-            let prepared = ours
-                .read_exact(&mut pid)
-                .map(|()| prepare(u32::from_ne_bytes(pid)));
-            if let Ok(Ok(_)) = prepared {
-                let _ = ours.write_all(&[0]);
-            }
-            drop(ours);
-            let child = spawning.join().unwrap_or_else(|it| resume_unwind(it))?;
-            Ok((child, prepared??))
-        })
+        let (command, mut holder) = Holder::of(&self.path, &self.name, &self.arguments)?;
+        let child = self.spawn(command)?;
+        let cannot_run = |error| cannot_run(&self.name, &error);
+        holder.wait_until_ready().map_err(cannot_run)?;
+        let prepared = prepare(child.pid.as_raw_nonzero().get() as u32)?;
+        holder.release().map_err(cannot_run)?;
+        Ok((child, prepared))
     }
 
     fn spawn(&self, mut command: Command) -> anyhow::Result<Child> {
@@ -171,23 +144,6 @@ impl Child {
             }
         }
     }
-}
-
-/// Does now what the exec is about to do, so that perf can attach before it. Without CAP_PERFMON,
-/// perf can follow only a process that is dumpable and has no capability that perf lacks, and a fork
-/// of a kflame with file capabilities is neither.
-fn shed_file_capabilities() -> io::Result<()> {
-    let mut sets = capabilities(None)?;
-    // Root's capabilities and ambient ones outlive an exec, so perf has them too. A file's
-    // capabilities clear the ambient set.
-    let is_ambient = |it| capability_is_in_ambient_set(it) == Ok(true);
-    let is_root = process::getuid().is_root() || process::geteuid().is_root();
-    if is_root || sets.permitted.is_empty() || sets.permitted.iter().any(is_ambient) {
-        return Ok(());
-    }
-    (sets.permitted, sets.effective) = (CapabilitySet::empty(), CapabilitySet::empty());
-    set_capabilities(None, sets)?;
-    Ok(process::set_dumpable_behavior(DumpableBehavior::Dumpable)?)
 }
 
 /// Looks for a program as a shell does.

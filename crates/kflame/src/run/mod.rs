@@ -4,6 +4,7 @@
 
 mod child;
 mod descendants;
+mod holder;
 mod job;
 mod lifetime;
 mod progress;
@@ -17,10 +18,10 @@ mod views;
 pub use crate::output::{Extras, Findings};
 pub use child::Program;
 pub use descendants::Descendants;
+pub use holder::hold_command;
 pub use job::{Clock, run_job};
 pub use lifetime::{Lifetime, Running};
 pub use recording::{Recording, Source};
-pub use report::Causes;
 pub use showing::Showing;
 pub use streaming::{Lines, Stream, Streaming};
 

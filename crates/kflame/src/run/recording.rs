@@ -12,7 +12,7 @@ use kflame_objects::inlines::{Expander, Innermost};
 use kflame_profile::Profile;
 
 use super::views::{Views, opens_terminal};
-use super::{Causes, Extras, Findings, Lifetime, report};
+use super::{Extras, Findings, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
 use crate::inlines::{self, Wish};
 use crate::output::{Outputs, metric_index};
@@ -20,8 +20,6 @@ use crate::{console, exit};
 
 /// Something that is attached and counting. Dropping it detaches.
 pub trait Source: Send {
-    const CAUSES: Causes = Causes::OF_HITS;
-
     /// What it is attached to, such as `2 functions by fentry`.
     fn attached(&self) -> String;
 
@@ -30,6 +28,11 @@ pub trait Source: Send {
 
     /// Ends counting. One more `collect` follows.
     fn stop(&mut self);
+
+    /// A warning for each cause for which the result lacks something. Called after `stop`.
+    fn losses(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Called once, after the last `collect`.
     fn findings(&mut self, _profile: &Profile) -> Findings {
@@ -103,7 +106,11 @@ impl Recording {
     pub fn mark_driver(&mut self, driver: &Driver) {
         let functions = driver.functions.iter();
         let names = functions.map(|it| it.module.clone().unwrap_or_else(|| it.name.clone()));
-        self.composer.profile.driver.extend(names);
+        let profile = &mut self.composer.profile;
+        profile.driver.extend(names);
+        if driver.is_guessed {
+            profile.title += &format!(" (which functions are {}'s is a guess)", driver.name);
+        }
     }
 
     /// Gives frames their inlined functions and lines, if there are debug files to use. It then
@@ -179,7 +186,7 @@ impl Recording {
             duration,
             Some(profile.stack_count()),
             similar,
-            &S::CAUSES,
+            &lock(&source).losses(),
         );
         findings.lines.iter().for_each(|line| console::say(line));
         if let Some(path) = keepsake.flatten().filter(|path| path.exists()) {

@@ -7,21 +7,6 @@ use kflame_profile::{Accounting, Profile};
 
 use crate::console;
 
-/// How the warnings about lost hits and missed calls go on: the cause, and the next step.
-pub struct Causes {
-    pub lost: &'static str,
-    pub missed: &'static str,
-}
-
-impl Causes {
-    pub const OF_HITS: Self = Self {
-        lost: "that kflame had no room for, or could not unwind\n  \
-               raise --ring-size, lower --depth, or measure fewer hits with --every N",
-        missed: "a probe is skipped if it fires while another runs on the same CPU\n  \
-                 hook fewer functions, or try another --backend",
-    };
-}
-
 /// The status line, which remembers its last figures to give the current rate.
 #[derive(Default)]
 pub struct Status {
@@ -52,7 +37,7 @@ pub fn closing(
     duration: Duration,
     stacks: Option<usize>,
     similar: impl FnOnce() -> Vec<String>,
-    causes: &Causes,
+    losses: &[String],
 ) {
     let time = elapsed(duration);
     if accounting.hits == 0 {
@@ -77,8 +62,8 @@ pub fn closing(
         parts.extend(shortfalls(accounting));
         console::say(&parts.join(", "));
     }
-    for warning in warnings(accounting, causes) {
-        console::warn(&warning);
+    for warning in losses.iter().chain(&warnings(accounting)) {
+        console::warn(warning);
     }
 }
 
@@ -106,20 +91,12 @@ fn remembered_share(accounting: &Accounting) -> Option<String> {
     (accounting.remembered > 0).then(|| format!("{}% remembered", percent.min(100)))
 }
 
-fn warnings(accounting: &Accounting, causes: &Causes) -> Vec<String> {
+fn warnings(accounting: &Accounting) -> Vec<String> {
     let mut warnings = Vec::new();
-    if accounting.lost > 0 {
+    if accounting.unaccounted > 0 {
         warnings.push(format!(
-            "the result lacks {} {}",
-            counted(accounting.lost, "hit"),
-            causes.lost
-        ));
-    }
-    if let Some(missed @ 1..) = accounting.missed {
-        warnings.push(format!(
-            "the hooks missed {}: {}",
-            counted(missed, "call"),
-            causes.missed
+            "the result lacks {} for no known cause\n  this is a bug in kflame: please report it",
+            counted(accounting.unaccounted, "hit")
         ));
     }
     if accounting.failed_reads > 0 {
@@ -173,21 +150,15 @@ mod tests {
             missed: Some(0),
             ..Accounting::default()
         };
-        assert!(warnings(&exact, &Causes::OF_HITS).is_empty());
+        assert!(warnings(&exact).is_empty());
         let short = Accounting {
-            lost: 1,
-            missed: Some(2),
+            unaccounted: 1,
             audit_mismatches: 3,
             suspect: 4,
             ..exact
         };
-        let text = warnings(&short, &Causes::OF_HITS).join("\n");
-        for expected in [
-            "lacks 1 hit",
-            "missed 2 calls",
-            "3 audits",
-            "4 hits suspect",
-        ] {
+        let text = warnings(&short).join("\n");
+        for expected in ["lacks 1 hit", "3 audits", "4 hits suspect"] {
             assert!(text.contains(expected), "{text}");
         }
     }

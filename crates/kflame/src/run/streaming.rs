@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use kflame_capture::Progress;
 use kflame_profile::Accounting;
 
-use super::{Causes, Event, Lifetime, report};
+use super::{Event, Lifetime, report};
 use crate::args::RunArgs;
 use crate::output::{SummaryFile, cannot_print};
 use crate::{console, exit};
@@ -18,13 +18,14 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// Something that is attached and printing. Dropping it detaches.
 pub trait Stream {
-    const CAUSES: Causes = Causes::OF_HITS;
-
     /// What it is attached to, such as `2 functions by fentry`.
     fn attached(&self) -> String;
 
     /// Ends the stream, prints what is left, and gives the books.
     fn stop(&mut self) -> Accounting;
+
+    /// A warning for each cause for which the result lacks something. Called after `stop`.
+    fn losses(&self) -> Vec<String>;
 }
 
 /// Standard output, written in whole lines. A write that fails ends the run.
@@ -109,7 +110,7 @@ impl Streaming {
             .summary
             .map_or(Ok(()), |file| file.write(&accounting, duration));
         let code = running.finish();
-        report::closing(&accounting, duration, None, similar, &S::CAUSES);
+        report::closing(&accounting, duration, None, similar, &stream.losses());
         let unwritten = failure
             .get()
             .filter(|it| it.kind() != io::ErrorKind::BrokenPipe);

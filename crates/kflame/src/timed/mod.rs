@@ -16,7 +16,7 @@ pub use self::drill::Drill;
 use self::slow_calls::SlowCalls;
 use crate::console;
 use crate::output::json_lines;
-use crate::run::{Causes, Findings, Source};
+use crate::run::{Findings, Source};
 
 /// The form of the table of costs.
 pub enum Table {
@@ -68,12 +68,9 @@ impl Timed {
 }
 
 impl Source for Timed {
-    const CAUSES: Causes = Causes {
-        lost: "that kflame had no room for: nested too deep, in too many tasks, or on too many paths\n  \
-               hook fewer functions, lower --depth, or measure fewer calls with --every N",
-        missed: "a kprobe has few return slots, and an interrupt cannot run a probe that it broke into\n  \
-                 --backend fentry needs no return slots; leave out functions that interrupts call too",
-    };
+    fn losses(&self) -> Vec<String> {
+        self.timing.losses()
+    }
 
     fn attached(&self) -> String {
         self.timing.attached()
@@ -102,11 +99,9 @@ impl Source for Timed {
         let report = self.timing.report();
         let mut findings = Findings::default();
         findings.add_to_summary("probe_ns", report.probe_ns);
+        findings.add_to_summary("trampoline_ns", report.trampoline_ns);
         if profile.accounting.hits > 0 {
-            findings.lines.push(format!(
-                "kflame's probes ran for {}, which is taken off the times",
-                amount(report.probe_ns as f64, Unit::Nanoseconds)
-            ));
+            findings.lines.push(probe_time(&report));
         }
         findings.lines.extend(multiplexing(&report));
 
@@ -120,6 +115,21 @@ impl Source for Timed {
             findings.timeline = slow_calls.timeline();
         }
         findings
+    }
+}
+
+fn probe_time(report: &TimingReport) -> String {
+    let time = |ns: u64| amount(ns as f64, Unit::Nanoseconds);
+    let probes = time(report.probe_ns);
+    match report.trampoline_ns.map(time) {
+        Some(trampolines) => format!(
+            "kflame's probes ran for {probes}, and the kernel's trampolines for about {trampolines}; \
+             both are taken off the times"
+        ),
+        None => format!(
+            "kflame's probes ran for {probes}, which is taken off the times; \
+             the kernel's trampolines could not be timed, and stay in"
+        ),
     }
 }
 

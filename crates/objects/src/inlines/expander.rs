@@ -6,11 +6,12 @@ use rustc_hash::FxHashMap;
 use super::debug_files::{DebugFiles, Position};
 
 /// How the kernel's entry points for interrupts and exceptions begin, on x86-64 and arm64.
-const ENTRY_POINTS: [&str; 6] = [
+const ENTRY_POINTS: [&str; 7] = [
     "asm_sysvec_",
     "asm_exc_",
     "asm_common_interrupt",
     "asm_spurious_interrupt",
+    "asm_fred_entrypoint_",
     "el1h_64_",
     "el1t_64_",
 ];

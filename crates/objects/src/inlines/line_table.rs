@@ -73,7 +73,7 @@ impl LineTable {
             while let Some(frame) = frames.next()? {
                 let name = frame.function.map(|it| it.name.to_string_lossy());
                 levels.push(Level {
-                    name: name.map(|it| crate::demangle::readable(&it)),
+                    name: name.map(|it| kflame_profile::demangle::readable(&it)),
                     source: frame.location.and_then(source),
                 });
             }

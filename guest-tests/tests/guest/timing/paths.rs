@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kflame_guest_tests::driver::{Driver, MODULE};
+use kflame_guest_tests::driver::{self, CHAIN, Driver, MODULE};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::kernel::{self, TRACEFS};
 use kflame_guest_tests::platform::pick;
@@ -130,33 +130,91 @@ fn calls_may_be_under_way_at_the_start_and_the_end() {
 }
 
 #[test]
-fn a_backend_that_runs_out_of_return_slots_says_so() {
+fn two_hundred_tasks_asleep_in_a_driver_are_all_timed() {
     guest_only!();
     const TASKS: u64 = 200;
     let driver = Driver::load();
-    for backend in kernel::backends() {
-        if backend == "fentry" {
-            continue;
-        }
-        let args = format!(
-            "cost kft_waiter kft_toll --json --counters page-faults --metric calls --backend {backend}"
-        );
+    let kprobes = kernel::backends().into_iter().filter(|&it| it != "fentry");
+    let forced = kprobes.map(|it| format!("cost kft_waiter kft_toll --json --backend {it}"));
+    for command in forced.chain([format!("cost {MODULE}:* --json")]) {
+        let args = format!("{command} --counters page-faults --metric calls");
         let timed = timing::measure(&args, || {
             drop(Waiters::start(&driver, TASKS as usize));
             driver.run("toll 3 4");
         });
-        let (measured, missed) = (timed.row("kft_waiter", "wall").calls, timed.books("missed"));
-        note(&format!(
-            "{backend} measured {measured} and missed {missed}"
-        ));
-        assert_eq!(measured + missed, TASKS, "calls of {timed}");
-        assert!(missed == 0 || timed.run.says("missed"), "silence: {timed}");
-        timed.assert_each("kft_waiter", "page-faults", measured, 2);
+        assert_eq!(timed.books("missed"), 0, "{timed}");
+        timed.assert_each("kft_waiter", "page-faults", TASKS, 2);
         timed.assert_each("kft_toll", "page-faults", 3, 4);
         let expected = counts(&[
-            ("kft_write;kft_run_wait;kft_waiter", measured),
+            ("kft_write;kft_run_wait;kft_waiter", TASKS),
             ("kft_write;kft_run_toll;kft_toll", 3),
         ]);
-        timed.assert_same(&from("kft_write", &timed.stacks), &expected);
+        let stacks = from("kft_write", &timed.stacks);
+        let is_wanted =
+            |(stack, _): &(&str, u64)| stack.ends_with("kft_waiter") || stack.ends_with("kft_toll");
+        let found = stacks
+            .iter()
+            .filter(is_wanted)
+            .map(|(stack, count)| (stack.to_owned(), count));
+        timed.assert_same(&found.collect(), &expected);
     }
+}
+
+#[test]
+fn frames_between_hooked_functions_are_drawn_in_order_across_a_tail_call() {
+    guest_only!();
+    let driver = Driver::load();
+    for backend in kernel::backends() {
+        let args =
+            |it| format!("cost kft_write kft_jumper kft_leaf --metric {it} --backend {backend}");
+        let timers = Timers::start([args("calls")]);
+        driver.run("jump 2");
+        driver.run("chain 3");
+        let calls = timers.stop().remove(0);
+        let to_jumper = "kft_write;kft_run_jump;kft_before_jump;kft_jumper";
+        let expected = counts(&[
+            ("kft_write", 2),
+            (to_jumper, 2),
+            (&format!("{to_jumper};kft_jump_target;kft_leaf"), 2),
+            (&format!("kft_write;{CHAIN}"), 3),
+        ]);
+        calls.assert_same(&from("kft_write", &calls.stacks), &expected);
+
+        let sleep = timing::measure(&args("sleep"), || driver.run("jump 2"));
+        let sleeps = from("kft_write", &sleep.stacks).through("msleep");
+        let start = format!("{to_jumper};kft_jump_target;msleep;");
+        assert!(
+            sleeps.total() > 0 && sleeps.iter().all(|it| it.0.starts_with(&start)),
+            "{sleep}"
+        );
+    }
+}
+
+#[test]
+fn frames_that_were_not_taken_are_marked() {
+    guest_only!();
+    let driver = Driver::load();
+    let args = "cost kft_write kft_run_chain kft_leaf -n 1 --metric calls";
+    let timed = timing::measure(args, || driver.run("chain"));
+    let expected = ["kft_write", "kft_run_chain"]
+        .map(driver::in_module)
+        .join(";");
+    let expected = format!("{expected};[stack cut];{}", driver::in_module("kft_leaf"));
+    assert!(
+        timed.stacks.iter().any(|it| it.0.ends_with(&expected)),
+        "{timed}"
+    );
+}
+
+#[test]
+fn a_call_within_a_context_switch_is_timed() {
+    guest_only!();
+    let driver = Driver::load();
+    let switching = pick("save_fpregs_to_fpstate", "fpsimd_thread_switch");
+    let args = format!("cost kft_sleeper {switching} --json --metric calls");
+    let timed = timing::measure(&args, || driver.run("sleep 5 20000"));
+    let within = timed.stacks.through("kft_sleeper").through(switching);
+    assert!(within.total() >= 5, "{timed}");
+    assert_eq!(timed.books("missed"), 0, "{timed}");
+    assert!(timed.row("kft_sleeper", "wall").own >= 100e6, "{timed}");
 }

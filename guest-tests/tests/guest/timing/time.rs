@@ -108,3 +108,20 @@ fn a_call_whose_return_was_missed_is_not_charged_for_the_next_sleep() {
     assert!(timed.books("missed") > 0, "{timed}");
     assert_eq!(timed.stacks.through("msleep").total(), 0, "{timed}");
 }
+
+/// The functions between do nothing, so nearly all of their time would be the hooks'.
+#[test]
+fn the_trampolines_are_taken_off_the_times() {
+    guest_only!();
+    let driver = Driver::load();
+    let timed = timing::measure("cost 'kft_chain_*' --json", || driver.run("chain 2000"));
+    let taken_off = timed.books("trampoline_ns") as f64 / 2000.0;
+    let left = timed.row("kft_chain_outer", "wall").p50.expect("a median");
+    assert!(
+        left < taken_off,
+        "{left} ns left, and {taken_off} taken off by {timed}"
+    );
+    timed
+        .run
+        .assert_says(&["trampolines", "both are taken off"]);
+}

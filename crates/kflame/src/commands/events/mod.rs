@@ -82,6 +82,10 @@ impl Stream for Events {
         Events::attached(self)
     }
 
+    fn losses(&self) -> Vec<String> {
+        Events::losses(self)
+    }
+
     fn stop(&mut self) -> Accounting {
         let accounting = Events::stop(self);
         self.take_warnings().iter().for_each(|it| console::warn(it));

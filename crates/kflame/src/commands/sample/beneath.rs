@@ -62,12 +62,9 @@ pub fn driver(kernel: &Kernel, driver: &Driver) -> anyhow::Result<FunctionSet> {
     Ok(set)
 }
 
-/// A name also stands for the compiler's copies and parts, such as `name.isra.0` and `name.cold`.
 fn fits(wanted: &FunctionTarget, symbol: &Symbol) -> bool {
-    let base = symbol.name.split('.').next().unwrap_or_default();
     let in_module = |pattern| glob_matches(pattern, symbol.module.unwrap_or("vmlinux"));
-    (glob_matches(&wanted.name, symbol.name) || glob_matches(&wanted.name, base))
-        && wanted.module.as_deref().is_none_or(in_module)
+    wanted.fits_name(symbol.name) && wanted.module.as_deref().is_none_or(in_module)
 }
 
 /// A frame may bear any of the function's aliases.

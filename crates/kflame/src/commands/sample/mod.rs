@@ -14,7 +14,7 @@ use crate::args::{
     DEFAULT_HERTZ, DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
 };
 use crate::inlines::Innermost;
-use crate::run::{Causes, Extras, Findings, Recording, Source};
+use crate::run::{Extras, Findings, Recording, Source};
 use crate::{console, exit};
 
 #[derive(clap::Args)]
@@ -161,11 +161,9 @@ struct Sampling<'a> {
 }
 
 impl Source for Sampling<'_> {
-    const CAUSES: Causes = Causes {
-        lost: "that kflame had no room for, or could not unwind\n  \
-               sample less often, or lower --depth",
-        ..Causes::OF_HITS
-    };
+    fn losses(&self) -> Vec<String> {
+        self.sampler.losses()
+    }
 
     fn attached(&self) -> String {
         self.sampler.attached()

@@ -17,9 +17,8 @@ use kflame_profile::{Metric, Profile};
 
 use self::shares::Run;
 use self::tally::{Owners, Tally};
-use super::Timed;
 use crate::console;
-use crate::run::{Causes, Findings, Source};
+use crate::run::{Findings, Source};
 
 /// Indexes into [`TimingOptions::metrics`].
 const CPU: usize = 1;
@@ -119,10 +118,9 @@ impl<'a> Comparison<'a> {
 }
 
 impl Source for Comparison<'_> {
-    const CAUSES: Causes = Causes {
-        lost: "that kflame had no room for, so the exact shares are off\n  hook fewer functions",
-        ..Timed::CAUSES
-    };
+    fn losses(&self) -> Vec<String> {
+        [self.timing.losses(), self.sampler.losses()].concat()
+    }
 
     fn attached(&self) -> String {
         let (hooks, timers) = (self.timing.attached(), self.sampler.attached());

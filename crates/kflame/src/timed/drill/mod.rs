@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use kflame_capture::{Progress, Timing, TimingOptions};
 use kflame_kernel::{Function, FunctionTarget, Kernel, Site, Target};
+use kflame_profile::Profile;
 use kflame_profile::text::{counted, percent, printable};
-use kflame_profile::{Accounting, Profile};
 use serde_json::json;
 
 use self::code::Callees;
@@ -229,7 +229,8 @@ impl Drill<'_> {
             .take_warnings()
             .iter()
             .for_each(|it| console::warn(it));
-        explain_shortfalls(&profile.accounting);
+        // Hooking a callee such as `ktime_get`, which every timer interrupt calls, always gives some.
+        timing.losses().iter().for_each(|it| console::note(it));
         Ok(match is_long_enough {
             true => Round::of(&profile, self.metric_index, path),
             false => Round::NoCalls,
@@ -295,31 +296,5 @@ impl Drill<'_> {
             };
         }
         text
-    }
-}
-
-fn explain_shortfalls(books: &Accounting) {
-    if books.lost > 0 {
-        console::warn(&format!(
-            "this step's shares lack {} that kflame had no room for\n  \
-             measure fewer calls with --pid, --cgroup or --every N",
-            counted(books.lost, "call")
-        ));
-    }
-    let Some(missed @ 1..) = books.missed else {
-        return;
-    };
-    let missed = counted(missed, "call");
-    // Hooking a callee such as `ktime_get`, which every timer interrupt calls, always gives some.
-    if books.backend == "fentry" {
-        console::note(&format!(
-            "the hooks missed {missed} that broke into a running probe, as an interrupt's do\n  \
-             calls from interrupts are not on the path, unless it starts in one"
-        ));
-    } else {
-        console::warn(&format!(
-            "the hooks missed {missed}: a kprobe has few return slots, and no probe runs inside another\n  \
-             any that were on the path count as their caller's `self`; --backend fentry needs no slots"
-        ));
     }
 }

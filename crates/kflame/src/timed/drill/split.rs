@@ -7,6 +7,16 @@ use std::fmt;
 use kflame_kernel::Function;
 use kflame_profile::{Frame, FrameKind, Profile};
 
+/// How the names begin of the first frames that a preemption puts beneath a function.
+const PREEMPTING: [&str; 6] = [
+    "preempt_schedule",
+    "dynamic_preempt_schedule",
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "asm_fred_entrypoint_",
+    "el1h_64_irq",
+];
+
 /// Tells one function from all others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
@@ -72,7 +82,13 @@ pub fn of(profile: &Profile, metric_index: usize, path: &[Function]) -> Split {
         let is_callee = |frame: &&Frame| {
             frame.kind == FrameKind::Kernel && !path.iter().any(|step| is(frame, step))
         };
-        match frames.find(is_callee) {
+        // The wait for a CPU is the cost of whichever function was preempted.
+        let is_preempted = frames
+            .clone()
+            .any(|it| it.name.starts_with("preempt_schedule"));
+        let gives_way =
+            |it: &&Frame| is_preempted && PREEMPTING.iter().any(|way| it.name.starts_with(way));
+        match frames.find(is_callee).filter(|it| !gives_way(it)) {
             Some(it) => *callees.entry(Name::of(it)).or_default() += value,
             None => split.own += value,
         }
@@ -134,6 +150,20 @@ pub(super) mod tests {
         let split = of(&profile, 0, &path("a b"));
         assert_eq!((split.total, split.own), (7, 1));
         assert_eq!(callees(&split), [("e", 0, 4), ("c", 0, 2)]);
+    }
+
+    #[test]
+    fn a_preemption_is_no_callee() {
+        let profile = profile(&[
+            (
+                "a asm_sysvec_reschedule_ipi preempt_schedule_irq __schedule",
+                1,
+            ),
+            ("a preempt_schedule_notrace_thunk __schedule", 2),
+            ("a b preempt_schedule_thunk __schedule", 4),
+        ]);
+        let split = of(&profile, 0, &path("a"));
+        assert_eq!((split.own, callees(&split)), (3, vec![("b", 0, 4)]));
     }
 
     #[test]

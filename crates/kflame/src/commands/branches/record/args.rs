@@ -80,6 +80,7 @@ impl Args {
             scope: Scope {
                 // A hit in another task would not be in the trace.
                 only_command: self.follows_command(),
+                execs_before_command: 1,
                 ..Scope::default()
             },
             ..HookOptions::default()

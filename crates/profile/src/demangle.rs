@@ -1,5 +1,7 @@
 //! Rust and C++ names as their authors wrote them.
 
+use std::borrow::Cow;
+
 use cpp_demangle::DemangleOptions;
 
 /// A short C++ name can expand to gigabytes.
@@ -17,7 +19,14 @@ impl std::fmt::Write for Bounded {
     }
 }
 
-pub(crate) fn readable(symbol: &str) -> String {
+/// The kernel's Rust functions keep their symbols everywhere but in what is shown.
+pub fn kernel_name(symbol: &str) -> Cow<'_, str> {
+    let demangled = symbol.starts_with("_R").then(|| rust(symbol));
+    demangled.flatten().map_or(symbol.into(), Cow::Owned)
+}
+
+/// For a symbol of a user's file.
+pub fn readable(symbol: &str) -> String {
     let name = match symbol.split_once('@') {
         Some((name, _version)) if !name.is_empty() => name,
         _ => symbol,

@@ -1,0 +1,104 @@
+//! A kprobe on `__traceiter_NAME`, which calls a tracepoint's probes. It has the arguments as a raw
+//! tracepoint does, and cannot be preempted.
+
+use kflame_kernel::Function;
+use libbpf_rs::libbpf_sys as sys;
+
+use super::{Flaw, Kind, kprobe, kprobe_multi, raw_tracepoint, those};
+use crate::bpf::Parts;
+use crate::hook::attacher::{Attacher, Request};
+use crate::hook::attachments::Link;
+use crate::hook::programs::{ENABLE, Role};
+use crate::hook::refusal::Refusal;
+use crate::options::Backend;
+
+/// On x86 a tracepoint calls a lone probe directly.
+const PROBES_FOR_ITERATOR: usize = 2;
+
+pub(super) struct TracepointIterator;
+
+impl Kind for TracepointIterator {
+    fn backend(&self) -> Backend {
+        Backend::Tracepoint
+    }
+
+    fn roles(&self) -> &'static [Role] {
+        &[Role::Iterator]
+    }
+
+    fn flaws(&self, request: &Request<'_>) -> Vec<Flaw> {
+        those([(Flaw::UncountedMisses, !request.counts_kprobe_misses())])
+    }
+
+    fn takes_batches(&self) -> bool {
+        true
+    }
+
+    fn attach(&self, attacher: &mut Attacher<'_>, hooks: &[usize]) -> Result<(), Refusal> {
+        let sites = attacher.request.programs.sites();
+        let named: Vec<_> = hooks
+            .iter()
+            .map(|&hook| (sites[hook].name(), hook))
+            .collect();
+        attach(attacher, Role::Iterator, &named)
+    }
+}
+
+/// Each tracepoint's name comes with its cookie. The first cookie is a hook that picks the program.
+pub(super) fn attach(
+    attacher: &mut Attacher<'_>,
+    role: Role,
+    tracepoints: &[(&str, usize)],
+) -> Result<(), Refusal> {
+    let (request, kernel) = (attacher.request, attacher.request.kernel);
+    if request.function_hook_refusal(Backend::Kprobe).is_some() {
+        return Err(Refusal::silent());
+    }
+    let symbols = kernel.symbols_if_read();
+    let iterator = |&(tracepoint, _): &(&str, usize)| {
+        let name = format!("__traceiter_{tracepoint}");
+        let address = symbols
+            .as_ref()
+            .and_then(|it| Some(it.named(&name).next()?.address));
+        Function {
+            address: address.unwrap_or(0),
+            name,
+            module: None,
+            namesake: None,
+            unique_name: true,
+            by_glob: false,
+        }
+    };
+    let iterators: Vec<_> = tracepoints.iter().map(iterator).collect();
+    let functions: Vec<_> = iterators
+        .iter()
+        .zip(tracepoints.iter().map(|it| it.1))
+        .collect();
+
+    let is_multi = kprobe_multi::is_built(kernel);
+    let attach_type = if is_multi {
+        sys::BPF_TRACE_KPROBE_MULTI
+    } else {
+        0
+    };
+    let program = attacher.kprobe_program(tracepoints[0].1, role, attach_type)?;
+    let kprobes = match is_multi {
+        true => vec![kprobe_multi::attach(kernel, &program, &functions, role)?],
+        false => {
+            let attach = |&(function, cookie)| kprobe::attach(&program, function, role, cookie);
+            functions.iter().map(attach).collect::<Result<_, _>>()?
+        }
+    };
+    let mut probes = Vec::new();
+    for _ in 0..PROBES_FOR_ITERATOR {
+        let template = attacher.object.template(ENABLE);
+        let idle = template.load(&Parts::default(), raw_tracepoint::TARGET)?;
+        for (name, _) in tracepoints {
+            probes.push(raw_tracepoint::attach(&idle, name)?);
+        }
+    }
+    let link = |fd| Link::new(role, fd, program.clone()).counted_if(request.counts_kprobe_misses());
+    attacher.attachments.add(kprobes.into_iter().map(link));
+    attacher.attachments.hold(probes);
+    Ok(())
+}
