@@ -42,6 +42,7 @@ pub fn run(args: Args) -> Result<()> {
         packages::BOOT,
         packages::MODULES,
         packages::GUEST_TOOLS,
+        packages::PERF,
     ])?;
     let kernel = Kernel::get(&args.kernel)?;
     let programs = cargo::build(&["--test", "guest"])?;

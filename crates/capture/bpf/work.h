@@ -14,9 +14,12 @@
 
 #define FOLLOWS_WORK
 
-/* Both hold origins: the counter of the queuer's stack and name, plus 1, or LOST_QUEUER. */
+/*
+ * Both hold origins: the counter of the queuer's stack and name, plus 1, or LOST_QUEUER. An LRU map
+ * would drop one uncounted.
+ */
 struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
 	__type(key, u64);
 	__type(value, u32);

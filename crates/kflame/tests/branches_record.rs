@@ -161,6 +161,15 @@ fn a_recording_replaces_the_last_and_reports_its_gaps_and_the_status() {
 }
 
 #[test]
+fn the_process_that_perf_waits_on_has_none_of_kflames_descriptors() {
+    let machine = Machine::with(&[PT]);
+    assert_ends(&mut machine.command("--user-only -- true"), 0, &[]);
+    let held = fs::read_to_string(machine.path("held")).unwrap();
+    let kinds = Vec::from_iter(held.lines().filter_map(|it| it.split(':').next()));
+    assert_eq!(kinds, ["/dev/null", "pipe", "pipe", "socket"], "{held}");
+}
+
+#[test]
 fn what_cannot_be_recorded_is_refused_with_the_reason() {
     let machine = Machine::with(&[BTS, AMD]);
     for (args, code, phrase) in [

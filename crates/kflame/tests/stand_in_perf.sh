@@ -10,6 +10,7 @@ if [ -n "$REFUSAL" ]; then
 	echo "$REFUSAL" >&2
 	exit 255
 fi
+[[ $* =~ --pid=([0-9]+) ]] && readlink /proc/"${BASH_REMATCH[1]}"/fd/* > "$HOME/held"
 [[ $* =~ --control=fd:([0-9]+),([0-9]+) ]]
 while read -r order <&"${BASH_REMATCH[1]}"; do
 	echo "$order" >> "$HOME/orders"

@@ -292,6 +292,22 @@ fn the_file_of_another_build_is_never_used() {
 }
 
 #[test]
+fn overwriting_the_vmlinux_harms_no_run() {
+    let folder = build("");
+    let folder = folder.path();
+    let work = [at("work", after_the_call(folder), None)];
+    let mut live = expander(folder, Fake::default(), Innermost::Calling);
+    let (mut raw, mut shown) = (empty(), empty());
+    add(&mut raw, &work);
+    live.update(&raw, &mut shown);
+    fs::write(folder.join("vmlinux"), "").unwrap();
+    add(&mut raw, &[work[0].clone(), work[0].clone()]);
+    live.update(&raw, &mut shown);
+    let twice = format!("{CALLING};{CALLING}");
+    assert_eq!(stacks(&shown), [(CALLING.into(), 1), (twice, 1)]);
+}
+
+#[test]
 fn a_stripped_vmlinux_is_a_warning() {
     let folder = build("");
     shell(folder.path(), "strip --strip-debug vmlinux");

@@ -29,23 +29,43 @@ fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
     guest_only!(Tpm);
     let release = kernel::read("/proc/sys/kernel/osrelease");
     let series = Vec::from_iter(release.split('.').take(2)).join(".");
-    let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-    let path = format!("{checkout}/../shared/data/stacks/tpm-functions-{series}.tsv");
-    let Ok(truth) = fs::read_to_string(&path) else {
-        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{path} is missing");
-        return note(&format!("skipped: {path} is missing"));
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/stacks");
+    let listed = |series| fs::read_to_string(format!("{folder}/tpm-functions-{series}.tsv"));
+    let is_listed = listed(series.as_str()).is_ok();
+    let Ok(truth) = listed(&series).or_else(|_| listed("6.12")) else {
+        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{folder} is missing");
+        return note(&format!("skipped: {folder} is missing"));
     };
-    let truth = source_names(&truth);
+    let hookable = kernel::read(&format!("{TRACEFS}/available_filter_functions"));
+    let truth = &source_names(&truth) & &source_names(&hookable);
 
     let run = list("tpm");
     run.assert_exit(0)
         .assert_says(&["address span", "inferred"]);
     let found = source_names(&run.stdout);
-    let foreign = Vec::from_iter(found.difference(&truth));
+    // By another kernel's list, a function that is newer is known only by its name.
+    let is_newer = |name: &str| !is_listed && (name.contains("tpm") || name.contains("crb"));
+    let foreign = Vec::from_iter(found.difference(&truth).filter(|it| !is_newer(it)));
     assert!(foreign.is_empty(), "{foreign:?}");
-    note(&format!("{} of {} found", found.len(), truth.len()));
-    assert!(found.len() * 181 >= truth.len() * 160, "{run}");
+    let known = found.intersection(&truth).count();
+    note(&format!("{known} of {} found", truth.len()));
+    assert!(known * 181 >= truth.len() * 160, "{run}");
     assert_eq!(list("/dev/tpm0").assert_exit(0).stdout, run.stdout);
+}
+
+#[test]
+fn a_profile_says_when_its_functions_are_a_guess() {
+    guest_only!(X86);
+    Driver::load();
+    for (name, is_guess) in [
+        ("rtc_cmos", true),
+        ("kflame_test --exclude kft_[a-k]*", false),
+    ] {
+        let args = format!("driver {name} -o out.svg");
+        let run = kflame::run_under(&[], &args, &["cat", "/proc/driver/rtc", DEVICE]);
+        let picture = run.assert_exit(0).file("out.svg");
+        assert_eq!(picture.contains("is a guess"), is_guess, "{run}");
+    }
 }
 
 #[test]

@@ -203,6 +203,21 @@ fn runs_are_counted_exactly_and_only_while_kflame_lives() {
 }
 
 #[test]
+fn two_watchers_keep_no_program_loaded() {
+    guest_only!();
+    let loaded = Loaded::new();
+    let tops = kflame::attach_all(["bpf top --json"; 2].map(String::from));
+    shell(&run_filter(9)).assert_exit(0);
+    fs::remove_dir_all(PINS).unwrap();
+    let is_gone = || !loaded.0.iter().any(|id| bpf::program_ids().contains(id));
+    assert!(eventually(is_gone));
+    for top in tops {
+        top.signal(libc::SIGINT);
+        assert_eq!(named(&rows(&top.wait()), FILTER)["runs"], 9);
+    }
+}
+
+#[test]
 fn helpers_are_charged_to_a_tracepoint_program_and_to_its_call() {
     guest_only!();
     let loaded = Loaded::new();

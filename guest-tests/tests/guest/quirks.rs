@@ -107,6 +107,30 @@ fn a_system_call_event_has_only_the_fields_that_programs_get() {
 }
 
 #[test]
+fn every_system_call_of_the_kernel_has_its_name() {
+    guest_only!();
+    let events = kernel::read(&format!("{}/available_events", kernel::TRACEFS));
+    // The kernel's own events say which number is which call. Each of these fails on such arguments.
+    for (number, name) in [(469, "file_setattr"), (470, "listns"), (472, "fchroot")] {
+        let args = format!("syscalls -e {name} --json -p {}", std::process::id());
+        let mut each = vec![args];
+        if events.contains(&format!("syscalls:sys_enter_{name}\n")) {
+            each.push(events::events(&format!(
+                "tp:syscalls:sys_enter_{name} --show __syscall_nr"
+            )));
+        }
+        let processes = kflame::attach_all(each);
+        // SAFETY: no argument is a valid pointer or descriptor.
+        unsafe { libc::syscall(number, -1_i64, -1_i64, -1_i64, -1_i64, -1_i64) };
+        for process in processes {
+            process.signal(libc::SIGINT);
+            let run = process.wait();
+            assert_eq!(run.stdout.matches(name).count(), 1, "{run}");
+        }
+    }
+}
+
+#[test]
 fn no_variable_is_suggested() {
     guest_only!();
     let run = kflame::run("callers jiffie");

@@ -2,9 +2,9 @@
 
 use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::kflame::Watcher;
-use kflame_guest_tests::process::shell;
+use kflame_guest_tests::process::{eventually, shell};
 use kflame_guest_tests::stacks::{Stacks, symbol};
-use kflame_guest_tests::{guest_only, kernel, timing};
+use kflame_guest_tests::{events, guest_only, kernel, timing};
 
 const DEFINITIONS: &str = "/sys/kernel/tracing/kprobe_events";
 const CHAIN: &str = "kft_chain_outer [kflame_test];kft_chain_middle [kflame_test];\
@@ -17,13 +17,17 @@ const LOAD_FOUR_TIMES: &str = "for round in 1 2 3 4; do \
     insmod $KFLAME_TEST_MODULES/kflame_test.ko; echo chain 10 >/dev/kflame_test; rmmod kflame_test; done";
 
 #[test]
-fn callers_follows_three_reloads_and_sweeps_up_after_a_killed_run() {
+fn callers_follows_three_reloads_and_leaves_nothing_even_if_killed() {
     guest_only!();
     shell(UNLOAD).assert_exit(0);
     let args = "kflame_test:kft_leaf --follow-reload";
-    let script = format!("$KFLAME callers {args} -- sh -c 'kill -KILL $PPID'; true");
-    shell(&script);
+    let killed = Watcher::start(args).process;
     assert!(kernel::read(DEFINITIONS).contains("kft_leaf"));
+    killed.signal(libc::SIGKILL);
+    killed.wait();
+    assert!(eventually(|| !kernel::read(DEFINITIONS).contains("kflame")));
+    // As a run leaves it that is killed together with its janitor
+    kernel::write(DEFINITIONS, "p:kflame_4194303/hook_0 vfs_read");
 
     let watcher = Watcher::start(args);
     shell(&format!("set -e; {LOAD_FOUR_TIMES}")).assert_exit(0);
@@ -56,6 +60,16 @@ fn driver_follows_three_reloads_with_init_and_exit() {
     ];
     assert_eq!(ends.map(calls), [40, 4, 4], "{run}");
     assert!(!kernel::read(DEFINITIONS).contains("kflame"));
+}
+
+#[test]
+fn the_result_of_a_module_that_is_not_loaded_is_shown() {
+    guest_only!();
+    shell(UNLOAD).assert_exit(0);
+    let args = "kflame_test:kft_fallible --follow-reload --show $retval";
+    let stream = events::during(args, || Driver::load().run("fail 1 1"));
+    let expected = serde_json::json!([-libc::EIO, -libc::EIO - 1]);
+    assert_eq!(stream.column("$retval"), expected, "{stream}");
 }
 
 /// Puts a build of the plug at `PLUG`: `a`, or `c` for the same module after an edit.

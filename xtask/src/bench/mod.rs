@@ -20,8 +20,8 @@ pub struct Args {
     /// Which benchmarks to run [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<Benchmark>,
-    /// Measure only here: `native`, 6.1, 6.12 or a kernel's path; repeatable
-    #[arg(long, value_name = "PLACE", default_values = ["6.1", "6.12", NATIVE])]
+    /// Measure only here: `native`, or a kernel as for `vm --kernel`; repeatable
+    #[arg(long, value_name = "PLACE", default_values = ["6.1", "6.12", "7.3", NATIVE])]
     on: Vec<String>,
     /// Do not run cargo; use what is in target/release
     #[arg(long)]

@@ -53,7 +53,7 @@ impl Consumer {
         let mut warnings = self.buckets.warnings();
         if let lost @ 1.. = probes.areas.books().lost_queuers {
             warnings.push(format!(
-                "there was no room to record who queued work, {}: it hangs under [unknown queuer]\n  \
+                "there was no room to record who queued work, {}: it hangs under [unknown queuer], or no queuer\n  \
                  lower --depth, leave out --user, or narrow the run with --pid or --cgroup",
                 counted(lost, "time")
             ));

@@ -87,6 +87,24 @@ fn a_prototype_that_lies_among_another_files_is_doubted() {
 }
 
 #[test]
+fn prototypes_are_checked_if_btf_has_clones_or_pahole_is_new_enough() {
+    let with_btf = |names| Fake::new().with("sys/kernel/btf/vmlinux", raw_btf(names, 0).0);
+    let is_checked = |fake: &Fake| fake.kernel().btf_has_checked_prototypes();
+    assert!(is_checked(&with_btf(&["tpm_dev_transmit"])));
+    for (release, pahole, expected) in [
+        ("6.1.0", 130, false),
+        ("6.12.0", 124, false),
+        ("6.12.0", 125, true),
+    ] {
+        let config = format!("CONFIG_PAHOLE_VERSION={pahole}\n");
+        let fake = with_btf(&["tpm_transmit"])
+            .with("proc/sys/kernel/osrelease", release)
+            .with(&format!("boot/config-{release}"), config);
+        assert_eq!(is_checked(&fake), expected, "{release} {pahole}");
+    }
+}
+
+#[test]
 fn damaged_btf_is_an_error() {
     let fake = Fake::new().with("sys/kernel/btf/vmlinux", "not BTF at all");
     assert_says(

@@ -5,6 +5,7 @@ mod drivers;
 mod environment;
 mod explanations;
 mod fake;
+mod preemption;
 mod reloads;
 mod resolve;
 mod symbols;

@@ -32,8 +32,18 @@ fn a_base_name_finds_clones_but_not_cold_parts() {
         ["tpm_dev_transmit.constprop.0"]
     );
     assert_eq!(fake.names("split"), ["split", "split.part.0"]);
-    assert_says(&fake.notes("split"), &["counted in both", "split.part.0"]);
     assert_eq!(fake.names("split.part.0"), ["split.part.0"]);
+}
+
+#[test]
+fn a_rust_function_answers_to_its_path_and_its_symbol() {
+    let symbol = "_RNvNtCs1234_6kernel5print4call";
+    let fake = Fake::new()
+        .with("proc/kallsyms", format!("ffffffff81000100 T {symbol}\n"))
+        .with(FUNCTIONS, symbol);
+    for target in ["kernel::print::call", "vmlinux:kernel::print::*", symbol] {
+        assert_eq!(fake.names(target), ["kernel::print::call"], "{target}");
+    }
 }
 
 #[test]

@@ -44,8 +44,15 @@ fn a_function_with_eight_arguments_is_never_misread() {
     let driver = Driver::load();
     let stream = events::during("kft_args_many --show one,six", || driver.run("many 1"));
     assert_eq!(stream.values(), json!([{"one": 1, "six": 6}]), "{stream}");
-    assert_right_or_refused("many", "auto", "seven", json!(-7));
-    assert_right_or_refused("many", "kprobe", "eight", json!(8));
+    for backend in kernel::backends() {
+        assert_right_or_refused("many", backend, "seven", json!(-7));
+    }
+    let args = ["", "--where '$retval == $retval'"];
+    let args = args.map(|it| format!("kft_args_many --show one,seven,eight {it}"));
+    for stream in events::all_during(args, || driver.run("many 1")) {
+        let expected = json!([{"one": 1, "seven": -7, "eight": 8}]);
+        assert_eq!(stream.values(), expected, "{stream}");
+    }
 }
 
 #[test]

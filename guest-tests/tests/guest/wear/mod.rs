@@ -8,6 +8,7 @@ mod kernel_log;
 mod memory;
 mod outputs;
 mod power;
+mod preemption;
 mod rate;
 mod signals;
 mod trial;

@@ -104,6 +104,9 @@ impl Trial {
     pub fn end(self) {
         self.assert_nothing_attached();
         self.driver.wait_until_unpinned();
+        if is_full_form() {
+            kernel::assert_perf_unwinds();
+        }
         self.log.assert_quiet();
     }
 }

@@ -62,7 +62,7 @@ impl Tool {
                 Self::Bpftrace("kprobe:loopback_xmit", "skb", "((struct sk_buff *)arg0)"),
                 Self::Bpftrace("kfunc:loopback_xmit", "skb", "args->skb"),
                 Self::Kflame(&["loopback_xmit"]),
-                Self::Kflame(&["loopback_xmit", "--backend", "kprobe"]),
+                Self::Kflame(&["loopback_xmit", "--backend", "fentry"]),
             ],
             Place::Native => &[
                 Self::Bpftrace(TRACEPOINT, "skb", "((struct sk_buff *)args->skbaddr)"),

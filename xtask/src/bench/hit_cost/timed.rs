@@ -16,7 +16,7 @@ const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
 /// The first is kflame as it comes, which the target is for.
 const OPTIONS: [&[&str]; 6] = [
     &[],
-    &["--backend", "kprobe"],
+    &["--backend", "fentry"],
     &["--counters", "page-faults"],
     &["-o", "stacks.folded"],
     &["--every", "100"],

@@ -48,7 +48,7 @@ impl Tracer {
         let mut tools: Vec<_> = hooks.iter().map(|&hook| Tool::Bpftrace { hook }).collect();
         let mut variants: Vec<&[&str]> = vec![&[]];
         if place == Place::Guest {
-            variants.push(&["--backend", "kprobe"]);
+            variants.push(&["--backend", "fentry"]);
         }
         if case == Case::OneStack {
             tools.push(Tool::Perf);
