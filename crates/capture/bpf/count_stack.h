@@ -130,7 +130,7 @@ static __always_inline u32 origin_of(void *ctx, enum hook_kind kind, bool holds_
 	origin = work_origin(ctx, kind);
 	if (origin || !settings.user_depth)
 		return origin;
-	return kflame_user_origin(ctx, holds_walk ? 0 : stack_mark(ctx, kind));
+	return user_origin(ctx, holds_walk ? 0 : stack_mark(ctx, kind));
 }
 
 /* A value that this stack has not had before goes the long way, to be published. */

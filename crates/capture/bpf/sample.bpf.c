@@ -50,7 +50,7 @@ static __always_inline bool take_sample(struct sampled_registers *regs, struct w
 
 static __always_inline u32 count_with_user_stack(struct sampled_registers *regs, struct walk *walk)
 {
-	walk->split.origin = kflame_user_origin(regs, 0);
+	walk->split.origin = user_origin(regs, 0);
 	if (walk->split.origin == USER_STACK_LOST || !take_sample(regs, walk))
 		return RING_FULL;
 	return kflame_split(walk, kflame_stack(walk));

@@ -24,6 +24,7 @@ struct user_walk {
 	u64 start;
 	u64 end;
 	u64 first_frame;
+	u32 index;
 	bool ended;
 	bool failed;
 	struct tree_search search;
@@ -75,15 +76,10 @@ __noinline int kflame_enter_mapping(u32 index, u64 address)
 	return object >= 0 && !((offset + walk->end - walk->start) >> OBJECT_SHIFT);
 }
 
-struct user_context {
-	struct user_walk *walk;
-	u32 index;
-};
-
 /* A chain of frame pointers that has left the code has gone astray, so the stack ends there. */
-static long kflame_place_frame(u32 number, struct user_context *context)
+static long kflame_place_frame(u32 number, struct user_walk **context)
 {
-	struct user_walk *walk = context->walk;
+	struct user_walk *walk = *context;
 	u64 *frame = &walk->frame[number % FRAME_SLOTS];
 	u64 address = *frame;
 
@@ -96,7 +92,7 @@ static long kflame_place_frame(u32 number, struct user_context *context)
 	if (number || !walk->header.exact)
 		address--;
 	if ((address < walk->start || address >= walk->end) &&
-	    !kflame_enter_mapping(context->index, address))
+	    !kflame_enter_mapping(walk->index, address))
 		walk->ended = true;
 	else if (walk->first_frame >> OBJECT_SHIFT < FIRST_FILE_OBJECT)
 		*frame = walk->first_frame >> OBJECT_SHIFT << OBJECT_SHIFT;
@@ -135,7 +131,6 @@ static __always_inline u32 number_user_stack(struct user_walk *walk)
 __noinline u32 kflame_user_stack(u32 index, u32 frames)
 {
 	struct user_walk *walk = user_walk_at(index);
-	struct user_context context = {walk, index};
 	struct task_struct___user *task;
 	struct mm_struct *mm;
 	struct pt_regs *regs;
@@ -150,10 +145,11 @@ __noinline u32 kflame_user_stack(u32 index, u32 frames)
 	regs = (void *)task_stack_top();
 	walk->header.exact = user_address_is_exact(regs);
 	walk->header.frames = 0;
+	walk->index = index;
 	walk->start = walk->end = 0;
 	walk->ended = walk->failed = false;
 	bpf_loop(frames < settings.user_depth ? frames : settings.user_depth, kflame_place_frame,
-		 &context, 0);
+		 &walk, 0);
 	walk->header.cut = !walk->ended &&
 			   (frames > settings.user_depth || frames >= settings.kernel_max_frames);
 	if (walk->failed)
@@ -163,9 +159,9 @@ __noinline u32 kflame_user_stack(u32 index, u32 frames)
 
 /*
  * 0 if the task has no user stack. `mark` is as for kflame_claim, or 0 if the caller holds a walk,
- * and so is guarded already.
+ * and so is guarded already. Inlined, since the calls beneath it leave no stack to spare on 6.1.
  */
-static __noinline u32 kflame_user_origin(void *ctx, u64 mark)
+static __always_inline u32 user_origin(void *ctx, u64 mark)
 {
 	/* One frame past the depth tells a cut stack from a whole one. */
 	u64 limit = settings.user_depth < MAX_FRAMES ? settings.user_depth + 1 : MAX_FRAMES;

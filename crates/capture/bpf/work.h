@@ -7,7 +7,7 @@
 
 /* Its many kernel types take as long to relocate as all else takes to load. */
 #ifdef WITHOUT_USER_STACKS
-#define kflame_user_origin(ctx, mark) 0
+#define user_origin(ctx, mark) 0
 #else
 #include "user_stack.h"
 #endif
@@ -51,7 +51,7 @@ static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 		return LOST_QUEUER;
 	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
 	if (settings.user_depth)
-		walk->split.origin = kflame_user_origin(ctx, 0);
+		walk->split.origin = user_origin(ctx, 0);
 	if (walk->split.origin != USER_STACK_LOST &&
 	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
 		counter = kflame_split(walk, kflame_stack(walk));
