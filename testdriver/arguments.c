@@ -25,10 +25,11 @@ KFT_FRAME int kft_run_narrow(unsigned int round, unsigned int arg)
 	return 0;
 }
 
-static KFT_FRAME void kft_args_many(long one, long two, long three, long four, long five, long six,
+static KFT_FRAME long kft_args_many(long one, long two, long three, long four, long five, long six,
 				    int seven, long eight)
 {
 	kft_leaf();
+	return one + eight;
 }
 
 KFT_FRAME int kft_run_many(unsigned int round, unsigned int arg)

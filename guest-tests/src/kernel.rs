@@ -72,7 +72,7 @@ pub fn preempts() -> bool {
 #[track_caller]
 pub fn assert_perf_unwinds() {
     let run = crate::process::shell(
-        "perf record -q --no-bpf-event -B -N --synth no -g -e sched:sched_process_exit -o p.data -- \
+        "perf record -q --no-bpf-event -B -N --synth no -g -e sched:sched_process_exec -o p.data -- \
          sh -c 'for cpu in $(seq 0 $(($(nproc) - 1))); do taskset -c $cpu true; done' && \
          perf script -i p.data -F comm,ip",
     );

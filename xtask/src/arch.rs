@@ -24,7 +24,7 @@ pub struct Arch {
     /// What to add to a model to turn off the features that QEMU emulates slowly.
     pub less_slow_features: &'static str,
     pub tpm_device: Option<&'static str>,
-    pub console: &'static str,
+    pub boot_arguments: &'static str,
     /// Where a kernel build tree keeps its bootable image.
     pub image_in_tree: &'static str,
     /// Reads the kernel's release from a bootable image.
@@ -44,10 +44,12 @@ pub const X86_64: Arch = Arch {
     qemu: "qemu-system-x86",
     machine: "q35",
     cpus: &["max"],
-    // Copying a byte at a time, and a fifth level of page tables.
-    less_slow_features: ",-erms,-la57",
+    // Copying a byte at a time, and a fifth level of page tables. 6.1's memmove hangs with FSRM
+    // and no ERMS.
+    less_slow_features: ",-erms,-fsrm,-fsrs,-la57",
     tpm_device: Some("tpm-tis"),
-    console: "ttyS0",
+    // The TSC is the host's. Any other clock is a device, and each read takes QEMU's big lock.
+    boot_arguments: "console=ttyS0 tsc=reliable no_timer_check",
     image_in_tree: "arch/x86/boot/bzImage",
     release: image::bzimage_release,
     payload: image::bzimage_payload,
@@ -68,7 +70,7 @@ pub const ARM64: Arch = Arch {
     less_slow_features: "",
     // Debian's arm64 kernels have no driver for QEMU's TPM.
     tpm_device: None,
-    console: "ttyAMA0",
+    boot_arguments: "console=ttyAMA0",
     image_in_tree: "arch/arm64/boot/Image",
     release: image::arm64_release,
     payload: image::arm64_btf,

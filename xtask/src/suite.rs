@@ -16,13 +16,16 @@ const TIMEOUT: Duration = Duration::from_secs(80 * 60);
 
 /// The modules and tests that run on every kernel. They check what differs most between kernels:
 /// hooks, preemption, stacks and the layouts of types.
-const CORE: [&str; 10] = [
+const CORE: [&str; 13] = [
     "accounting::",
     "arm64::",
     "filters::network::",
+    "finding_drivers::the_built_in_tpm",
+    "messages::no_function_hooks",
     "modules::",
     "nesting::",
     "preemption::",
+    "privileges::the_main_jobs",
     "quirks::",
     "stacks::",
     "timing::paths::",

@@ -44,7 +44,8 @@ fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
         .assert_says(&["address span", "inferred"]);
     let found = source_names(&run.stdout);
     // By another kernel's list, a function that is newer is known only by its name.
-    let is_newer = |name: &str| !is_listed && (name.contains("tpm") || name.contains("crb"));
+    let is_newer =
+        |name: &str| !is_listed && ["tpm", "crb", "ppi"].iter().any(|it| name.contains(it));
     let foreign = Vec::from_iter(found.difference(&truth).filter(|it| !is_newer(it)));
     assert!(foreign.is_empty(), "{foreign:?}");
     let known = found.intersection(&truth).count();

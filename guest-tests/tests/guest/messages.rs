@@ -65,7 +65,13 @@ fn no_btf() {
 #[test]
 fn no_function_hooks_but_tracepoints_work() {
     guest_only!();
-    let _off = Setting::sysctl("kernel/ftrace_enabled", "0");
+    let switch = "/proc/sys/kernel/ftrace_enabled";
+    if std::fs::write(switch, "0").is_err_and(|it| it.raw_os_error() == Some(libc::EOPNOTSUPP)) {
+        return kflame_guest_tests::note(
+            "does not apply: this kernel's ftrace cannot be turned off",
+        );
+    }
+    let _off = Setting::file(switch, "0", "1");
     assert_refused(
         &run("callers vfs_read -d 1"),
         &["ftrace_enabled", "tracepoint"],

@@ -144,7 +144,9 @@ fn frames_of_varying_size_are_never_mistaken() {
 fn a_table_is_reused_after_a_wait_for_running_programs() {
     guest_only!(RememberedStacks);
     let driver = Driver::load();
-    let mut waits = Watcher::start("bpf_fd_array_map_update_elem --interval 100ms");
+    // Kprobes are skipped in there, and no task but kflame's calls it.
+    let mut waits =
+        Watcher::start("bpf_fd_array_map_update_elem --interval 100ms --backend fentry");
     let watcher = Watcher::start("kft_leaf");
     // Each call brings 50 more stacks to their first lesson, and the ring has room for those.
     let mut spread = 0;

@@ -72,7 +72,7 @@ pub fn start(
     }
 
     // Level 5 lets warnings through to the console, and little else.
-    let always = format!("console={} loglevel=5 panic=-1 oops=panic", arch.console);
+    let always = format!("{} loglevel=5 panic=-1 oops=panic", arch.boot_arguments);
     qemu.arg("-kernel")
         .arg(&guest.kernel.image)
         .args(["-initrd", initramfs::FILE])

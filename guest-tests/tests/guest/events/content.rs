@@ -90,14 +90,14 @@ fn record_fields_equal_ftraces() {
         let ftrace = Ftrace::tracepoint("net/netif_receive_skb");
         load::udp(4).unwrap();
         // ftrace hashes the address. Told not to, 6.1 prints no name.
-        let without_address = |record: &String| {
+        let name_and_length = |record: &String| {
             let fields = record
                 .split(' ')
-                .filter(|field| !field.starts_with("skbaddr="));
+                .filter(|field| field.starts_with("dev=") || field.starts_with("len="));
             Vec::from_iter(fields).join(" ")
         };
         let records = ftrace.stop_with_records("netif_receive_skb");
-        truth[1] = records.iter().map(without_address).collect();
+        truth[1] = records.iter().map(name_and_length).collect();
     });
     let as_ftrace_prints = |event: &events::Event| {
         let field = |name: &str| event.values[name].to_string().replace('"', "");

@@ -47,7 +47,7 @@ fn a_function_with_eight_arguments_is_never_misread() {
     for backend in kernel::backends() {
         assert_right_or_refused("many", backend, "seven", json!(-7));
     }
-    let args = ["", "--where '$retval == $retval'"];
+    let args = ["", "--where '$retval == 9'"];
     let args = args.map(|it| format!("kft_args_many --show one,seven,eight {it}"));
     for stream in events::all_during(args, || driver.run("many 1")) {
         let expected = json!([{"one": 1, "seven": -7, "eight": 8}]);

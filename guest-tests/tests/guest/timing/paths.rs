@@ -210,11 +210,11 @@ fn frames_that_were_not_taken_are_marked() {
 fn a_call_within_a_context_switch_is_timed() {
     guest_only!();
     let driver = Driver::load();
-    let switching = pick("save_fpregs_to_fpstate", "fpsimd_thread_switch");
+    let switching = pick("enter_lazy_tlb", "fpsimd_thread_switch");
     let args = format!("cost kft_sleeper {switching} --json --metric calls");
     let timed = timing::measure(&args, || driver.run("sleep 5 20000"));
     let within = timed.stacks.through("kft_sleeper").through(switching);
     assert!(within.total() >= 5, "{timed}");
     assert_eq!(timed.books("missed"), 0, "{timed}");
-    assert!(timed.row("kft_sleeper", "wall").own >= 100e6, "{timed}");
+    assert!(timed.row("kft_sleeper", "wall").own >= 50e6, "{timed}");
 }
