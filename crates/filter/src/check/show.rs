@@ -11,7 +11,7 @@ use super::{
     ty::Ty,
 };
 use crate::{
-    ir::{BinaryOp, CompareOp, Cond, Int, Text, UNLIMITED, Width},
+    ir::{BinaryOp, CompareOp, Cond, Int, Text, Width},
     layout::{Shown, Style},
     scope::Vocabulary,
 };
@@ -42,11 +42,9 @@ impl Checker<'_> {
 
     /// BTF does not say which pointers are `__iomem`, and reading a device's register has effects.
     fn show_unasked(&self, operand: Operand) -> Option<Shown> {
+        let is_pointer = matches!(operand.ty, Ty::Pointer(_));
         Some(match self.show(operand)? {
-            Shown::Text(Text::Memory {
-                address,
-                limit: UNLIMITED,
-            }) => Shown::TextOrPointer {
+            Shown::Text(Text::Memory { address, .. }) if is_pointer => Shown::TextOrPointer {
                 is_memory: self.is_plain_memory(&address),
                 address,
             },
