@@ -60,6 +60,12 @@ pub fn backends() -> Vec<&'static str> {
     FOUND.clone()
 }
 
+/// Those that miss nothing while several tasks call a function.
+pub fn exact_backends() -> Vec<&'static str> {
+    let is_exact = |backend: &&str| *backend != "fentry" || !preempts();
+    backends().into_iter().filter(is_exact).collect()
+}
+
 /// Whether the kernel switches tasks in the middle of its own code.
 pub fn preempts() -> bool {
     let mode = fs::read_to_string("/sys/kernel/debug/sched/preempt").unwrap_or_default();

@@ -55,7 +55,7 @@ fn a_result_and_an_argument_pick_one_level_of_a_recursion() {
 fn each_result_meets_the_arguments_of_its_own_call() {
     guest_only!();
     let driver = Driver::load();
-    for backend in kernel::backends() {
+    for backend in kernel::exact_backends() {
         let args = format!("kft_fallible --backend {backend} --show depth,$retval");
         let stream = events::during(&args, || {
             driver.run("fail 1 2");

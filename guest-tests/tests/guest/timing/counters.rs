@@ -29,7 +29,7 @@ fn assert_switches(timed: &Timed, functions: &[(&str, u64, u64)], extra: u64) {
 fn each_call_is_charged_exactly_even_if_it_migrates() {
     guest_only!();
     let driver = Driver::load();
-    for backend in kernel::backends() {
+    for backend in kernel::exact_backends() {
         let args = format!(
             "cost kft_toll kft_waiter kft_fault {COUNTERS} --metric page-faults --backend {backend}"
         );
@@ -61,9 +61,9 @@ fn each_call_is_charged_exactly_even_if_it_migrates() {
 
 #[test]
 fn two_hundred_tasks_may_sleep_in_one_function() {
-    guest_only!(Fentry);
+    guest_only!();
     let driver = Driver::load();
-    let args = format!("cost kft_waiter {COUNTERS} --backend fentry");
+    let args = format!("cost kft_waiter {COUNTERS}");
     let before = driver.parameter("extra_switches");
     let timed = timing::measure(&args, || drop(Waiters::start(&driver, 200)));
     timed.assert_each("kft_waiter", "page-faults", 200, FAULTS);
@@ -131,7 +131,7 @@ fn every_picks_an_outermost_call_with_all_beneath_it() {
         let expected = counts(&[
             ("kft_write;kft_run_chain;kft_chain_outer", chains),
             (
-                "kft_write;kft_run_chain;kft_chain_outer;kft_chain_inner",
+                "kft_write;kft_run_chain;kft_chain_outer;kft_chain_middle;kft_chain_inner",
                 chains,
             ),
             (&recursion(1), recursions),

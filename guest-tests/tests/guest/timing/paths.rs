@@ -109,7 +109,7 @@ fn calls_may_be_under_way_at_the_start_and_the_end() {
     guest_only!();
     let driver = Driver::load();
     let early = Waiters::start(&driver, 3);
-    let timers = Timers::start(kernel::backends().into_iter().map(|backend| {
+    let timers = Timers::start(kernel::exact_backends().into_iter().map(|backend| {
         format!("cost kft_waiter kft_fault --json --counters page-faults --metric calls --backend {backend}")
     }));
     // Each early call enters kft_fault once more, and then returns.

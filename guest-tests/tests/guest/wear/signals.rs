@@ -49,12 +49,12 @@ fn sigstop_at_any_moment() {
         }
     };
     // With one backend, a load that fails cannot be made up for by another.
-    let (programs, mut stops_left) = (bpf::program_ids(), STOPS_WHILE_LOADING);
+    let (maps, mut stops_left) = (bpf::map_ids(), STOPS_WHILE_LOADING);
     let mut process = start("callers kft_leaf --backend kprobe");
     process.wait_until("it has attached", |process| {
         if stops_left > 0 {
             interrupt(process, 20);
-            stops_left -= u32::from(!bpf::program_ids().is_subset(&programs));
+            stops_left -= u32::from(!bpf::map_ids().is_subset(&maps));
         }
         has_attached(process)
     });
