@@ -74,7 +74,8 @@ pub(crate) fn of_hits(books: &books, remedies: Remedies, fewer: &str) -> Vec<Str
 /// `inexactness` is that of the hooks, if they have any.
 pub(crate) fn of_misses(missed: u64, inexactness: Option<String>) -> Option<String> {
     let cause = inexactness.unwrap_or_else(|| {
-        "they came from an interrupt that broke into a running probe, or from a probe itself\n  \
+        "they came from an interrupt that broke into a running probe, from a probe itself, \
+         or while a task on that CPU was reading or writing a BPF map\n  \
          leave out functions that interrupts or probes call, and stop other BPF tools"
             .into()
     });

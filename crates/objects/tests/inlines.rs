@@ -301,10 +301,11 @@ fn overwriting_the_vmlinux_harms_no_run() {
     add(&mut raw, &work);
     live.update(&raw, &mut shown);
     fs::write(folder.join("vmlinux"), "").unwrap();
-    add(&mut raw, &[work[0].clone(), work[0].clone()]);
+    // Nothing has read this function's lines yet.
+    add(&mut raw, &[at("start_kernel", 1, None)]);
     live.update(&raw, &mut shown);
-    let twice = format!("{CALLING};{CALLING}");
-    assert_eq!(stacks(&shown), [(CALLING.into(), 1), (twice, 1)]);
+    let later = "start_kernel init/main.c:23";
+    assert_eq!(stacks(&shown), [(CALLING.into(), 1), (later.into(), 1)]);
 }
 
 #[test]

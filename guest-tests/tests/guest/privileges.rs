@@ -1,6 +1,7 @@
 //! Running with capabilities in place of root.
 
 use kflame_guest_tests::kernel::Setting;
+use kflame_guest_tests::platform::ARM64;
 use kflame_guest_tests::process::{Process, shell};
 use kflame_guest_tests::report::Report;
 use kflame_guest_tests::{guest_only, kflame};
@@ -27,7 +28,7 @@ fn file_capabilities_trace_and_stay_with_kflame() {
 fn the_main_jobs_run_with_three_capabilities() {
     guest_only!();
     // For kprobes, which are all that arm64's 6.1 has.
-    let _allowed = Setting::sysctl("kernel/perf_event_paranoid", "2");
+    let _allowed = ARM64.then(|| Setting::sysctl("kernel/perf_event_paranoid", "2"));
     let five_reads = "-- dd if=/dev/zero of=/dev/null count=5 status=none";
     let run = shell(&format!(
         "chmod 777 . && cp {} kflame && {SETCAP} && k() {{ {USER} ./kflame \"$@\"; }} && k doctor && \

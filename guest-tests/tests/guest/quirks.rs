@@ -107,11 +107,16 @@ fn a_system_call_event_has_only_the_fields_that_programs_get() {
 }
 
 #[test]
-fn every_system_call_of_the_kernel_has_its_name() {
+fn the_newest_system_calls_have_their_names() {
     guest_only!();
     let events = kernel::read(&format!("{}/available_events", kernel::TRACEFS));
     // The kernel's own events say which number is which call. Each of these fails on such arguments.
-    for (number, name) in [(469, "file_setattr"), (470, "listns"), (472, "fchroot")] {
+    for (number, name) in [
+        (469, "file_setattr"),
+        (470, "listns"),
+        (471, "rseq_slice_yield"),
+        (472, "fchroot"),
+    ] {
         let args = format!("syscalls -e {name} --json -p {}", std::process::id());
         let mut each = vec![args];
         if events.contains(&format!("syscalls:sys_enter_{name}\n")) {
@@ -141,7 +146,7 @@ fn no_variable_is_suggested() {
         .filter(|it| it.contains("closest"));
     let names: Vec<_> = closest.flat_map(|it| it.split([' ', ','])).collect();
     assert!(
-        !names.contains(&"jiffies") && !names.contains(&"jiffies_64"),
+        names.len() > 3 && !names.contains(&"jiffies") && !names.contains(&"jiffies_64"),
         "{run}"
     );
 }

@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn serves(&self, kind: &dyn Kind, hook: usize) -> bool {
-        self.roles_of(kind, hook).next().is_some()
+        self.roles_of(kind, hook).next().is_some() && kind.suits(self, hook)
     }
 
     pub fn counts_kprobe_misses(&self) -> bool {

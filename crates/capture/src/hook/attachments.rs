@@ -16,8 +16,9 @@ pub(super) struct Link {
     fd: OwnedFd,
     program: Arc<OwnedFd>,
     count: MissCount,
-    /// How often the kernel skips the program for one missed call.
-    pub skips_per_call: u64,
+    /// A session before 6.14. Its link counts the calls that found no return slot, and its
+    /// program is skipped twice for one missed call.
+    pub has_shared_slots: bool,
 }
 
 /// Where the kernel counts the calls for which it did not even try the program.
@@ -35,7 +36,7 @@ impl Link {
             fd,
             program,
             count: MissCount::InLink,
-            skips_per_call: 1,
+            has_shared_slots: false,
         }
     }
 
@@ -54,18 +55,28 @@ impl Link {
     }
 }
 
-/// What the kernel has counted, at the entries of functions and at their returns.
+/// What the kernel has counted.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Misses([u64; 2]);
+pub(super) struct Misses {
+    entries: u64,
+    returns: u64,
+}
 
 impl Misses {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            entries: self.entries.saturating_sub(earlier.entries),
+            returns: self.returns.saturating_sub(earlier.returns),
+        }
+    }
+
     /// A call that is missed at its entry is missed at its return too, and is one call.
-    pub fn calls_since(self, earlier: Self) -> u64 {
-        let sides = self.0.into_iter().zip(earlier.0);
-        sides
-            .map(|(now, then)| now.saturating_sub(then))
-            .max()
-            .unwrap_or(0)
+    pub fn calls(self) -> u64 {
+        self.entries.max(self.returns)
+    }
+
+    pub fn without_slot(self) -> u64 {
+        self.returns.saturating_sub(self.entries)
     }
 }
 
@@ -98,23 +109,23 @@ impl Attachments {
         let profile = self.definitions.as_ref().and_then(|it| it.misses().ok());
         let (mut misses, mut programs) = (Misses::default(), BTreeSet::new());
         for link in &self.links {
-            let at_return = matches!(link.role, Role::Return | Role::Fexit);
-            let mut count = match &link.count {
+            let untried = match &link.count {
                 MissCount::InLink => link_misses(&link.fd)?,
                 MissCount::InProfile(event) => *profile.as_ref()?.get(event)?,
                 MissCount::Nowhere => return None,
             };
-            if programs.insert(link.program.as_raw_fd()) {
-                let skips = info::<sys::bpf_prog_info>(&link.program)?.recursion_misses;
-                count += skips.div_ceil(link.skips_per_call);
-            }
-            // A session stands for both sides.
-            misses.0[0] += if at_return { 0 } else { count };
-            misses.0[1] += if at_return || link.role == Role::Session {
-                count
-            } else {
-                0
+            let skips = match programs.insert(link.program.as_raw_fd()) {
+                true => info::<sys::bpf_prog_info>(&link.program)?.recursion_misses,
+                false => 0,
             };
+            let (entries, returns) = match link.role {
+                _ if link.has_shared_slots => (skips.div_ceil(2), untried + skips.div_ceil(2)),
+                Role::Session => (untried + skips, untried + skips),
+                Role::Return | Role::Fexit => (0, untried + skips),
+                _ => (untried + skips, 0),
+            };
+            misses.entries += entries;
+            misses.returns += returns;
         }
         Some(misses)
     }

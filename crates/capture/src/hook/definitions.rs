@@ -74,8 +74,11 @@ impl Definitions {
         let all = fs::read_to_string(path)?;
         LIFELINE.get_or_init(|| {
             definitions.remove_abandoned(&all);
-            // Without it, the next run removes what this one leaves.
-            definitions.start_janitor().ok()
+            // Without it, the next run removes what this one leaves. Another user's shell could
+            // be debugged, and made to define any kprobe.
+            // SAFETY: getuid takes no arguments.
+            let is_root = unsafe { libc::getuid() } == 0;
+            is_root.then(|| definitions.start_janitor().ok())?
         });
         Ok(definitions)
     }

@@ -113,9 +113,10 @@ impl Helpers {
         self.0.iter().filter_map(|(helper, hooks)| {
             let times = counted(hooks.missed().filter(|&it| it > 0)?, "time");
             let (site, harm) = (&helper.site[0], helper.harm);
+            let advice = hooks.inexactness();
+            let advice = advice.unwrap_or_else(|| "stop other BPF tools, and run again".into());
             Some(format!(
-                "the kernel skipped kflame's program on {site} {times}, so {harm}\n  \
-                 stop other BPF tools, and run again"
+                "the kernel skipped kflame's program on {site} {times}, so {harm}\n  {advice}"
             ))
         })
     }

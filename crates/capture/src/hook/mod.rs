@@ -121,7 +121,16 @@ impl Hooks {
 
     /// Calls for which the kernel did not run a program, if it counts them for every hook.
     pub fn missed(&self) -> Option<u64> {
-        Some(self.attachments.misses()?.calls_since(self.misses_at_start))
+        Some(self.misses()?.calls())
+    }
+
+    /// Those of the missed calls that found no return slot free.
+    pub fn missed_for_slots(&self) -> u64 {
+        self.misses().map_or(0, Misses::without_slot)
+    }
+
+    fn misses(&self) -> Option<Misses> {
+        Some(self.attachments.misses()?.since(self.misses_at_start))
     }
 
     pub fn count_misses_from_now(&mut self) {

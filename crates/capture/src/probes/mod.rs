@@ -117,7 +117,7 @@ impl Probes {
         let no_slot = if inexactness.is_some() {
             0
         } else {
-            books.unarmed
+            books.unarmed.max(self.hooks.missed_for_slots())
         };
         let (no_slot, too_deep) = (no_slot.min(missed), books.too_deep);
         warnings.extend(losses::of_misses(
@@ -128,7 +128,7 @@ impl Probes {
         warnings.extend(losses::lacks(
             no_slot,
             "call",
-            "that found no return slot free",
+            "that found no return slot free, or that a probe made",
             advice,
         ));
         let cause = "nested too deep for the kernel to hook their returns";

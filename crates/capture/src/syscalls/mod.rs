@@ -149,8 +149,8 @@ impl Syscalls {
             losses::lacks(
                 no_storage,
                 "call",
-                "of tasks that the kernel had no memory to spare for",
-                "free some memory",
+                "of tasks for which the kernel could not allocate memory at once",
+                "run again, with more memory free if it is short",
             ),
             losses::lacks(
                 unpaired,

@@ -17,6 +17,9 @@ use crate::options::Backend;
 /// From this version on, returns run on function_graph, and need no slots.
 pub(super) const RETURNS_BY_GRAPH: (u32, u32) = (6, 14);
 
+/// A task takes a return slot for each hooked call that it is inside.
+const DEEPEST_USUAL_NESTING: usize = 8;
+
 pub(super) struct KprobeMulti;
 
 impl Kind for KprobeMulti {
@@ -102,7 +105,8 @@ pub(super) fn attach(
         && kernel.version() < RETURNS_BY_GRAPH
         && !by_name
     {
-        count = count.max(link::RETURN_SLOTS.div_ceil(2 * link::cpus()));
+        let slots = link::RETURN_SLOTS * count.min(DEEPEST_USUAL_NESTING);
+        count = count.max(slots.div_ceil(2 * link::cpus()));
     }
     let listed = functions.iter().cycle().take(count);
     let (addresses, cookies): (Vec<u64>, Vec<u64>) = listed

@@ -44,10 +44,7 @@ impl Kind for KprobeSession {
             kprobe_multi::attach(kernel, &program, &functions, role)?,
             program,
         );
-        // Before 6.14, a skipped entry still has its return hooked, and that is skipped too.
-        if kernel.version() < RETURNS_BY_GRAPH {
-            link.skips_per_call = 2;
-        }
+        link.has_shared_slots = kernel.version() < RETURNS_BY_GRAPH;
         attacher.attachments.add([link]);
         Ok(())
     }

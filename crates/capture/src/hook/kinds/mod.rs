@@ -19,7 +19,7 @@ use super::refusal::Refusal;
 use crate::options::Backend;
 
 /// The cheapest for each hit comes first.
-const KINDS: [&dyn Kind; 9] = [
+const KINDS: [&dyn Kind; 10] = [
     &fentry::Fentry,
     &kprobe_session::KprobeSession,
     &kprobe_multi::KprobeMulti,
@@ -28,7 +28,8 @@ const KINDS: [&dyn Kind; 9] = [
     &raw_tracepoint::RawTracepoint,
     &iterator::TracepointIterator,
     &syscall_event::SyscallEvent,
-    &trace_event::TraceEvent,
+    &trace_event::TraceEvent { of_syscalls: false },
+    &trace_event::TraceEvent { of_syscalls: true },
 ];
 
 /// Beyond this many functions, it takes seconds to hook them one by one.
@@ -39,6 +40,11 @@ pub(super) trait Kind {
 
     /// It serves each hook that has a program in any of these.
     fn roles(&self) -> &'static [Role];
+
+    /// Whether it takes this hook, given that the hook has such a program.
+    fn suits(&self, _: &Request<'_>, _hook: usize) -> bool {
+        true
+    }
 
     /// What is wrong with it for this request, on this kernel. Every kind also misses a call in
     /// an interrupt that broke into a running probe.

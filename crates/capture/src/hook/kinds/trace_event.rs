@@ -12,7 +12,10 @@ use crate::hook::programs::Role;
 use crate::hook::refusal::Refusal;
 use crate::options::Backend;
 
-pub(super) struct TraceEvent;
+pub(super) struct TraceEvent {
+    /// Only the events of system calls run with preemption on (`trace_call_bpf_faultable`).
+    pub of_syscalls: bool,
+}
 
 impl Kind for TraceEvent {
     fn backend(&self) -> Backend {
@@ -23,13 +26,16 @@ impl Kind for TraceEvent {
         &[Role::TraceEvent]
     }
 
+    fn suits(&self, request: &Request<'_>, hook: usize) -> bool {
+        let site = &request.programs.sites()[hook];
+        self.of_syscalls == matches!(site, Site::Tracepoint(it) if it.category == "syscalls")
+    }
+
     fn flaws(&self, request: &Request<'_>) -> Vec<Flaw> {
-        // Only the events of system calls run with preemption on (`trace_call_bpf_faultable`).
-        let is_syscall = request.uses(Role::SyscallEntry) || request.uses(Role::SyscallExit);
         those([
             (
                 Flaw::Preemptible,
-                is_syscall && request.kernel.can_preempt_tracepoints(),
+                self.of_syscalls && request.kernel.can_preempt_tracepoints(),
             ),
             (Flaw::UncountedMisses, !request.counts_kprobe_misses()),
         ])
