@@ -21,6 +21,9 @@ static atomic_t waiting = ATOMIC_INIT(0);
 module_param_named(waiting, waiting.counter, int, 0444);
 static atomic_t extra_switches = ATOMIC_INIT(0);
 module_param_named(extra_switches, extra_switches.counter, int, 0444);
+/* With those just before and after the call, which may lie on either side of a hook. */
+static atomic_t outer_switches = ATOMIC_INIT(0);
+module_param_named(outer_switches, outer_switches.counter, int, 0444);
 
 /* Nothing is mapped at address 0, so each read faults exactly once. */
 static KFT_FRAME void kft_fault(unsigned int faults)
@@ -57,9 +60,12 @@ static KFT_FRAME void kft_toll(unsigned int faults)
 
 KFT_FRAME int kft_run_toll(unsigned int round, unsigned int faults)
 {
+	const unsigned long before = kft_switches();
+
 	if (faults > MAX_FAULTS)
 		return -ERANGE;
 	kft_toll(faults);
+	atomic_add(kft_switches() - before - TOLL_SWITCHES, &outer_switches);
 	return 0;
 }
 
@@ -81,7 +87,11 @@ static KFT_FRAME int kft_waiter(void)
 
 KFT_FRAME int kft_run_wait(unsigned int round, unsigned int arg)
 {
-	return kft_waiter();
+	const unsigned long before = kft_switches();
+	const int err = kft_waiter();
+
+	atomic_add(kft_switches() - before - WAITER_SWITCHES, &outer_switches);
+	return err;
 }
 
 KFT_FRAME int kft_run_release(unsigned int round, unsigned int arg)

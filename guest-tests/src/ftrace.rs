@@ -80,8 +80,11 @@ impl Ftrace {
     /// Ends the recording. Its frames look like those of `kflame --offsets`.
     pub fn stop_with_offsets(self) -> Stacks {
         let trace = self.finish();
-        let records = trace.split("<stack trace>\n").skip(1);
-        records.map(|record| (self.fold(record), 1)).collect()
+        let stack = |(at, marker): (usize, &str)| {
+            let caller = kernel::has_frame_pointers().then(|| caller_before(&trace[..at]));
+            (self.fold(&trace[at + marker.len()..], caller.flatten()), 1)
+        };
+        trace.match_indices("<stack trace>\n").map(stack).collect()
     }
 
     fn new(functions: &[&str]) -> Self {
@@ -114,7 +117,7 @@ impl Ftrace {
             .insert(0, Setting::tracefs(file, value, afterwards));
     }
 
-    fn fold(&self, record: &str) -> String {
+    fn fold(&self, record: &str, caller: Option<&str>) -> String {
         let mut frames: Vec<String> = record
             .lines()
             .map_while(|line| line.strip_prefix(" => "))
@@ -123,8 +126,14 @@ impl Ftrace {
             .collect();
         assert!(
             !frames.is_empty(),
-            "ftrace's stack lacks the hooked function:\n{record}"
+            "ftrace's stack lacks the hooked function:\n{record:.2000}"
         );
+        // Beside a kprobe, ftrace unwinds from saved registers, and frame pointers skip the caller.
+        if let Some(caller) = caller.map(without_size)
+            && frames.get(1) != Some(&caller)
+        {
+            frames.insert(1, caller);
+        }
         // ftrace names a call at a function's very end after the next function.
         for caller in 1..frames.len() {
             let was_interrupted = ["asm_", "el1h_64_"]
@@ -151,6 +160,14 @@ impl Ftrace {
             !self.functions.iter().any(|name| name == symbol(frame))
         }
     }
+}
+
+/// From the line `function <-caller` on the CPU of the stack whose heading ends this text.
+fn caller_before(trace: &str) -> Option<&str> {
+    let mut lines = trace.lines().rev();
+    let cpu = lines.next()?.split(' ').rfind(|it| it.starts_with('['))?;
+    let (_, caller) = lines.find(|it| it.contains(cpu))?.split_once(" <-")?;
+    Some(caller).filter(|it| !it.contains("kretprobe") && !it.contains("return_to_handler"))
 }
 
 /// `name+0x25/0x80 [module]` as `name+0x25 [module]`.

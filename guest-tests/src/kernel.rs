@@ -66,6 +66,12 @@ pub fn exact_backends() -> Vec<&'static str> {
     backends().into_iter().filter(is_exact).collect()
 }
 
+/// Whether it is an x86 kernel that unwinds without ORC.
+pub fn has_frame_pointers() -> bool {
+    static FOUND: LazyLock<bool> = LazyLock::new(|| find_symbol("unwind_module_init").is_none());
+    cfg!(target_arch = "x86_64") && *FOUND
+}
+
 /// Whether the kernel switches tasks in the middle of its own code.
 pub fn preempts() -> bool {
     let mode = fs::read_to_string("/sys/kernel/debug/sched/preempt").unwrap_or_default();

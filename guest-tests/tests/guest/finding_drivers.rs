@@ -8,8 +8,18 @@ use kflame_guest_tests::kernel::{self, TRACEFS};
 use kflame_guest_tests::process::Finished;
 use kflame_guest_tests::{guest_only, kflame, note};
 
+/// A kernel's build tree has its vmlinux.
+const NO_DWARF: [&str; 6] = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    r#"cd /lib/modules/$(uname -r); ! [ -e build/vmlinux ] || mount --bind /bin/sh build/vmlinux; cd "$OLDPWD"; exec "$@""#,
+    "sh",
+];
+
 fn list(args: &str) -> Finished {
-    kflame::run(&format!("list --driver {args}"))
+    kflame::run_under(&NO_DWARF, &format!("list --driver {args}"), &[])
 }
 
 /// The name that opens each line, without a namesake's number.
@@ -63,7 +73,7 @@ fn a_profile_says_when_its_functions_are_a_guess() {
         ("kflame_test --exclude kft_[a-k]*", false),
     ] {
         let args = format!("driver {name} -o out.svg");
-        let run = kflame::run_under(&[], &args, &["cat", "/proc/driver/rtc", DEVICE]);
+        let run = kflame::run_under(&NO_DWARF, &args, &["cat", "/proc/driver/rtc", DEVICE]);
         let picture = run.assert_exit(0).file("out.svg");
         assert_eq!(picture.contains("is a guess"), is_guess, "{run}");
     }

@@ -37,6 +37,10 @@ fn every_page_fault_beneath_a_function_is_sampled_at_its_instruction() {
     // arm64 has no function for `get_user`.
     let stack = match ARM64 {
         true => driver::in_module("kft_toll;kft_fault"),
+        // It pushes no frame, so frame pointers skip its caller.
+        false if kflame_guest_tests::kernel::has_frame_pointers() => {
+            format!("{};__get_user_1", driver::in_module("kft_toll"))
+        }
         false => format!("{};__get_user_1", driver::in_module("kft_fault")),
     };
     report.assert_stacks(&[(stack, 200)].into_iter().collect());
@@ -90,8 +94,14 @@ fn the_timer_finds_a_busy_loop_and_user_mode() {
     let all = report.stacks.through("kft_run_culprit");
     let culprit = all.through("kft_culprit");
     let share = culprit.total() as f64 / all.total() as f64;
+    // Frame pointers skip it where a sample finds its callee with no frame.
+    let least = if ARM64 || kflame_guest_tests::kernel::has_frame_pointers() {
+        0.6
+    } else {
+        0.8
+    };
     assert!(
-        all.total() > 100 && (pick(0.8, 0.75)..0.99).contains(&share),
+        all.total() > 100 && (least..0.99).contains(&share),
         "{share} of {report}"
     );
     for (stack, _) in culprit.iter() {

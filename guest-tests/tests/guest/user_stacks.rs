@@ -192,8 +192,13 @@ fn depth_cuts_each_stack_under_a_label() {
     let programs = Programs::install();
     let args = format!("{TARGET} --user --depth 2 --by $comm");
     let report = kflame::profile(&args, &programs.script("./fixed chain 50"));
-    let stack =
-        format!("$comm=fixed;outer [fixed];inner [fixed];[stack cut];{DISPATCHER};{TARGET}");
+    // With frame pointers, the compiler makes no tail calls.
+    let caller = if kernel::has_frame_pointers() {
+        "x64_sys_call"
+    } else {
+        DISPATCHER
+    };
+    let stack = format!("$comm=fixed;outer [fixed];inner [fixed];[stack cut];{caller};{TARGET}");
     report.assert_stacks(&[(stack, 50)].into_iter().collect());
 }
 

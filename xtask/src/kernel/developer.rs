@@ -13,7 +13,10 @@ use crate::process::Run;
 use crate::trixie::Tools;
 use crate::{cross, packages, paths};
 
-const CONFIG: &str = include_str!("developer.config");
+const CONFIG: &str = concat!(
+    include_str!("developer.config"),
+    include_str!("tests.config")
+);
 
 pub fn get(arch: &'static Arch) -> Result<Kernel> {
     ensure!(

@@ -9,20 +9,36 @@ use super::{counts, from};
 
 const COUNTERS: &str = "--json --counters page-faults,context-switches";
 
+/// The context switches that preemption has added inside the calls, and with those around them.
+fn extra_switches(driver: &Driver) -> [u64; 2] {
+    ["extra_switches", "outer_switches"].map(|it| driver.parameter(it))
+}
+
 /// Each function's calls, given as (name, calls, switches in each), took just those context switches,
-/// and between them the `extra` ones that the driver saw.
+/// and between them the extra ones that the driver has seen since `before`.
 #[track_caller]
-fn assert_switches(timed: &Timed, functions: &[(&str, u64, u64)], extra: u64) {
+fn assert_switches(
+    timed: &Timed,
+    functions: &[(&str, u64, u64)],
+    driver: &Driver,
+    before: [u64; 2],
+) {
+    let now = extra_switches(driver);
+    let [least, most] = [0, 1].map(|it| now[it] - before[it]);
     let mut surplus = 0.0;
     for &(function, calls, each) in functions {
-        if extra == 0 {
+        if most == 0 {
             timed.assert_each(function, "context-switches", calls, each);
         }
         let row = timed.row(function, "context-switches");
-        assert!(row.max <= Some((each + extra) as f64), "maximum of {timed}");
+        assert!(row.max <= Some((each + most) as f64), "maximum of {timed}");
         surplus += row.total - (calls * each) as f64;
     }
-    assert_eq!(surplus, extra as f64, "context switches of {timed}");
+    let possible = least as f64..=most as f64;
+    assert!(
+        possible.contains(&surplus),
+        "{surplus} is not in {possible:?}: {timed}"
+    );
 }
 
 #[test]
@@ -33,7 +49,7 @@ fn each_call_is_charged_exactly_even_if_it_migrates() {
         let args = format!(
             "cost kft_toll kft_waiter kft_fault {COUNTERS} --metric page-faults --backend {backend}"
         );
-        let before = driver.parameter("extra_switches");
+        let before = extra_switches(&driver);
         let timed = timing::measure(&args, || {
             let waiters = Waiters::start(&driver, 2);
             // Both CPUs' counters move, by different amounts, while the waiters sleep.
@@ -43,11 +59,11 @@ fn each_call_is_charged_exactly_even_if_it_migrates() {
         });
         timed.assert_each("kft_toll", "page-faults", 10, 7);
         timed.assert_each("kft_waiter", "page-faults", 2, FAULTS);
-        let extra = driver.parameter("extra_switches") - before;
         assert_switches(
             &timed,
             &[("kft_toll", 10, 3), ("kft_waiter", 2, SWITCHES)],
-            extra,
+            &driver,
+            before,
         );
         let own = ["kft_toll", "kft_fault"].map(|name| timed.row(name, "page-faults").own);
         assert_eq!(own, [0.0, 74.0], "own faults of {timed}");
@@ -64,11 +80,10 @@ fn two_hundred_tasks_may_sleep_in_one_function() {
     guest_only!();
     let driver = Driver::load();
     let args = format!("cost kft_waiter {COUNTERS}");
-    let before = driver.parameter("extra_switches");
+    let before = extra_switches(&driver);
     let timed = timing::measure(&args, || drop(Waiters::start(&driver, 200)));
     timed.assert_each("kft_waiter", "page-faults", 200, FAULTS);
-    let extra = driver.parameter("extra_switches") - before;
-    assert_switches(&timed, &[("kft_waiter", 200, SWITCHES)], extra);
+    assert_switches(&timed, &[("kft_waiter", 200, SWITCHES)], &driver, before);
 }
 
 #[test]

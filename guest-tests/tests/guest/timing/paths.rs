@@ -6,6 +6,7 @@ use kflame_guest_tests::driver::{self, CHAIN, Driver, MODULE};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::kernel::{self, TRACEFS};
 use kflame_guest_tests::platform::pick;
+use kflame_guest_tests::process::Process;
 use kflame_guest_tests::stacks::{Stacks, symbol};
 use kflame_guest_tests::timing::{self, Timers};
 use kflame_guest_tests::waiters::Waiters;
@@ -108,19 +109,20 @@ fn every_functions_calls_equal_function_graphs() {
 fn calls_may_be_under_way_at_the_start_and_the_end() {
     guest_only!();
     let driver = Driver::load();
-    let early = Waiters::start(&driver, 3);
-    let timers = Timers::start(kernel::exact_backends().into_iter().map(|backend| {
-        format!("cost kft_waiter kft_fault --json --counters page-faults --metric calls --backend {backend}")
-    }));
-    // Each early call enters kft_fault once more, and then returns.
-    drop(early);
-    drop(Waiters::start(&driver, 1));
-    let late = Waiters::start(&driver, 2);
-    let all = timers.stop();
-    drop(late);
-
     let expected = counts(&[("kft_waiter", 1 + 2), ("kft_waiter;kft_fault", 3 + 2 + 2)]);
-    for timed in all {
+    // One at a time: the kernel cannot unwind through a kretprobe on top of an fprobe.
+    for backend in kernel::exact_backends() {
+        let early = Waiters::start(&driver, 3);
+        let timers = Timers::start([format!(
+            "cost kft_waiter kft_fault --json --counters page-faults --metric calls --backend {backend}"
+        )]);
+        // Each early call enters kft_fault once more, and then returns.
+        drop(early);
+        drop(Waiters::start(&driver, 1));
+        let late = Waiters::start(&driver, 2);
+        let timed = timers.stop().remove(0);
+        drop(late);
+
         timed.assert_same(&from("kft_waiter", &timed.stacks), &expected);
         timed.assert_each("kft_fault", "page-faults", 7, 1);
         // An unfinished call must not pass for a cheap one.
@@ -210,9 +212,13 @@ fn frames_that_were_not_taken_are_marked() {
 fn a_call_within_a_context_switch_is_timed() {
     guest_only!();
     let driver = Driver::load();
-    let switching = pick("enter_lazy_tlb", "fpsimd_thread_switch");
+    let switching = pick("switch_mm_irqs_off", "fpsimd_thread_switch");
     let args = format!("cost kft_sleeper {switching} --json --metric calls");
-    let timed = timing::measure(&args, || driver.run("sleep 5 20000"));
+    let timed = timing::measure(&args, || {
+        // x86 calls it only on the way to a task that has memory of its own.
+        let _rival = Process::spawn(&["taskset", "-c", "0", "sh", "-c", "while :; do :; done"]);
+        driver.run_as("sleeper", 0, "sleep 15 20000");
+    });
     let within = timed.stacks.through("kft_sleeper").through(switching);
     assert!(within.total() >= 5, "{timed}");
     assert_eq!(timed.books("missed"), 0, "{timed}");
