@@ -25,6 +25,8 @@ pub(super) fn between(stack: &[Frame], known: &[&Frame]) -> Between {
         .or_else(|| start_of(known.get(1..)?).map(Between::UnderTailCall))
         // Another tracer's trampoline can hide a caller in one stack, and not in the other.
         .or_else(|| start_of(known.get(..1)?).map(Between::UnderCall))
+        // Frame pointers skip the caller too, in an interrupt just as the function returns.
+        .or_else(|| start_of(known.get(2..)?).map(Between::UnderTailCall))
         .unwrap_or(Between::Unknown)
 }
 
@@ -59,6 +61,7 @@ mod tests {
             UnderTailCall(2)
         );
         assert_eq!(of("h g f main", "f g f main"), UnderTailCall(1));
+        assert_eq!(of("schedule irq main", "f g main"), UnderTailCall(2));
     }
 
     #[test]
