@@ -26,12 +26,6 @@ pub struct Row {
     pub max: Option<f64>,
     pub total_low: Option<f64>,
     pub total_high: Option<f64>,
-    pub histogram: Vec<Bucket>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Bucket {
-    pub to: f64,
 }
 
 /// Runs that have attached, and go on until they are stopped.

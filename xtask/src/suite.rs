@@ -16,8 +16,9 @@ const TIMEOUT: Duration = Duration::from_secs(80 * 60);
 
 /// The modules and tests that run on every kernel. They check what differs most between kernels:
 /// hooks, preemption, stacks and the layouts of types.
-const CORE: [&str; 13] = [
-    "accounting::",
+const CORE: [&str; 17] = [
+    "accounting::a_tiny_ring",
+    "accounting::two_cpus",
     "arm64::",
     "filters::network::",
     "finding_drivers::the_built_in_tpm",
@@ -28,7 +29,10 @@ const CORE: [&str; 13] = [
     "privileges::the_main_jobs",
     "quirks::",
     "stacks::",
-    "timing::paths::",
+    "timing::paths::a_call_within",
+    "timing::paths::calls_may_be",
+    "timing::paths::frames_",
+    "timing::paths::two_hundred",
     "tracepoints::",
 ];
 

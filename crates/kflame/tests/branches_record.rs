@@ -163,10 +163,19 @@ fn a_recording_replaces_the_last_and_reports_its_gaps_and_the_status() {
 #[test]
 fn the_process_that_perf_waits_on_has_none_of_kflames_descriptors() {
     let machine = Machine::with(&[PT]);
-    assert_ends(&mut machine.command("--user-only -- true"), 0, &[]);
-    let held = fs::read_to_string(machine.path("held")).unwrap();
-    let kinds = Vec::from_iter(held.lines().filter_map(|it| it.split(':').next()));
-    assert_eq!(kinds, ["/dev/null", "pipe", "pipe", "socket"], "{held}");
+    let mut command = machine.command("--user-only -- sh -c");
+    assert_ends(
+        command.arg("readlink /proc/$$/fd/* | cat > inherited"),
+        0,
+        &[],
+    );
+    let read = |name| fs::read_to_string(machine.path(name)).unwrap();
+    let (held, inherited) = (read("held"), read("inherited"));
+    let more = Vec::from_iter(held.lines().filter(|it| !inherited.contains(it)));
+    assert!(
+        matches!(more[..], [only] if only.starts_with("socket:")),
+        "{held}"
+    );
 }
 
 #[test]

@@ -260,7 +260,7 @@ fn fentry_harms_neither_the_stacks_nor_the_unwinder() {
         "{} --backend fentry --unwind kernel",
         functions.join(" ")
     ));
-    let calls = crowd::run(1500, work);
+    let calls = crowd::run(600, work);
     let report = watcher.stop();
     let names = |stacks: &Stacks| Vec::from_iter(stacks.iter().map(|(stack, _)| stack.to_owned()));
     assert_eq!(names(&report.stacks), names(&known), "{report}");

@@ -125,12 +125,13 @@ fn arguments_follow_the_calling_convention() {
     machine.write(STACK, &words(&[GARBAGE, GARBAGE | 7]));
     machine.set_arguments(&[6, 5, 99, 4, 3, 2, 1, STACK]);
     assert_eq!(shown(&machine, &bound, Probe::Kprobe), "1 3 4 5 6 7");
-    assert!(bound.values(Probe::Saved).is_err());
 
     let result = fixture.bind("receive", "", "$retval").unwrap();
     assert!(result.at_return() && !result.reads_arguments());
     assert_eq!(shown(&machine, &result, Probe::Kprobe), "99");
     assert_eq!(shown(&machine, &result, Probe::Saved), "1");
+    machine.set_arguments(&[1, 2, 3, 4, 5, 6, 99, 7]);
+    assert_eq!(shown(&machine, &bound, Probe::Saved), "1 3 4 5 6 7");
 }
 
 #[test]

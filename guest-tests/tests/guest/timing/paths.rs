@@ -216,7 +216,9 @@ fn a_call_within_a_context_switch_is_timed() {
     let args = format!("cost kft_sleeper {switching} --json --metric calls");
     let timed = timing::measure(&args, || {
         // x86 calls it only on the way to a task that has memory of its own.
-        let _rival = Process::spawn(&["taskset", "-c", "0", "sh", "-c", "while :; do :; done"]);
+        let spin = "echo ready; while :; do :; done";
+        let mut rival = Process::spawn(&["taskset", "-c", "0", "sh", "-c", spin]);
+        rival.wait_for_line("stdout", "ready");
         driver.run_as("sleeper", 0, "sleep 15 20000");
     });
     let within = timed.stacks.through("kft_sleeper").through(switching);
