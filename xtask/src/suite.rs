@@ -16,25 +16,24 @@ const TIMEOUT: Duration = Duration::from_secs(80 * 60);
 
 /// The modules and tests that run on every kernel. They check what differs most between kernels:
 /// hooks, preemption, stacks and the layouts of types.
-const CORE: [&str; 17] = [
+const CORE: [&str; 13] = [
     "accounting::a_tiny_ring",
-    "accounting::two_cpus",
     "arm64::",
     "filters::network::",
-    "finding_drivers::the_built_in_tpm",
     "messages::no_function_hooks",
-    "modules::",
-    "nesting::",
+    "modules::names_",
     "preemption::",
     "privileges::the_main_jobs",
-    "quirks::",
-    "stacks::",
-    "timing::paths::a_call_within",
-    "timing::paths::calls_may_be",
-    "timing::paths::frames_",
+    "quirks::a_call_that",
+    "quirks::events_reads",
+    "stacks::a_module_function",
     "timing::paths::two_hundred",
     "tracepoints::",
+    "user_stacks::work_and_timed",
 ];
+
+/// The tests' names, in two parts that take about as long. Two guests share the longest run.
+const HALVES: [&str; 2] = ["[t-z]", "[a-s]"];
 
 /// Runs the tests of the program `$0` that contain `$1`, and whose start matches `$3`.
 /// Lockdown cannot be undone, so its tests come last.
@@ -56,7 +55,8 @@ exit $status
 pub struct Boot {
     /// As `--kernel` takes it.
     pub kernel: String,
-    only_core: bool,
+    /// A regular expression for how the names of its tests start.
+    starts: String,
 }
 
 pub struct Prepared {
@@ -66,23 +66,34 @@ pub struct Prepared {
 }
 
 /// The longest comes first.
-pub fn boots(arch: &Arch, chosen: &[String], thorough: bool) -> Vec<Boot> {
+pub fn boots(arch: &Arch, chosen: &[String], thorough: bool, is_filtered: bool) -> Vec<Boot> {
     let others: &[&str] = match (arch.is_host(), thorough) {
         (true, true) => &["6.1", "6.12", "6.18", "7.3-rt", kernel::DEVELOPER],
         (true, false) => &["6.1", "6.12", "6.18", "7.3-rt"],
         (false, _) => &["6.1", "6.12"],
     };
-    let boot = |kernel: &str, only_core| Boot {
+    let boot = |kernel: &str, starts: &str| Boot {
         kernel: kernel.into(),
-        only_core,
+        starts: starts.into(),
     };
     if !chosen.is_empty() {
-        return chosen.iter().map(|it| boot(it, false)).collect();
+        return chosen.iter().map(|it| boot(it, "")).collect();
     }
-    let others = others.iter().map(|it| boot(it, !thorough));
-    [boot(kernel::DEFAULT, false)]
-        .into_iter()
-        .chain(others)
+    if is_filtered {
+        return [&[kernel::DEFAULT], others]
+            .concat()
+            .iter()
+            .map(|it| boot(it, ""))
+            .collect();
+    }
+    let core = if thorough {
+        String::new()
+    } else {
+        CORE.join("|")
+    };
+    let halves = HALVES.into_iter().map(|it| boot(kernel::DEFAULT, it));
+    halves
+        .chain(others.iter().map(|it| boot(it, &core)))
         .collect()
 }
 
@@ -160,10 +171,6 @@ impl Suite<'_> {
         if prepared.boot.kernel == "6.12" {
             guest.append = "preempt=full".into();
         }
-        let starts = match prepared.boot.only_core && self.filter.is_empty() {
-            true => CORE.join("|"),
-            false => String::new(),
-        };
         let tests = cargo::guest_test_program(self.programs)?;
         let status_if_none = if self.may_match_none { "0" } else { "1" };
         check(guest.run(&[
@@ -173,7 +180,7 @@ impl Suite<'_> {
             tests,
             self.filter,
             status_if_none,
-            &starts,
+            &prepared.boot.starts,
         ])?)
     }
 

@@ -1,5 +1,6 @@
 //! `cargo xtask test`
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -71,6 +72,12 @@ pub fn run(mut args: Args) -> Result<()> {
     if phases.run("set-up", || packages::require(&needs)).is_none() {
         return phases.report();
     }
+    let boots = || suite::boots(arch, &args.kernel, args.thorough, args.filter.is_some());
+    if args.only.is_none() {
+        // The lints and unit tests leave a core idle at times. A failure shows again in its phase.
+        let early = boots();
+        thread::spawn(move || early.into_iter().for_each(|it| drop(it.prepare(arch))));
+    }
     if wanted(Part::Lint) {
         phases.run("rustfmt", rustfmt);
         phases.run("clang-format", clang_format);
@@ -97,8 +104,7 @@ pub fn run(mut args: Args) -> Result<()> {
             let name = format!("kernel and driver, {}", boot.kernel);
             phases.run(&name, || boot.prepare(arch))
         };
-        let boots = suite::boots(arch, &args.kernel, args.thorough);
-        let boots: Vec<_> = boots.into_iter().filter_map(prepare).collect();
+        let boots: Vec<_> = boots().into_iter().filter_map(prepare).collect();
         phases.run("guest tests", || suite.run_all(&boots));
         // Debian's 6.1 finds no instruction counter there.
         let newest = boots.iter().find(|it| it.boot.kernel == kernel::DEFAULT);
