@@ -93,15 +93,17 @@ fn the_timer_finds_a_busy_loop_and_user_mode() {
     // The culprit does 40 of each round's 44 units of work.
     let all = report.stacks.through("kft_run_culprit");
     let culprit = all.through("kft_culprit");
-    let share = culprit.total() as f64 / all.total() as f64;
     // Frame pointers skip it where a sample finds its callee with no frame.
-    let least = if ARM64 || kflame_guest_tests::kernel::has_frame_pointers() {
-        0.6
+    let is_skipped = kflame_guest_tests::kernel::has_frame_pointers();
+    let beneath = all.through(if is_skipped {
+        "kft_level3"
     } else {
-        0.8
-    };
+        "kft_culprit"
+    });
+    let share = beneath.total() as f64 / all.total() as f64;
+    assert!(culprit.total() > 50, "{report}");
     assert!(
-        all.total() > 100 && (least..0.99).contains(&share),
+        all.total() > 100 && (pick(0.8, 0.75)..0.99).contains(&share),
         "{share} of {report}"
     );
     for (stack, _) in culprit.iter() {

@@ -86,7 +86,14 @@ fn cpus_going_offline_and_online() {
         trial.driver.run_as("culprit", 1, "culprit 1");
         let due = (round + 1) * CULPRIT_FAULTS;
         let found = || counting.map(|it| so_far(it, "kft_culprit"));
-        assert!(eventually(|| found() == [due; 2]), "{:?} of {due}", found());
+        // Frame pointers skip the caller of `__get_user_1`, so no sample of a fault names it.
+        let named = if kflame_guest_tests::kernel::has_frame_pointers() {
+            1
+        } else {
+            2
+        };
+        let is_exact = || found()[..named].iter().all(|&it| it == due);
+        assert!(eventually(is_exact), "{:?} of {due}", found());
     };
     let blows = hammer::during(&trial.driver, || {
         trial.repeat(&[&callers, &cost, &faults, &timer], round);
