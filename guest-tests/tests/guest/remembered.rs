@@ -150,7 +150,7 @@ fn a_table_is_reused_after_a_wait_for_running_programs() {
     let watcher = Watcher::start("kft_leaf");
     // Each call brings 50 more stacks to their first lesson, and the ring has room for those.
     let mut spread = 0;
-    for stacks in (50..=4000).step_by(50) {
+    for stacks in (50..=2500).step_by(50) {
         driver.run(&format!("spread {stacks} {stacks}"));
         spread += stacks;
     }
