@@ -51,7 +51,8 @@ pub(super) fn attach(
     tracepoints: &[(&str, usize)],
 ) -> Result<(), Refusal> {
     let (request, kernel) = (attacher.request, attacher.request.kernel);
-    if request.function_hook_refusal(Backend::Kprobe).is_some() {
+    // Without x86's static calls, the compiler may inline the iterator, and its hook never fires.
+    if !cfg!(target_arch = "x86_64") || request.function_hook_refusal(Backend::Kprobe).is_some() {
         return Err(Refusal::silent());
     }
     let symbols = kernel.symbols_if_read();
