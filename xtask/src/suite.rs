@@ -39,6 +39,8 @@ const HALVES: [&str; 2] = ["[t-z]", "[a-s]"];
 /// Lockdown cannot be undone, so its tests come last.
 const IN_GUEST: &str = r#"
 export KFLAME_GUEST=1
+# Only the first packet passes neigh_resolve_output, and no test should be the one to send it.
+kflame-load udp 1 >/dev/null
 "$0" --list $1 | sed -n 's/: test$//p' | grep -E "^($3)" >/run/chosen
 [ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
 status=0
