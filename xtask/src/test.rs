@@ -59,7 +59,7 @@ pub fn run(mut args: Args) -> Result<()> {
         needs.extend([packages::NODE, packages::CHROMIUM]);
     }
     if wanted(Part::Guest) {
-        needs.extend([packages::BOOT, packages::MODULES]);
+        needs.extend([packages::BOOT, packages::MODULES, packages::KERNEL]);
         // Other guests bring their own.
         if arch.is_host() {
             needs.extend([packages::TPM_TOOLS, packages::PEERS, packages::GUEST_TOOLS]);
