@@ -34,8 +34,7 @@ impl Tools {
         let root = paths::cached(name, &state, |root| {
             eprintln!("downloading Debian 13's {list}");
             apt::make_root(Suite::Trixie, &X86_64, packages, root)?;
-            let root = root.to_owned();
-            Self { root: root.clone() }.adopt(&root)
+            Self { root: root.into() }.adopt(root)
         });
         let root = root.with_context(|| format!("cannot get Debian 13's {list}"))?;
         Ok(Self { root })

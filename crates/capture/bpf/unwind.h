@@ -239,9 +239,9 @@ static __always_inline bool drops(struct walk *walk, u32 class, u32 index)
 	 * ftrace's own trampolines have no names. Frame pointers skip the guard between one and a
 	 * function that was interrupted before it had pushed its frame.
 	 */
-	if (settings.frame_pointers && class == FRAME_UNNAMED &&
+	if (settings.frame_pointers && class == FRAME_UNNAMED && at->kept_at_interrupt &&
 	    walk->key.frames == at->kept_at_interrupt + 1)
-		class = at->kept_at_interrupt ? FRAME_GUARD : class;
+		class = FRAME_GUARD;
 	if (class == FRAME_OWN_PROGRAM || (class == FRAME_GUARD && at->kept_at_interrupt) ||
 	    (at->after_interrupt && (class >= FRAME_TRAMPOLINE || class == FRAME_GLUE))) {
 		/* The frames since the interrupt are helpers that the probe called. */

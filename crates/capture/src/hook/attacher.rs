@@ -47,12 +47,9 @@ impl<'a> Request<'a> {
         self.follow_reload && function.module.is_some()
     }
 
-    pub fn uses(&self, role: Role) -> bool {
-        (0..self.programs.sites().len()).any(|hook| self.programs.template(hook, role).is_some())
-    }
-
     pub fn hooks_returns(&self) -> bool {
-        self.uses(Role::Return)
+        let mut hooks = 0..self.programs.sites().len();
+        hooks.any(|hook| self.programs.template(hook, Role::Return).is_some())
     }
 
     /// In the order of attaching: no return may be seen before its entry could be.
