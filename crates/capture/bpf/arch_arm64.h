@@ -63,6 +63,19 @@ static __always_inline u64 return_address(struct pt_regs *regs)
 	return LINK_REGISTER(regs);
 }
 
+/* A module's far calls go by `adrp x16; add x16, x16; br x16`, which has no symbol of its own. */
+static __always_inline bool is_in_veneer(u64 address)
+{
+	const u32 ADD_X16 = 0x91000210, ADD_MASK = 0xffc003ff, BR_X16 = 0xd61f0200;
+	u32 code[4];
+
+	bpf_probe_read_kernel(code, sizeof(code), (void *)address - sizeof(*code));
+	for (int i = 0; i < 3; i++)
+		if ((code[i] & ADD_MASK) == ADD_X16 && code[i + 1] == BR_X16)
+			return true;
+	return false;
+}
+
 static __always_inline void read_more_arguments(struct pt_regs *regs, u64 *words, u32 count)
 {
 	words[0] = regs->regs[6];

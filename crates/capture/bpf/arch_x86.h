@@ -48,6 +48,7 @@ struct sampled_registers {
 
 #define IS_EXCEPTION_ENTRY(text) STARTS_WITH(text, "asm_")
 #define IS_ARCH_GUARD(text) false
+#define is_in_veneer(address) false
 /* By which return probes know a call, at its first instruction */
 #define CALL_KEY(regs) ((regs)->sp)
 /* Lies on the stack that a returning function was called on. */

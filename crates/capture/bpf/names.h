@@ -4,6 +4,8 @@
 #include "arch.h"
 #include "state.h"
 
+#define VENEER "module_plt+0x0/0xc"
+
 enum frame_class {
 	FRAME_PLAIN,
 	/* The hooked address at a function's start */
@@ -167,6 +169,11 @@ __noinline int kflame_name(struct row *row, u64 address, u32 exact)
 	if (!row)
 		return -1;
 	__builtin_memset(row, 0, sizeof(*row));
+	/* The kernel would give the name of the module's last function. */
+	if (exact && is_in_veneer(address)) {
+		__builtin_memcpy(row->text, VENEER, sizeof(VENEER));
+		return FRAME_GLUE;
+	}
 	row->address = address;
 	if (exact)
 		length = bpf_snprintf((char *)row->text, ROW_TEXT_BYTES, as_instruction,
