@@ -122,8 +122,8 @@ static __always_inline bool is_guard(const u8 *text)
 	       STARTS_WITH(text, "fprobe_handler") || STARTS_WITH(text, "fprobe_ftrace_en") ||
 	       STARTS_WITH(text, "__bpf_prog_e") || STARTS_WITH(text, "__bpf_tramp_e") ||
 	       STARTS_WITH(text, "bpf_trace_run") || STARTS_WITH(text, "__bpf_trace_") ||
-	       STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "trace_call_bpf") ||
-	       IS_ARCH_GUARD(text);
+	       STARTS_WITH(text, "__traceiter_") || STARTS_WITH(text, "__probestub_") ||
+	       STARTS_WITH(text, "trace_call_bpf") || IS_ARCH_GUARD(text);
 }
 
 static __always_inline bool is_glue(const u8 *text)

@@ -1,7 +1,7 @@
 /*
  * From 7.0 on, a raw tracepoint's program can be preempted, and is then skipped for all other tasks
  * on that CPU. A kprobe's cannot. So one goes on __traceiter_NAME, which calls a tracepoint's
- * probes and has its arguments after one of its own.
+ * probes, or on the probe __probestub_NAME. Both have its arguments after one of their own.
  */
 #pragma once
 

@@ -384,14 +384,21 @@ static __always_inline bool is_function(enum hook_kind kind)
 	return kind <= HOOK_RETURN_KPROBE;
 }
 
+static __always_inline bool starts_in_probe(enum hook_kind kind)
+{
+	/* arm64 hooks a stub, which the tracepoint's iterator has called unless it was inlined. */
+	if (kind == HOOK_ITERATOR)
+		return HAS_LINK_REGISTER;
+	return !is_kprobe_entry(kind) && kind != HOOK_RETURN_KPROBE;
+}
+
 static __always_inline void take_frames_by(struct walk_context *context, enum hook_kind kind,
 					   u32 frames)
 {
 	struct walk *walk = context->walk;
 
 	walk->at = (struct walk_progress){
-		.state = is_kprobe_entry(kind) || kind == HOOK_RETURN_KPROBE ? AFTER_PROBE
-									     : IN_PROBE,
+		.state = starts_in_probe(kind) ? IN_PROBE : AFTER_PROBE,
 		/* User space adds the hooked function, which some probes leave out. */
 		.wanted = settings.depth - is_function(kind),
 		.expects_probe = walk->above_walk,

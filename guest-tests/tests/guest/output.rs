@@ -105,7 +105,7 @@ fn sigkill_leaves_nothing_attached_and_whole_files() {
     assert!(eventually(|| !is_hooked()), "kft_leaf stays hooked");
     assert!(eventually(|| !has_programs()), "BPF programs stay loaded");
     assert_eq!(
-        kernel::read(&format!("{}/kprobe_events", kernel::TRACEFS)),
+        kernel::read(&format!("{}/dynamic_events", kernel::TRACEFS)),
         ""
     );
     driver.wait_until_unpinned();

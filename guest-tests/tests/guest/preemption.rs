@@ -79,7 +79,8 @@ fn callers_counts_every_system_call_event() {
         "tp:syscalls:sys_enter_getppid",
         "tp:syscalls:sys_exit_getppid --where 'ret > 0'",
     ];
-    let watchers = Watcher::start_all(targets);
+    // On arm64 kflame starts a shell, which asks for its parent too.
+    let watchers = Watcher::start_all(targets.map(|it| format!("{it} -p {}", std::process::id())));
     let calls = crowd::run(2000, getppid);
     let reports = Watcher::stop_all(watchers);
     for (report, end) in reports.iter().zip(["enter", "enter", "exit"]) {

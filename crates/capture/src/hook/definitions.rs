@@ -1,4 +1,4 @@
-//! Kprobes defined in tracefs. Unlike a descriptor, a definition outlives a killed process.
+//! Probes defined in tracefs. Unlike a descriptor, a definition outlives a killed process.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -36,6 +36,12 @@ exec 3<&0 4>&1 </dev/null >/dev/null
 static EVENT_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("hook_{:x}_", RandomState::new().hash_one(()) as u32));
 
+pub(super) enum ProbeType {
+    Entry,
+    Return { slots: usize },
+    Tracepoint,
+}
+
 /// Dropping it removes the definitions, which nothing may use by then.
 pub(super) struct Definitions {
     commands: File,
@@ -49,7 +55,7 @@ impl Definitions {
     pub fn open(kernel: &Kernel) -> io::Result<Self> {
         static LIFELINE: OnceLock<Option<PipeWriter>> = OnceLock::new();
         let needs_root = || {
-            let cause = "writing kprobe_events needs root or CAP_DAC_OVERRIDE";
+            let cause = "writing dynamic_events needs root or CAP_DAC_OVERRIDE";
             io::Error::other(Problem::new(cause, "use sudo"))
         };
         let tracefs = kernel.tracefs();
@@ -58,7 +64,7 @@ impl Definitions {
                 .tracefs_problem()
                 .map_or_else(needs_root, io::Error::other)
         })?;
-        let path = tracefs.path("kprobe_events");
+        let path = tracefs.path("dynamic_events");
         let group = format!("{GROUP_PREFIX}{}", std::process::id());
         let definitions = Self {
             // Without append, opening the file would delete everybody's definitions.
@@ -83,10 +89,14 @@ impl Definitions {
         Ok(definitions)
     }
 
-    /// A return probe if it has slots. Gives the name and the id of the new trace event.
-    pub fn define(&mut self, place: &str, slots: Option<usize>) -> io::Result<(String, u64)> {
+    /// Gives the name and the id of the new trace event.
+    pub fn define(&mut self, kind: ProbeType, place: &str) -> io::Result<(String, u64)> {
         static DEFINED: AtomicUsize = AtomicUsize::new(0);
-        let kind = slots.map_or("p".to_owned(), |slots| format!("r{slots}"));
+        let kind = match kind {
+            ProbeType::Entry => "p".into(),
+            ProbeType::Return { slots } => format!("r{slots}"),
+            ProbeType::Tracepoint => "t".into(),
+        };
         let event = format!("{}{}", *EVENT_PREFIX, DEFINED.fetch_add(1, Relaxed));
         let command = format!("{kind}:{}/{event} {place}\n", self.group);
         (&self.commands).write_all(command.as_bytes())?;
@@ -123,10 +133,10 @@ impl Definitions {
     }
 
     /// For runs that were killed together with their janitors.
-    fn remove_abandoned(&self, kprobe_events: &str) {
+    fn remove_abandoned(&self, dynamic_events: &str) {
         let is_gone =
             |pid: u32| pid == std::process::id() || !Path::new(&format!("/proc/{pid}")).exists();
-        for line in kprobe_events.lines() {
+        for line in dynamic_events.lines() {
             let event = line.split([':', ' ']).nth(1).unwrap_or_default();
             let owner = event
                 .strip_prefix(GROUP_PREFIX)

@@ -34,24 +34,31 @@ pub(super) fn raw_tracepoint(program: &OwnedFd, name: Option<&str>) -> io::Resul
     owned_fd(unsafe { sys::bpf_raw_tracepoint_open(name, program.as_raw_fd()) })
 }
 
-pub(super) fn trace_event(program: &OwnedFd, id: u64, hook: usize) -> io::Result<OwnedFd> {
-    let event = sys::perf_event_attr {
+pub(super) fn event_by_id(id: u64) -> sys::perf_event_attr {
+    sys::perf_event_attr {
         type_: sys::PERF_TYPE_TRACEPOINT,
         config: id,
         ..Default::default()
-    };
-    perf_event(program, event, hook)
+    }
 }
 
-/// The event stays disabled and names one CPU, but the program runs on all of them regardless.
-pub(super) fn perf_event(
-    program: &OwnedFd,
-    mut event: sys::perf_event_attr,
-    hook: usize,
-) -> io::Result<OwnedFd> {
+pub(super) fn trace_event(program: &OwnedFd, id: u64, hook: usize) -> io::Result<OwnedFd> {
+    perf_event(program, event_by_id(id), hook)
+}
+
+/// The event stays disabled and names one CPU, but its probe is set on all of them regardless.
+pub(super) fn set_probe(mut event: sys::perf_event_attr) -> io::Result<OwnedFd> {
     event.set_disabled(1);
     // SAFETY: sched_getcpu has no preconditions.
-    let event = open_on_cpu(&mut event, unsafe { libc::sched_getcpu() }.max(0) as usize)?;
+    open_on_cpu(&mut event, unsafe { libc::sched_getcpu() }.max(0) as usize)
+}
+
+pub(super) fn perf_event(
+    program: &OwnedFd,
+    event: sys::perf_event_attr,
+    hook: usize,
+) -> io::Result<OwnedFd> {
+    let event = set_probe(event)?;
     let mut options = options();
     options.__bindgen_anon_1.perf_event.bpf_cookie = hook as u64;
     create(program, event.as_raw_fd(), sys::BPF_PERF_EVENT, &options)

@@ -19,7 +19,7 @@ pub(crate) enum Role {
     /// A kprobe at both
     Session,
     RawTracepoint,
-    /// A kprobe on `__traceiter_NAME`
+    /// A kprobe on `__traceiter_NAME` or `__probestub_NAME`
     Iterator,
     /// The same, for one system call's entry
     SyscallEntry,

@@ -123,7 +123,7 @@ fn attached() -> BTreeSet<String> {
     let mut all = kernel::hooked_functions();
     all.extend(bpf::program_ids().iter().map(|id| format!("program {id}")));
     all.extend(bpf::map_ids().iter().map(|id| format!("map {id}")));
-    let definitions = format!("{TRACEFS}/kprobe_events");
+    let definitions = format!("{TRACEFS}/dynamic_events");
     for list in ["/sys/kernel/debug/kprobes/list", &definitions] {
         all.extend(kernel::read(list).lines().map(str::to_owned));
     }

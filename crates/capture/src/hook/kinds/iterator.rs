@@ -1,5 +1,7 @@
-//! A kprobe on `__traceiter_NAME`, which calls a tracepoint's probes. It has the arguments as a raw
-//! tracepoint does, and cannot be preempted.
+//! A kprobe on a function that a tracepoint calls with its arguments. Unlike a raw tracepoint's
+//! program, it cannot be preempted.
+
+use std::os::fd::OwnedFd;
 
 use kflame_kernel::Function;
 use libbpf_rs::libbpf_sys as sys;
@@ -8,12 +10,19 @@ use super::{Flaw, Kind, kprobe, kprobe_multi, raw_tracepoint, those};
 use crate::bpf::Parts;
 use crate::hook::attacher::{Attacher, Request};
 use crate::hook::attachments::Link;
+use crate::hook::definitions::ProbeType;
+use crate::hook::link;
 use crate::hook::programs::{ENABLE, Role};
 use crate::hook::refusal::Refusal;
 use crate::options::Backend;
 
-/// On x86 a tracepoint calls a lone probe directly.
-const PROBES_FOR_ITERATOR: usize = 2;
+/// Without x86's static calls, the compiler may inline the iterator, and its hook never fires.
+/// The empty stub that a tprobe registers serves there, though to define one takes root.
+const HAS_STATIC_CALLS: bool = cfg!(target_arch = "x86_64");
+const PREFIX: &str = match HAS_STATIC_CALLS {
+    true => "__traceiter_",
+    false => "__probestub_",
+};
 
 pub(super) struct TracepointIterator;
 
@@ -51,13 +60,12 @@ pub(super) fn attach(
     tracepoints: &[(&str, usize)],
 ) -> Result<(), Refusal> {
     let (request, kernel) = (attacher.request, attacher.request.kernel);
-    // Without x86's static calls, the compiler may inline the iterator, and its hook never fires.
-    if !cfg!(target_arch = "x86_64") || request.function_hook_refusal(Backend::Kprobe).is_some() {
+    if request.function_hook_refusal(Backend::Kprobe).is_some() {
         return Err(Refusal::silent());
     }
     let symbols = kernel.symbols_if_read();
     let iterator = |&(tracepoint, _): &(&str, usize)| {
-        let name = format!("__traceiter_{tracepoint}");
+        let name = format!("{PREFIX}{tracepoint}");
         let address = symbols
             .as_ref()
             .and_then(|it| Some(it.named(&name).next()?.address));
@@ -90,16 +98,31 @@ pub(super) fn attach(
             functions.iter().map(attach).collect::<Result<_, _>>()?
         }
     };
-    let mut probes = Vec::new();
-    for _ in 0..PROBES_FOR_ITERATOR {
-        let template = attacher.object.template(ENABLE);
-        let idle = template.load(&Parts::default(), raw_tracepoint::TARGET)?;
-        for (name, _) in tracepoints {
-            probes.push(raw_tracepoint::attach(&idle, name)?);
-        }
-    }
+    let names = tracepoints.iter().map(|it| it.0);
+    let probes = switch_on(attacher, names)?;
     let link = |fd| Link::new(role, fd, program.clone()).counted_if(request.counts_kprobe_misses());
     attacher.attachments.add(kprobes.into_iter().map(link));
     attacher.attachments.hold(probes);
     Ok(())
+}
+
+/// Makes the tracepoints call the hooked functions, for as long as the descriptors last.
+fn switch_on<'a>(
+    attacher: &mut Attacher<'_>,
+    tracepoints: impl Iterator<Item = &'a str>,
+) -> Result<Vec<OwnedFd>, Refusal> {
+    if !HAS_STATIC_CALLS {
+        let definitions = attacher.attachments.definitions(attacher.request.kernel)?;
+        let set = |name| {
+            let (_, id) = definitions.define(ProbeType::Tracepoint, name)?;
+            Ok(link::set_probe(link::event_by_id(id))?)
+        };
+        return tracepoints.map(set).collect();
+    }
+    // A tracepoint calls a lone probe directly.
+    let template = attacher.object.template(ENABLE);
+    let load = || template.load(&Parts::default(), raw_tracepoint::TARGET);
+    let idle = [load()?, load()?];
+    let attach = |name| idle.iter().map(move |it| raw_tracepoint::attach(it, name));
+    tracepoints.flat_map(attach).collect()
 }

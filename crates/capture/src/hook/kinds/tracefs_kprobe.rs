@@ -4,6 +4,7 @@
 use super::{FEW_FUNCTIONS, Flaw, Kind, those};
 use crate::hook::attacher::{Attacher, Request};
 use crate::hook::attachments::Link;
+use crate::hook::definitions::ProbeType;
 use crate::hook::link;
 use crate::hook::programs::Role;
 use crate::hook::refusal::Refusal;
@@ -52,8 +53,11 @@ impl Kind for TracefsKprobe {
         for role in request.roles_of(self, hook) {
             let program = attacher.kprobe_program(hook, role, 0)?;
             let definitions = attacher.attachments.definitions(request.kernel)?;
-            let (event, id) =
-                definitions.define(&place, (role == Role::Return).then_some(slots))?;
+            let kind = match role {
+                Role::Return => ProbeType::Return { slots },
+                _ => ProbeType::Entry,
+            };
+            let (event, id) = definitions.define(kind, &place)?;
             let link = Link::new(role, link::trace_event(&program, id, hook)?, program);
             links.push(link.of_definition(event));
         }
