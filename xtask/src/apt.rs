@@ -21,6 +21,8 @@ pub enum Suite {
     Bookworm,
     /// Debian 13, with its backports and their source
     Trixie,
+    /// Debian's testing, for the newest tracers
+    Forky,
 }
 
 impl Suite {
@@ -28,6 +30,7 @@ impl Suite {
         match self {
             Self::Bookworm => "bookworm",
             Self::Trixie => "trixie",
+            Self::Forky => "forky",
         }
     }
 
@@ -44,6 +47,7 @@ impl Suite {
             Self::Trixie => ["deb", "deb-src"]
                 .map(|kind| line(kind, "debian", "-backports"))
                 .concat(),
+            Self::Forky => String::new(),
         };
         line("deb", "debian", "") + &more
     }

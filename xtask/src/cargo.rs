@@ -59,8 +59,26 @@ pub fn static_kflame(arch: &Arch) -> Result<PathBuf> {
         .context("cargo built no kflame")
 }
 
+/// For the part of a benchmark that runs in a guest of another processor.
+pub fn xtask_for(arch: &Arch) -> Result<PathBuf> {
+    let mut cargo = command();
+    make_static(cargo.args(["build", "--package", "xtask"]), arch)?;
+    executables(&mut cargo)?
+        .pop()
+        .context("cargo built no xtask")
+}
+
 fn static_release(arch: &Arch) -> Result<Command> {
     let mut cargo = release();
+    make_static(&mut cargo, arch)?;
+    if !arch.is_host() {
+        // The tests add features to libraries. With them, one build serves every task.
+        cargo.args(["--test", "guest"]);
+    }
+    Ok(cargo)
+}
+
+fn make_static(cargo: &mut Command, arch: &Arch) -> Result<()> {
     cargo
         .args(["--target", &arch.rust_target()])
         .env(
@@ -71,11 +89,9 @@ fn static_release(arch: &Arch) -> Result<Command> {
         .env_remove("RUSTFLAGS")
         .env_remove("CARGO_ENCODED_RUSTFLAGS");
     if !arch.is_host() {
-        cross::equip(&mut cargo, arch)?;
-        // The tests add features to libraries. With them, one build serves every task.
-        cargo.args(["--test", "guest"]);
+        cross::equip(cargo, arch)?;
     }
-    Ok(cargo)
+    Ok(())
 }
 
 /// Always the same packages, since they decide the features of the libraries.
@@ -103,10 +119,6 @@ fn executables(cargo: &mut Command) -> Result<Vec<PathBuf>> {
 }
 
 /// kflame and the workloads: freshly built, or as an earlier build left them.
-pub fn programs(no_build: bool) -> Result<Vec<PathBuf>> {
-    programs_for(&X86_64, no_build)
-}
-
 pub fn programs_for(arch: &Arch, no_build: bool) -> Result<Vec<PathBuf>> {
     if no_build {
         let target = (!arch.is_host()).then(|| arch.rust_target());

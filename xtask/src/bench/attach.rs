@@ -3,34 +3,23 @@
 //! Most of that is waiting for the kernel, so it is measured in seconds and not in instructions.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
 use super::gate::{self, Traced};
-use crate::guest::{Guest, PROGRAMS};
-use crate::kernel::Kernel;
-use crate::packages;
-use crate::process::{self, Run};
+use super::measurer::{Clock, Measurer};
+use super::peer;
+use crate::guest::PROGRAMS;
+use crate::process::Run;
 
 const DRIVER: &str = "tpm";
 
-pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
-    packages::require(&[packages::BOOT, packages::PEERS])?;
-    let xtask = env::current_exe()?;
-    let name = xtask.file_name().unwrap_or_default().to_string_lossy();
-    let programs = [programs, std::slice::from_ref(&xtask)].concat();
-    for place in places {
-        let kernel = Kernel::get(place)?;
-        let mut guest = Guest::new(&kernel, &programs);
-        guest.timeout = Some(Duration::from_secs(20 * 60));
-        let status = guest.run(&[&*name, "measure-attach"])?;
-        ensure!(status == 0, "the measurement failed on {place}");
-    }
-    Ok(())
+pub fn run(places: &[String], measurer: &Measurer) -> Result<()> {
+    let measure = |place: &String| measurer.in_guest(place, Clock::Real, &["measure-attach"]);
+    places.iter().try_for_each(measure)
 }
 
 /// Runs in the guest, and prints the table.
@@ -43,8 +32,9 @@ pub fn measure() -> Result<()> {
     // bpftrace cannot tell namesakes apart, so it is spared them.
     let is_unique = |name: &&str| traceable.iter().filter(|other| *other == name).count() == 1;
     let functions: BTreeSet<&str> = first_words(&listed).filter(is_unique).collect();
-    let typed = process::command("bpftrace")
-        .args(["-l", "kfunc:*"])
+    let (fentry, fexit) = peer::fentry_and_fexit();
+    let typed = peer::bpftrace()
+        .args(["-l", &format!("{fentry}:*")])
         .read()?;
     let typed = typed.lines().filter_map(|probe| probe.rsplit(':').next());
     let typed: BTreeSet<&str> = typed.filter(|name| functions.contains(name)).collect();
@@ -81,7 +71,7 @@ pub fn measure() -> Result<()> {
             functions.len(),
             names(&functions),
         ),
-        ("kfunc", "kretfunc", "name", typed.len(), names(&typed)),
+        (fentry, fexit, "name", typed.len(), names(&typed)),
     ] {
         let name = format!("bpftrace {entry} by {how}, {count} functions");
         match bpftrace([entry, exit], &targets) {

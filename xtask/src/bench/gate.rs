@@ -43,7 +43,7 @@ pub fn kflame<T>(
 
 /// Does `work` under a bpftrace program. The result is its output.
 pub fn bpftrace<T>(program: &str, work: impl FnOnce() -> Result<T>) -> Result<Traced<T, String>> {
-    let mut bpftrace = process::command("bpftrace");
+    let mut bpftrace = super::peer::bpftrace();
     bpftrace.args(["-e", program, "-c", &format!("/bin/cat {GATE}")]);
     trace(bpftrace, work, |folder| {
         Ok(fs::read_to_string(folder.join("stdout"))?)

@@ -4,6 +4,8 @@ pub mod attach;
 mod branch_trace;
 mod gate;
 pub mod hit_cost;
+mod measurer;
+mod peer;
 mod perf_data;
 mod redraw;
 pub mod start;
@@ -14,6 +16,8 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use self::hit_cost::Hits;
+use self::measurer::Measurer;
+use crate::arch::Arch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +27,9 @@ pub struct Args {
     /// Measure only here: `native`, or a kernel as for `vm --kernel`; repeatable
     #[arg(long, value_name = "PLACE", default_values = ["6.1", "6.12", "7.3", NATIVE])]
     on: Vec<String>,
+    /// The guests' processor, for hit-cost, filter-cost, call-cost and start
+    #[arg(long, default_value = "x86-64", value_parser = Arch::named)]
+    arch: &'static Arch,
     /// Do not run cargo; use what is in target/release
     #[arg(long)]
     no_build: bool,
@@ -69,26 +76,30 @@ fn guests(places: &[String]) -> Vec<String> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let programs = crate::cargo::programs(args.no_build)?;
+    let programs = crate::cargo::programs_for(args.arch, args.no_build)?;
+    let measurer = Measurer {
+        arch: args.arch,
+        programs: programs.clone(),
+    };
     let names = match &args.names[..] {
         [] => Benchmark::value_variants(),
         names => names,
     };
     for name in names {
         match name {
-            Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.choice, &args.on, &programs)?,
+            Benchmark::HitCost => hit_cost::run(Hits::Counted, &args.choice, &args.on, &measurer)?,
             Benchmark::FilterCost => {
-                hit_cost::run(Hits::Rejected, &args.choice, &args.on, &programs)?
+                hit_cost::run(Hits::Rejected, &args.choice, &args.on, &measurer)?
             }
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
             Benchmark::CallCost => {
-                hit_cost::run(Hits::Timed, &args.choice, &guests(&args.on), &programs)?
+                hit_cost::run(Hits::Timed, &args.choice, &guests(&args.on), &measurer)?
             }
-            Benchmark::Start => start::run(&args.on, &programs)?,
+            Benchmark::Start => start::run(&args.on, &measurer)?,
             Benchmark::Redraw => redraw::run()?,
             Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,
             Benchmark::BranchTrace => branch_trace::run(&programs, args.no_build)?,
-            Benchmark::Attach => attach::run(&guests(&args.on), &programs)?,
+            Benchmark::Attach => attach::run(&guests(&args.on), &measurer)?,
         }
     }
     Ok(())

@@ -42,6 +42,7 @@ impl Build {
         let debian = match self.suite {
             Suite::Bookworm => "+deb12",
             Suite::Trixie => "+deb13",
+            Suite::Forky => "+deb14",
         };
         let numbered = |name: &'a str| {
             let release = name.strip_prefix(prefix)?;
@@ -57,7 +58,7 @@ impl Build {
 pub fn get(arch: &'static Arch, build: &Build) -> Result<Kernel> {
     let tools = match build.suite {
         Suite::Bookworm => None,
-        Suite::Trixie => Some(Tools::for_kernels(arch)?),
+        _ => Some(Tools::for_kernels(arch)?),
     };
     let name = format!("linux-{}-{}", build.name, arch.debian);
     // The headers hold the folder's path.

@@ -1,9 +1,8 @@
 //! The situations in which a counted hit is measured, and the target in each.
 
-use std::fs;
-
 use super::Place;
 use super::workload::Plan;
+use crate::bench::peer;
 
 /// The most frames that any of the tools keeps.
 pub const ALL_FRAMES: u8 = 127;
@@ -93,19 +92,22 @@ impl Case {
     }
 
     /// The most that kflame may cost, as a share of bpftrace's cheapest hook at the same depth.
-    pub fn target(self) -> f64 {
-        match self {
-            Self::OneStack | Self::TwoCpus if has_direct_loads() => 0.1,
-            Self::OneStack | Self::TwoCpus => 1.0 / 6.0,
-            Self::ManyStacks => 0.25,
-            Self::NewStacks => 1.2,
-        }
+    pub fn target(self, place: Place, depth: u8) -> Option<f64> {
+        let version = peer::version_of(&peer::running_release());
+        let (is_whole, is_arm64) = (depth == ALL_FRAMES, cfg!(target_arch = "aarch64"));
+        let one_in = match (self, version) {
+            _ if place == Place::Native => 5,
+            (Self::OneStack, (7.., _)) if is_arm64 => 4,
+            (Self::NewStacks, (7.., _)) if is_arm64 => 2,
+            _ if is_arm64 => return None,
+            (Self::OneStack, (7.., _)) if is_whole => 20,
+            (Self::OneStack, (7.., _)) => 10,
+            (Self::ManyStacks, (7.., _)) => 8,
+            (Self::NewStacks, (7.., _)) => 3,
+            (Self::OneStack, (6, 12)) if is_whole => 8,
+            (Self::OneStack, (6, 1)) if !is_whole => 4,
+            _ => return None,
+        };
+        Some(1.0 / f64::from(one_in))
     }
-}
-
-/// Before Linux 6.2, each read of the stack is a helper call.
-fn has_direct_loads() -> bool {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let mut numbers = release.split('.').map(|it| it.parse::<u32>().ok());
-    (numbers.next().flatten(), numbers.next().flatten()) >= (Some(6), Some(2))
 }

@@ -23,7 +23,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn includes(&self, case: Case) -> bool {
+    fn includes(&self, case: Case) -> bool {
         self.cases.is_empty() || self.cases.contains(&case)
     }
 

@@ -1,6 +1,4 @@
 //! What a tracer adds to each hit: instructions in a guest, and time on this machine.
-//!
-//! xtask starts itself again where the measuring is done: in the guest, or in new namespaces.
 
 mod books;
 mod case;
@@ -11,10 +9,8 @@ mod timed;
 mod tracer;
 mod workload;
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -22,10 +18,10 @@ use self::case::Case;
 pub use self::counted::Choice;
 use self::workload::Workload;
 use super::NATIVE;
-use crate::guest::Guest;
-use crate::kernel::Kernel;
+use super::measurer::{Clock, Measurer};
+use crate::guest::PROGRAMS;
+use crate::packages;
 use crate::process::{self, Run};
-use crate::{packages, paths, testdriver};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Place {
@@ -73,15 +69,17 @@ pub struct MeasureArgs {
     choice: Choice,
 }
 
-pub fn run(hits: Hits, choice: &Choice, places: &[String], programs: &[PathBuf]) -> Result<()> {
-    let in_guests = places.iter().any(|place| place != NATIVE);
-    let boot = if in_guests { packages::BOOT } else { &[] };
-    packages::require(&[packages::PEERS, packages::PERF, boot])?;
+pub fn run(hits: Hits, choice: &Choice, places: &[String], measurer: &Measurer) -> Result<()> {
+    packages::require(&[packages::PERF])?;
+    let arguments = |place: &str, programs: &str| {
+        let command = ["measure-hit-cost", hits.argument(), place, programs];
+        [&command.map(String::from)[..], &choice.arguments()].concat()
+    };
     let mut failed = Vec::new();
     for place in places {
         let result = match place.as_str() {
-            NATIVE => natively(hits, choice, programs),
-            kernel => in_guest(hits, choice, kernel, programs),
+            NATIVE => measurer.natively(|it| arguments("native", &it.to_string_lossy())),
+            kernel => measurer.in_guest(kernel, Clock::Instructions, &arguments("guest", PROGRAMS)),
         };
         if let Err(error) = result {
             eprintln!("error: {error:#}");
@@ -94,44 +92,6 @@ pub fn run(hits: Hits, choice: &Choice, places: &[String], programs: &[PathBuf])
         failed.join(", ")
     );
     Ok(())
-}
-
-fn in_guest(hits: Hits, choice: &Choice, kernel: &str, programs: &[PathBuf]) -> Result<()> {
-    let kernel = Kernel::get(kernel)?;
-    let xtask = env::current_exe()?;
-    let name = xtask.file_name().unwrap_or_default().to_string_lossy();
-    let programs = [programs, std::slice::from_ref(&xtask)].concat();
-    let mut guest = Guest::new(&kernel, &programs);
-    guest.icount = true;
-    guest.timeout = Some(Duration::from_secs(15 * 60));
-    if hits == Hits::Counted && choice.includes(Case::NewStacks) {
-        guest.test_modules = testdriver::build(&kernel)?;
-    }
-    let command = [
-        &name,
-        "measure-hit-cost",
-        hits.argument(),
-        "guest",
-        crate::guest::PROGRAMS,
-    ];
-    let status = guest.run(&[&command.map(String::from)[..], &choice.arguments()].concat())?;
-    ensure!(status == 0, "the guest's measurement failed");
-    Ok(())
-}
-
-fn natively(hits: Hits, choice: &Choice, programs: &[PathBuf]) -> Result<()> {
-    // Copies, so that every round measures the same build.
-    let folder = tempfile::tempdir_in(paths::cache()?)?;
-    for program in programs {
-        paths::copy_into(program, folder.path())?;
-    }
-    process::as_root()?
-        .args(["unshare", "--net", "--mount"])
-        .arg(env::current_exe()?)
-        .args(["measure-hit-cost", hits.argument(), "native"])
-        .arg(folder.path())
-        .args(choice.arguments())
-        .run()
 }
 
 /// Measures every tracer in this place, and prints the tables.

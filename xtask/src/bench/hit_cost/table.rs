@@ -10,7 +10,8 @@ use super::books::Books;
 use super::case::Case;
 use super::tracer::{Kind, Tracer};
 use super::workload::Timing;
-use crate::process::{self, Run};
+use crate::bench::peer;
+use crate::process::Run;
 
 pub struct Row {
     pub tracer: Tracer,
@@ -105,11 +106,11 @@ impl Table {
     }
 
     pub fn print(&self) -> Result<()> {
-        let (mut out, target) = (io::stdout().lock(), self.case.target());
+        let mut out = io::stdout().lock();
         print_heading(&mut out, &self.case.title(self.place), &self.baseline)?;
         writeln!(
             out,
-            "{:<42} {:>8} {:>8} {:>6}  {:<7} hits",
+            "{:<42} {:>8} {:>8} {:>6}  {:<13} hits",
             "", "fastest", "mean", "ratio", "target"
         )?;
         for row in &self.rows {
@@ -123,16 +124,20 @@ impl Table {
             let ratio = peer
                 .filter(|_| self.counted_enough(row))
                 .map(|peer| self.cost(row) / peer);
-            let verdict = match ratio.filter(|_| row.tracer.kind() == Kind::Kflame) {
-                Some(_) if self.cost(row) <= 0.0 || peer <= Some(0.0) => "NOISE",
-                Some(ratio) if ratio <= target => "met",
-                Some(_) => "MISSED",
-                None => "",
+            let target = self.case.target(self.place, row.tracer.depth);
+            let verdict = match ratio
+                .zip(target)
+                .filter(|_| row.tracer.kind() == Kind::Kflame)
+            {
+                Some(_) if self.cost(row) <= 0.0 || peer <= Some(0.0) => "NOISE".into(),
+                Some((ratio, target)) if ratio <= target => format!("{target:.3} met"),
+                Some((_, target)) => format!("{target:.3} MISSED"),
+                None => String::new(),
             };
             let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
             writeln!(
                 out,
-                "{:<42} {fastest:>8.0} {mean:>8.0} {ratio:>6}  {verdict:<7} {}",
+                "{:<42} {fastest:>8.0} {mean:>8.0} {ratio:>6}  {verdict:<13} {}",
                 row.tracer,
                 self.describe_hits(row)
             )?;
@@ -143,7 +148,7 @@ impl Table {
         };
         writeln!(
             out,
-            "\nratio: `{column}` over that of bpftrace's cheapest hook at the same depth (target: {target:.3} or less)\n"
+            "\nratio: `{column}` over that of bpftrace's cheapest hook at the same depth\n"
         )?;
         Ok(())
     }
@@ -191,7 +196,7 @@ impl Table {
 /// Says what was measured, and where.
 pub fn print_heading(out: &mut impl Write, title: &str, baseline: &Timing) -> Result<()> {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    let peer = process::command("bpftrace").arg("--version").read()?;
+    let peer = peer::bpftrace().arg("--version").read()?;
     writeln!(out, "\n{title}\nLinux {}, {}", release.trim(), peer.trim())?;
     let (fastest, mean) = (baseline.fastest(), baseline.mean());
     writeln!(

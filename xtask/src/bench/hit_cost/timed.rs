@@ -7,10 +7,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::table;
 use super::workload::{Timing, Workload};
-use crate::bench::gate;
+use crate::bench::{gate, peer};
 
 const FUNCTION: &str = "loopback_xmit";
-const PEER_HOOKS: [(&str, &str); 2] = [("kprobe", "kretprobe"), ("kfunc", "kretfunc")];
 /// With this, little runs but the kernel's two hooks, which is the least that a skipped call costs.
 const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
 /// The first is kflame as it comes, which the target is for.
@@ -22,20 +21,20 @@ const OPTIONS: [&[&str]; 6] = [
     &["--every", "100"],
     REJECT_ALL,
 ];
-/// The most that kflame may cost, as a share of bpftrace's cheapest hook.
-const TARGET: f64 = 1.0;
+/// The most that kflame may cost, as a share of bpftrace by kprobes. Its fentry loses calls when preempted.
+const TARGET: f64 = 0.75;
 
 pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
     let baseline = workload.run()?;
     let added = |timing: &Timing| timing.fastest() - baseline.fastest();
     let mut rows = Vec::new();
-    for (entry, exit) in PEER_HOOKS {
+    let peer_hooks = [("kprobe", "kretprobe"), peer::fentry_and_fexit()];
+    for (entry, exit) in peer_hooks {
         let name = format!("bpftrace {entry} and {exit}");
         eprintln!("measuring {name}");
         rows.push((name, bpftrace(entry, exit, workload)));
     }
-    let peers = rows.iter().filter_map(|(_, timing)| timing.as_ref().ok());
-    let peer = peers.map(added).reduce(f64::min);
+    let peer = rows[0].1.as_ref().ok().map(added);
     for options in OPTIONS {
         let name = format!("kflame cost {}", options.join(" "));
         eprintln!("measuring {name}");
@@ -60,7 +59,7 @@ pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
         };
         let (fastest, mean) = (added(timing), timing.mean() - baseline.mean());
         let ratio = peer.map(|peer| fastest / peer);
-        let verdict = match ratio.filter(|_| index == PEER_HOOKS.len()) {
+        let verdict = match ratio.filter(|_| index == peer_hooks.len()) {
             Some(..=TARGET) => "met",
             Some(_) => "MISSED",
             None => "",
@@ -73,12 +72,12 @@ pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
     }
     writeln!(
         out,
-        "\nratio: `fastest` over that of bpftrace's cheapest hook (target: {TARGET} or less)\n\
+        "\nratio: `fastest` over that of bpftrace by kprobes (target: {TARGET} or less)\n\
          The figure for --every 100 is that of 99 skipped calls and a measured one, over 100.\n\
          --where rejects every call, which leaves the cost of the two hooks.\n"
     )?;
-    peer.context("bpftrace failed with every hook, so there is nothing to compare with")?;
-    for (name, timing) in &rows[PEER_HOOKS.len()..] {
+    peer.context("bpftrace failed by kprobes, so there is nothing to compare with")?;
+    for (name, timing) in &rows[peer_hooks.len()..] {
         ensure!(timing.is_ok(), "`{}` failed", name.trim_end());
     }
     Ok(())

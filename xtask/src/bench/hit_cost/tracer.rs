@@ -9,6 +9,7 @@ use super::Place;
 use super::books::{self, Books};
 use super::case::{ALL_FRAMES, Case};
 use super::workload::{Timing, Workload};
+use crate::bench::peer;
 
 /// No packet is null, so the program ends after its first test.
 const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
@@ -42,7 +43,7 @@ enum Tool {
 impl Tracer {
     pub fn all(case: Case, place: Place) -> Vec<Self> {
         let hooks: &[&str] = match place {
-            Place::Guest => &["kprobe", "kfunc"],
+            Place::Guest => &["kprobe", peer::fentry_and_fexit().0],
             Place::Native => &["tracepoint"],
         };
         let mut tools: Vec<_> = hooks.iter().map(|&hook| Tool::Bpftrace { hook }).collect();
