@@ -9,8 +9,10 @@ use libbpf_cargo::SkeletonBuilder;
 const OBJECTS: &[&str] = &[
     "callers",
     "events",
+    "kallsyms",
     "kernel_callers",
     "sample",
+    "symbols",
     "syscalls",
     "timing",
 ];

@@ -11,7 +11,7 @@ pub mod expressions;
 pub mod ftrace;
 pub mod kernel;
 pub mod kflame;
-pub mod layouts;
+pub mod known_stacks;
 pub mod load;
 pub mod platform;
 pub mod process;

@@ -16,7 +16,6 @@ pub const fn pick<T: Copy>(x86: T, arm64: T) -> T {
 pub enum Need {
     Tpm,
     Fentry,
-    RememberedStacks,
     X86,
     Arm64,
 }
@@ -26,7 +25,6 @@ pub fn has(need: Need) -> bool {
     let (is_met, reason) = match need {
         Need::Tpm => (!ARM64, "Debian's arm64 kernels have no driver for the TPM"),
         Need::Fentry => (has_fentry(), "this kernel has no fentry"),
-        Need::RememberedStacks => (!ARM64, "stacks are not remembered on arm64"),
         Need::X86 => (!ARM64, "it is about x86-64"),
         Need::Arm64 => (ARM64, "it is about arm64"),
     };

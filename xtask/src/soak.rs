@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::arch::Processor;
 use crate::guest::Guest;
 use crate::kernel::{self, Kernel};
 use crate::{cargo, packages, testdriver};
@@ -24,6 +25,8 @@ const MOST_SCENARIOS: u32 = 16;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    processor: Processor,
     #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
     /// Seconds for each scenario [default: 600 at the highest hit rate, 30 to 60 for the others]
@@ -44,10 +47,11 @@ pub fn run(args: Args) -> Result<()> {
         packages::GUEST_TOOLS,
         packages::PERF,
     ])?;
-    let kernel = Kernel::get(&args.kernel)?;
-    let programs = cargo::build(&["--test", "guest"])?;
+    let kernel = Kernel::get_for(args.processor.arch, &args.kernel)?;
+    let programs = cargo::build_for(kernel.arch, &["--test", "guest"])?;
     let tests = cargo::guest_test_program(&programs)?;
     let mut guest = Guest::new(&kernel, &programs);
+    guest.model = args.processor.model()?;
     guest.test_modules = testdriver::build(&kernel)?;
     let length = Duration::from_secs(args.duration.unwrap_or(0).into());
     guest.timeout = Some(PATIENCE + length * MOST_SCENARIOS);

@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(80 * 60);
 
 /// The modules and tests that run on every kernel. They check what differs most between kernels:
 /// hooks, preemption, stacks and the layouts of types.
-const CORE: [&str; 13] = [
+const CORE: [&str; 14] = [
     "accounting::a_tiny_ring",
     "arm64::",
     "filters::network::",
@@ -26,6 +26,7 @@ const CORE: [&str; 13] = [
     "privileges::the_main_jobs",
     "quirks::a_call_that",
     "quirks::events_reads",
+    "remembered::every_command",
     "stacks::a_module_function",
     "timing::paths::two_hundred",
     "tracepoints::",

@@ -37,11 +37,6 @@ static __always_inline u64 anchor_of(void *ctx, enum hook_kind kind)
 	return kind == HOOK_TRACE_EVENT ? stack_of_event(ctx) : address_of(ctx);
 }
 
-static __always_inline u64 frame_register(void *ctx, enum hook_kind kind)
-{
-	return is_kprobe_entry(kind) ? READ_ONCE(FRAME_POINTER((struct pt_regs *)ctx)) : 0;
-}
-
 static __always_inline u64 task_stack_top(void)
 {
 	return address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));

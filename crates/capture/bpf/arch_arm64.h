@@ -26,10 +26,12 @@ struct thread_info {
 
 #pragma clang attribute pop
 
-struct sampled_registers {
-	u64 regs[31];
+struct saved_registers {
+	u64 others[29];
+	u64 bp;
+	u64 link;
 	u64 sp;
-	u64 pc;
+	u64 ip;
 	u64 pstate;
 };
 
@@ -53,15 +55,9 @@ struct sampled_registers {
 #define IS_ARCH_GUARD(text)                                                                        \
 	(STARTS_WITH(text, "ftrace_common") || STARTS_WITH(text, "trampoline_probe") ||            \
 	 STARTS_WITH(text, "__kretprobe_tram"))
-#define CALL_KEY(r) FRAME_POINTER(r)
 /* function_graph, which runs kprobe-multi's returns from 6.14 on, saves no stack pointer. */
 #define STACK_AT_RETURN(r) FRAME_POINTER(r)
-
-/* It is not signed yet: that is the function's own work. */
-static __always_inline u64 return_address(struct pt_regs *regs)
-{
-	return LINK_REGISTER(regs);
-}
+#define are_interrupted(regs) true
 
 /* A module's far calls go by `adrp x16; add x16, x16; br x16`, which has no symbol of its own. */
 static __always_inline bool is_in_veneer(u64 address)
@@ -83,7 +79,7 @@ static __always_inline void read_more_arguments(struct pt_regs *regs, u64 *words
 	bpf_probe_read_kernel(words + 2, (count - 2) * sizeof(u64), (void *)regs->sp);
 }
 
-static __always_inline bool sampled_user_mode(struct sampled_registers *regs)
+static __always_inline bool sampled_user_mode(struct saved_registers *regs)
 {
 	const u64 PSR_MODE_MASK = 0xf;
 

@@ -26,13 +26,18 @@ struct thread_info {
 
 #pragma clang attribute pop
 
-/* The start of struct bpf_perf_event_data, from the stable user-space interface. */
-struct sampled_registers {
-	u64 general[16];
+/* pt_regs in the stable user-space interface, and so the start of a sample's context */
+struct saved_registers {
+	u64 r15, r14, r13, r12;
+	u64 bp;
+	u64 others[11];
 	u64 ip;
 	u64 cs;
+	u64 flags;
+	u64 sp;
 };
 
+#define PRIVILEGE_LEVEL 3
 #define ARGUMENTS(regs) (regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
 #define INSTRUCTION_POINTER(regs) ((regs)->ip)
 #define RESULT(regs) ((regs)->ax)
@@ -49,30 +54,25 @@ struct sampled_registers {
 #define IS_EXCEPTION_ENTRY(text) STARTS_WITH(text, "asm_")
 #define IS_ARCH_GUARD(text) false
 #define is_in_veneer(address) false
-/* By which return probes know a call, at its first instruction */
-#define CALL_KEY(regs) ((regs)->sp)
 /* Lies on the stack that a returning function was called on. */
 #define STACK_AT_RETURN(regs) ((regs)->sp)
-
-/* At a function's first instruction. 0 if it cannot be read. */
-static __always_inline u64 return_address(struct pt_regs *regs)
-{
-	u64 address;
-
-	bpf_probe_read_kernel(&address, sizeof(address), (void *)regs->sp);
-	return address;
-}
 
 static __always_inline void read_more_arguments(struct pt_regs *regs, u64 *words, u32 count)
 {
 	bpf_probe_read_kernel(words, count * sizeof(u64), (void *)regs->sp + CALL_BYTES);
 }
 
-static __always_inline bool sampled_user_mode(struct sampled_registers *regs)
+static __always_inline bool sampled_user_mode(struct saved_registers *regs)
 {
-	const u64 PRIVILEGE_LEVEL = 3;
-
 	return regs->cs & PRIVILEGE_LEVEL;
+}
+
+/* An event such as a context switch makes up registers, with a frame record for a stack pointer. */
+static __always_inline bool are_interrupted(struct saved_registers *regs)
+{
+	const u64 X86_EFLAGS_FIXED = 2;
+
+	return regs->flags & X86_EFLAGS_FIXED;
 }
 
 /* Whether the user's instruction pointer is not just past a system call instruction. */

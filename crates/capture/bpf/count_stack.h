@@ -1,19 +1,17 @@
-/* Counts a hit's stack: by its layout if that is remembered, and otherwise by unwinding. */
+/* Counts a hit's stack: at once if it is a known one, and otherwise by unwinding. */
 #pragma once
 
 #include "first_sight.h"
 #include "generated.h"
-#include "lesson.h"
+#include "per_kind.h"
+#include "recall.h"
+#include "remember.h"
 #include "work.h"
 
-/* A layout's first hits on each CPU are all audited. */
-#define TRIAL_AUDITS 3
-
-static __always_inline void tell(u32 *published, u32 counter)
-{
-	if (published)
-		*published = counter;
-}
+/* Otherwise a stack's first hit may go out as a record, and get no counter. */
+#ifndef NEEDS_COUNTERS
+#define NEEDS_COUNTERS false
+#endif
 
 static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
 					 struct walk *walk)
@@ -26,7 +24,7 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 	if (!packet)
 		return false;
 	context.rows = (void *)(packet + 1) + settings.value_bytes;
-	if (!unwind(ctx, kind, cpu, &context)) {
+	if (!unwind(ctx, kind, cpu, &context, 0)) {
 		bpf_ringbuf_discard(packet, BPF_RB_NO_WAKEUP);
 		return false;
 	}
@@ -36,88 +34,36 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 		bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
 	}
 	submit(packet);
-	bump(cpu->books.unwound);
 	return true;
 }
 
-/* Cheaper than a random number for each hit. An interrupt can only move the audit by a few. */
-static __always_inline bool is_audit_due(struct cpu_area *cpu)
-{
-	if (likely(--cpu->hits_before_audit >= 0))
-		return false;
-	cpu->hits_before_audit = random_32_bits(cpu) % settings.audit_gaps;
-	return true;
-}
-
-static __always_inline void pass_audit(struct counter *counter, u32 generation)
-{
-	bump(counter->hits);
-	counter->vouched = counter->hits - counter->unwound;
-	if (counter->trusted != generation && ++counter->passes >= TRIAL_AUDITS) {
-		counter->trusted = generation;
-		counter->passes = 0;
-	}
-}
-
-/* Layouts share what was learned about frames, so one wrong layout discredits them all. */
-static __always_inline void fail_audit(struct cpu_area *cpu, struct counter *counter)
-{
-	counter->refuted = true;
-	bump(cpu->books.audit_mismatches);
-	bump(control.generation);
-}
-
-/* Counts the stack that the kernel's unwinder gives. `recalled` is under audit, if not NULL. */
-static __always_inline bool count_unwound(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
-					  struct walk *walk, u32 recalled, u32 *published)
+/* `recalled` is the counter that the table of known stacks gave, if any. */
+static __always_inline u32 count_unwound(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
+					 struct walk *walk, u64 start, u32 recalled)
 {
 	struct walk_context context = {walk};
-	bool needs_counter = published || settings.value_bytes || recalled < settings.counters;
-	struct counter *counter, *audited;
-	u32 id, times;
+	u64 *counter;
+	u32 id;
 
-	if (!unwind(ctx, kind, cpu, &context))
-		return false;
-	if (!needs_counter && !walk->at.irregular && is_first_sight(walk) && publish_hit(walk)) {
-		bump(cpu->books.unwound);
-		return true;
-	}
+	if (!unwind(ctx, kind, cpu, &context, start))
+		return RING_FULL;
+	if (!NEEDS_COUNTERS && !settings.value_bytes && recalled >= settings.counters &&
+	    !walk->at.irregular && is_first_sight(walk) && publish_hit(walk))
+		return COUNTED_BY_RECORD;
 	id = kflame_stack(walk);
-	tell(published, id);
-	if (settings.value_bytes) {
-		u32 split = kflame_split(walk, id);
-
-		if (split == RING_FULL)
-			return false;
-		tell(published, split);
-		counter = counter_of(cpu, split);
-		if (counter)
-			bump(counter->hits);
+	/* A name that no map took makes the stack look new, which proves nothing. */
+	if (settings.remember && walk->source != FROM_KERNEL && !walk->at.has_single_use_name) {
+		if (recalled < settings.counters && id != recalled)
+			fail_audit(cpu);
+		else if (id != recalled && walk->was_known && !walk->at.irregular)
+			kflame_remember(walk, id);
 	}
-	audited = counter_of(cpu, recalled);
-	/*
-	 * A name that no map took makes the stack look new, and so does dropping an interrupted
-	 * walk's frames. Neither proves anything.
-	 */
-	if (audited && !walk->at.has_single_use_name && !walk->above_walk) {
-		bump(cpu->books.audited);
-		if (id == recalled) {
-			pass_audit(audited, walk->at.generation);
-			return true;
-		}
-		fail_audit(cpu, audited);
-	}
-	if (id == RING_FULL)
-		return false;
-	bump(cpu->books.unwound);
+	if (settings.value_bytes)
+		id = kflame_split(walk, id);
 	counter = counter_of(cpu, id);
-	if (!counter)
-		return true;
-	bump(counter->hits);
-	times = __sync_fetch_and_add(&counter->unwound, 1) + 1;
-	if (can_remember(kind) && !walk->at.irregular && lesson_due(times))
-		send_lesson(ctx, kind, walk, id);
-	return true;
+	if (counter)
+		bump(*counter);
+	return id;
 }
 
 /* What is drawn outside the stack. A worker has no user stack, so there is never need for both. */
@@ -133,64 +79,78 @@ static __always_inline u32 origin_of(void *ctx, enum hook_kind kind, bool holds_
 	return user_origin(ctx, holds_walk ? 0 : stack_mark(ctx, kind));
 }
 
-/* A value that this stack has not had before goes the long way, to be published. */
-static __always_inline bool count_split(struct cpu_area *cpu, u32 stack, u32 origin,
-					void *arguments, u32 *published)
+/* NO_COUNTER for a value that this stack has not had before, which must be published. */
+static __noinline u32 kflame_count_split(struct cpu_area *cpu, u32 stack, u32 origin,
+					 void *arguments)
 {
 	struct split_key key = {stack, origin};
 	u64 failed_reads = generated_values(arguments, key.value);
-	u32 *known = bpf_map_lookup_elem(&splits, &key);
-	struct counter *counter = known ? counter_of(cpu, *known) : NULL;
+	u32 *known = bpf_map_lookup_elem(&splits, &key), id = known ? *known : NO_COUNTER;
+	u64 *counter = counter_of(cpu, id);
 
 	if (!counter)
-		return false;
-	bump(counter->hits);
-	tell(published, *known);
+		return NO_COUNTER;
+	bump(*counter);
 	note_failed_reads(cpu, failed_reads);
-	return true;
+	return id;
 }
 
-/* Unless it is NULL, `published` gets the counter that user space knows, or COUNTED_BY_RECORD. */
-static __always_inline bool count_stack(void *ctx, enum hook_kind kind, u32 hook,
-					struct cpu_area *cpu, void *arguments, u32 *published)
+static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook, void *arguments,
+					u64 start, u32 recalled)
 {
-	/* In memory, which leaves a register for the layout's walk. */
-	volatile u32 hook_if_unwound = hook;
-	u32 recalled = NO_COUNTER;
+	struct cpu_area *cpu = this_cpu();
+	u32 id = RING_FULL, origin = 0;
 	struct walk *walk;
-	bool counted;
 
-	if (can_remember(kind)) {
-		u32 generation = READ_ONCE(control.generation);
-		struct counter *counter;
-
-		recalled = recall(ctx, kind, hook, generation);
-		tell(published, recalled);
-		counter = counter_of(cpu, recalled);
-		if (likely(counter && counter->trusted == generation && !is_audit_due(cpu)) &&
-		    (!settings.value_bytes ||
-		     count_split(cpu, recalled, origin_of(ctx, kind, false), arguments,
-				 published))) {
-			bump(counter->hits);
-			return true;
-		}
+	if (!cpu)
+		return RING_FULL;
+	if (settings.value_bytes && recalled < settings.counters && --cpu->hits_before_audit >= 0) {
+		id = kflame_count_split(cpu, recalled, origin_of(ctx, kind, false), arguments);
+		if (id != NO_COUNTER)
+			return id;
 	}
-
-	walk = begin_walk(ctx, kind, hook_if_unwound, cpu);
+	walk = begin_walk(ctx, kind, hook, cpu);
 	if (!walk)
-		return false;
+		return RING_FULL;
 	if (settings.value_bytes) {
-		u32 origin = origin_of(ctx, kind, true);
-
-		if (origin == USER_STACK_LOST) {
-			end_walk(walk, cpu, false);
-			return false;
-		}
-		walk->split = (struct split_key){.origin = origin};
-		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
+		origin = origin_of(ctx, kind, true);
+		__builtin_memset(&walk->split, 0, sizeof(walk->split));
+		walk->split.origin = origin;
 	}
-	counted = settings.rows ? publish_rows(ctx, kind, cpu, walk)
-				: count_unwound(ctx, kind, cpu, walk, recalled, published);
-	end_walk(walk, cpu, counted);
-	return counted;
+	if (settings.value_bytes && origin != USER_STACK_LOST)
+		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
+	if (origin == USER_STACK_LOST)
+		id = RING_FULL;
+	else if (settings.rows)
+		id = publish_rows(ctx, kind, cpu, walk) ? COUNTED_BY_RECORD : RING_FULL;
+	else
+		id = count_unwound(ctx, kind, cpu, walk, start, recalled);
+	if (id != RING_FULL)
+		book_source(cpu, walk);
+	end_walk(walk, cpu, id != RING_FULL);
+	return id;
+}
+
+/* Apart, it leaves all the registers to a known stack. */
+DEFINE_FOR_EACH_KIND(count_slowly, (void *ctx, u32 hook, void *arguments, u64 start, u32 recalled),
+		     ctx, hook, arguments, start, recalled)
+
+/*
+ * Returns the counter that user space knows, COUNTED_BY_RECORD, or RING_FULL for a hit that is in
+ * the books as lost or missed.
+ */
+static __always_inline u32 count_stack(void *ctx, enum hook_kind kind, u32 hook,
+				       struct cpu_area *cpu, void *arguments)
+{
+	u64 start = settings.walks ? start_of(kind, arguments) : 0;
+	u64 recalled = settings.remember ? recall(ctx, kind, hook, start) : NO_COUNTER;
+
+	barrier_var(recalled);
+	/* An audit that falls due stays so. */
+	if (!settings.value_bytes && likely(recalled < settings.counters) &&
+	    likely(--cpu->hits_before_audit >= 0)) {
+		bump(((u64 *)(cpu + 1))[recalled]);
+		return recalled;
+	}
+	return CALL_FOR_KIND(count_slowly, ctx, hook, arguments, start, recalled);
 }

@@ -46,6 +46,7 @@ static __always_inline u32 publish_once(struct walk *walk, void *map, const void
 	struct stack_header *record;
 	u32 counter;
 
+	walk->was_known = !!known;
 	if (known)
 		return *known;
 	record = bpf_ringbuf_reserve(&records, sizeof(*record) + settings.value_bytes + name_bytes,
@@ -71,6 +72,7 @@ static __noinline u32 kflame_stack(struct walk *walk)
 	if (!settings.value_bytes)
 		return publish_once(walk, &stacks, &walk->key, may_keep);
 	known = bpf_map_lookup_elem(&stacks, &walk->key);
+	walk->was_known = !!known;
 	if (known)
 		return *known;
 	return may_keep ? new_counter(&stacks, &walk->key, true) : NO_COUNTER;

@@ -46,10 +46,12 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	context.walk = begin_walk(ctx, kind, hook, cpu);
 	if (context.walk) {
 		struct walk *walk = context.walk;
+		bool counted = unwind(ctx, kind, cpu, &context, start_of(kind, arguments)) &&
+			       publish(&walk->key, hook, cpu, arguments);
 
-		end_walk(walk, cpu,
-			 unwind(ctx, kind, cpu, &context) &&
-				 publish(&walk->key, hook, cpu, arguments));
+		if (counted)
+			book_source(cpu, walk);
+		end_walk(walk, cpu, counted);
 	}
 	return false;
 }

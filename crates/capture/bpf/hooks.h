@@ -41,7 +41,7 @@ static __always_inline bool admit(void *ctx, enum hook_kind kind, u32 hook, u64 
 {
 	struct cpu_area *cpu;
 
-	if (!READ_ONCE(control.counting) || !(in_scope() || is_work_in_scope(ctx, kind)))
+	if (unlikely(!READ_ONCE(control.counting)) || !(in_scope() || is_work_in_scope(ctx, kind)))
 		return false;
 #ifdef IGNORES_OWN_WORK
 	if (is_own_work(ctx, kind))

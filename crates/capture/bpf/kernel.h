@@ -40,10 +40,6 @@ typedef _Bool bool;
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct __kernel_timespec {
-	long long tv_sec;
-};
-
 struct ns_common {
 	unsigned int inum;
 };

@@ -1,7 +1,7 @@
 /* Calls the kernel's unwinder without harming it, and mends the top of what it gives. */
 #pragma once
 
-#include "caller.h"
+#include "first_frame.h"
 
 /* A program's frames and its trampoline's come before the hooked address. */
 #define MAX_PROBE_FRAMES 4

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "caller.h"
+#include "first_frame.h"
 
 struct family_key {
 	u64 task;

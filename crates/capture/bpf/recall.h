@@ -1,229 +1,259 @@
-/* Recognises a remembered stack by checking only the words where its return addresses lay. */
+/* Recognises a known stack, by repeating the steps that the walker once took along it. */
 #pragma once
 
-#include "anchor.h"
-#include "state.h"
+#include "known_stacks.h"
+#include "walker.h"
 
 /* Enough for a system call's usual stack, with its few frames of no fixed size. */
 #define RUNS_AT_ONCE 4
-#define WALK_GOES_ON (NO_COUNTER - 1)
+#define RECALL_GOES_ON (NO_COUNTER - 1)
 
 struct place {
 	u64 base;
-	u64 earlier_base;
-	u64 frame_register;
-	u64 run;
+	u64 bp;
+	/* The step that has been reached, and what it has read if it compares. */
+	u64 step;
+	u64 word;
 };
 
 struct window {
 	u64 word[MAX_WINDOW_BYTES / sizeof(u64) + 1];
 };
 
-/* Runs and turns, and then a root for each hook. Only user space writes it. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(u32));
-	__uint(value_size, sizeof(struct layout_root));
-} layouts SEC(".maps");
+/* Known when this is compiled, so that each manner gets the registers to itself. */
+struct manner {
+	bool by_records;
+	enum loads loads;
+	struct window *window;
+};
 
-/* A return kprobe's first frame is not on the stack. */
-static __always_inline bool can_remember(enum hook_kind kind)
+/* `base` is as checked_base gives it. */
+static __always_inline u64 checked_word(const struct step *step, u64 offset, u64 base,
+					struct manner manner)
 {
-	return settings.remember && kind != HOOK_RETURN_KPROBE;
-}
+	u64 bytes;
 
-/* The loader turns the map's address into that of its one value, which saves a look-up. */
-static __always_inline const void *layout_table(void)
-{
-	const void *table;
-
-	/* Anew each time, which costs less than to keep it. */
-	asm volatile("%0 = layouts ll" : "=r"(table));
-	return table;
-}
-
-static __always_inline const void *entry_at(u64 offset)
-{
-	return layout_table() + (offset & (LAYOUT_TABLE_BYTES - sizeof(u64)));
-}
-
-/* A bad address reads as 0. With no window, the kernel must have bpf_rdonly_cast. */
-static __always_inline u64 peek(u64 address, const struct peek *peek, struct window *window)
-{
-	u64 bytes, type, word;
-
-	if (!window) {
-		type = bpf_core_type_id_kernel(struct __kernel_timespec);
-		word = *(u64 *)bpf_rdonly_cast((void *)address, type);
-		/* The verifier refuses this load if the compiler merges it with another kind. */
-		barrier_var(word);
-		return word;
-	}
-	bytes = peek->window_bytes & MAX_WINDOW_BYTES;
+	/* The compiler would copy the base first. */
+	asm("%0 += %1" : "+r"(offset) : "r"(base));
+	if (manner.loads == LOADS_UNTYPED)
+		return READ_ONCE(*(u64 *)offset);
+	if (manner.loads == LOADS_BY_CAST)
+		return load_word(offset, true);
+	bytes = step->window_bytes & MAX_WINDOW_BYTES;
 	if (bytes)
-		bpf_probe_read_kernel(window, bytes, (void *)address);
-	return *(u64 *)((void *)window + (peek->offset_in_window & MAX_WINDOW_BYTES));
+		bpf_probe_read_kernel(manner.window, bytes, (void *)offset);
+	return *(u64 *)((void *)manner.window + (step->offset_in_window & MAX_WINDOW_BYTES));
 }
 
-/* A stale pointer could lead to a device's registers, where even a read has effects. */
-static __always_inline bool follow(u64 pointer, bool switches_stack, const struct turn *turn,
-				   u64 *base, struct place *at)
+static __always_inline u64 checked_base(u64 base, struct manner manner)
 {
-	if (switches_stack ? !on_task_stack(pointer)
-			   : pointer - *base - turn->slot > MAX_FRAME_BYTES)
-		return false;
-	WRITE_ONCE(at->earlier_base, *base);
-	*base = pointer - OFFSET_BIAS;
-	return true;
+	return manner.loads == LOADS_UNTYPED ? (u64)bpf_rdonly_cast((void *)base, 0) : base;
 }
 
-static __always_inline u64 link_of(const struct turn *turn, u64 base, struct window *window)
+static __always_inline u64 word_of_record(struct place *at, struct manner manner)
 {
-	return peek(base + turn->link.offset, &turn->link, window);
+	const u64 *record = manner.window->word;
+
+	at->base = at->bp;
+	if (manner.loads == LOADS_BY_HELPER)
+		bpf_probe_read_kernel(manner.window, FRAME_RECORD_BYTES, (void *)at->base);
+	else
+		record = two_words_at(at->base);
+	at->bp = READ_ONCE(record[0]);
+	return without_signature(READ_ONCE(record[1]));
 }
 
-static __always_inline bool follow_rare_link(const struct turn *turn, u32 op, u64 *base,
-					     struct place *at, struct window *window)
+/* In C, all exits would share one load, and every step would move a pointer for it. */
+#define LEAVE_AT(i)                                                                                \
+	asm("%0 = *(u16 *)(%1 + %2)"                                                               \
+	    : "=r"(index)                                                                          \
+	    : "r"(steps), "i"((i) * sizeof(*steps) + __builtin_offsetof(struct step, index)));     \
+	return index;
+
+#define STEP(i)                                                                                    \
+	if (manner.by_records) {                                                                   \
+		if (unlikely(steps[i].op != STEP_RECORD))                                          \
+			goto leave_at_##i;                                                         \
+		if (unlikely(at->bp - at->base > MAX_FRAME_BYTES))                                 \
+			return 0;                                                                  \
+		at->word = word_of_record(at, manner);                                             \
+	} else {                                                                                   \
+		offset = steps[i].offset;                                                          \
+		if (unlikely(!offset))                                                             \
+			goto leave_at_##i;                                                         \
+		at->word = checked_word(&steps[i], offset, base, manner);                          \
+	}                                                                                          \
+	if (i == RUN_STEPS - 1 || unlikely(at->word != steps[i].word)) {                           \
+		leave_at_##i : LEAVE_AT(i)                                                         \
+	}
+#define FOUR_STEPS(a, b, c, d) STEP(a) STEP(b) STEP(c) STEP(d)
+
+/* Takes steps of the commonest kind while they match. Returns the last that it has come to. */
+static __always_inline u64 take_run(const struct step *steps, struct place *at,
+				    struct manner manner)
+{
+	u64 base = checked_base(at->base, manner), index, offset;
+
+	FOUR_STEPS(0, 1, 2, 3);
+	FOUR_STEPS(4, 5, 6, 7);
+	FOUR_STEPS(8, 9, 10, 11);
+	FOUR_STEPS(12, 13, 14, 15);
+}
+
+static __always_inline bool take_move(const struct step *step, u32 op, struct place *at,
+				      struct manner manner)
 {
 	u64 pointer;
 
-	if (op == TURN_REGISTER)
-		pointer = READ_ONCE(at->frame_register);
-	else
-		pointer = link_of(turn, op == TURN_SWITCH ? *base : READ_ONCE(at->earlier_base),
-				  window);
-	return follow(pointer, READ_ONCE(turn->op) == TURN_SWITCH, turn, base, at);
-}
-
-/* 0 if the word has no edge. */
-static __always_inline u64 run_after_fork(const struct turn *fork, u64 word)
-{
-	u64 index = (u32)word * fork->multiplier >> 16 & fork->edge_mask & (MAX_EDGES - 1);
-	const struct edge *edge = (const struct edge *)(fork + 1) + index;
-
-	barrier_var(edge);
-	return word && READ_ONCE(edge->word) == word ? READ_ONCE(edge->run) : 0;
-}
-
-static __always_inline bool passes(const struct check *check, u64 base, struct window *window)
-{
-	u64 address = check->peek.offset;
-
-	if (unlikely(!address))
+	if (op & MOVE_LOADS_BP)
+		at->bp = load_word(at->base + step->move.bp_slot, manner.loads != LOADS_BY_HELPER);
+	pointer = op & MOVE_BY_LINK
+			  ? load_word(at->base + step->move.link, manner.loads != LOADS_BY_HELPER)
+			  : at->bp;
+	if (unlikely(pointer - at->base - step->move.sp > MAX_FRAME_BYTES) &&
+	    !on_task_stack(pointer))
 		return false;
-	/* The compiler would copy the base first. */
-	asm("%0 += %1" : "+r"(address) : "r"(base));
-	return likely(peek(address, &check->peek, window) == check->word);
+	at->base = pointer - CALL_BYTES;
+	return true;
 }
 
-/* In C, all exits would share one load, and every check would move a pointer for it. */
-#define LEAVE_AT(i)                                                                                \
-	asm("%0 = *(u32 *)(%1 + %2)"                                                               \
-	    : "=r"(turn)                                                                           \
-	    : "r"(checks), "i"((i) * sizeof(*checks) + __builtin_offsetof(struct check, turn)));   \
-	return entry_at(turn);
-#define CHECK(i)                                                                                   \
-	if (!passes(&checks[i], base, window)) {                                                   \
-		LEAVE_AT(i)                                                                        \
-	}
-#define CHECK_FOUR(i) CHECK(i) CHECK(i + 1) CHECK(i + 2) CHECK(i + 3)
-
-/* Each check lies at a constant offset. */
-static __always_inline const struct turn *take_run(u64 run, u64 base, struct window *window)
+/* The step after the one that a run has come to, or 0. */
+static __always_inline u64 take_turn(const struct step *step, u32 op, struct place *at,
+				     struct manner manner)
 {
-	const struct check *checks = entry_at(run);
-	u64 turn;
-
-	CHECK_FOUR(0);
-	CHECK_FOUR(4);
-	CHECK_FOUR(8);
-	CHECK_FOUR(12);
-	LEAVE_AT(MAX_RUN_CHECKS);
+	if (op >= STEP_MOVE)
+		return take_move(step, op, at, manner) ? at->step + 1 : 0;
+	if (op == STEP_GIVE_UP)
+		return 0;
+	if (manner.by_records && op == STEP_CHECK)
+		at->word = load_word(at->base + (s16)step->offset, manner.loads != LOADS_BY_HELPER);
+	return at->word == step->word ? at->step + 1 : step_after_fork(at->step, at->word);
 }
 
-/* Returns a counter, NO_COUNTER, or WALK_GOES_ON with `at` brought up to date. */
-static __always_inline u32 take_runs(u64 run, u64 base, struct place *at, struct window *window)
+/* Returns a counter, NO_COUNTER, or RECALL_GOES_ON with the place brought up to date. */
+static __always_inline u32 take_runs(struct place *place, struct manner manner)
 {
+	struct place at = *place;
+
 #pragma nounroll
-	for (u64 runs = 0; runs < RUNS_AT_ONCE; runs++) {
-		const struct turn *turn = take_run(run, base, window);
-		u32 op = turn->op;
+	for (u64 runs = 0;; runs++) {
+		const struct step *step = step_at(at.step);
+		u32 op = step->op;
+		u64 next;
 
+		if (op == STEP_COUNT)
+			return step->word;
 		barrier_var(runs);
-		if (op == TURN_COUNT)
-			return READ_ONCE(turn->counter);
-		barrier_var(op);
-		if (op == TURN_LINK) {
-			if (!follow(link_of(turn, base, window), false, turn, &base, at))
-				return NO_COUNTER;
-			run = turn->run;
-			continue;
-		}
-		barrier_var(op);
-		if (op == TURN_END && (base + turn->slot) % STACK_ALIGNMENT == 0)
-			return READ_ONCE(turn->counter);
-		if (op > TURN_LINK && !follow_rare_link(turn, op, &base, at, window))
+		if (runs == RUNS_AT_ONCE)
+			break;
+		next = take_turn(step, op, &at, manner);
+		if (!next)
 			return NO_COUNTER;
-		if (READ_ONCE(turn->op) == TURN_FORK)
-			run = run_after_fork(turn, link_of(turn, base, window));
-		else
-			run = turn->run;
-		if (!run)
-			return NO_COUNTER;
+		at.step = take_run(step_at(next), &at, manner);
 	}
-	at->base = base;
-	at->run = run;
-	return WALK_GOES_ON;
+	*place = at;
+	return RECALL_GOES_ON;
 }
 
-/* Global, so that it is verified once however deep the stacks are. */
-__noinline u32 kflame_runs(struct place *at, struct window *window)
+static __always_inline bool by_records(void)
 {
-	/* 6.1 verifies this even if it is never called, and then there is no table to fit it. */
-	if (!settings.remember || !at)
+	return HAS_LINK_REGISTER || settings.frame_pointers;
+}
+
+/* Global, so that each is verified once however deep the stacks are. */
+#define DEFINE_RUNS(name, ...)                                                                     \
+	__noinline u32 name(struct place *place)                                                   \
+	{                                                                                          \
+		return place ? take_runs(place, (struct manner){__VA_ARGS__}) : NO_COUNTER;        \
+	}
+
+DEFINE_RUNS(kflame_runs_by_records, true, LOADS_BY_CAST)
+DEFINE_RUNS(kflame_runs_by_casts, false, LOADS_BY_CAST)
+DEFINE_RUNS(kflame_runs_untyped, false, LOADS_UNTYPED)
+
+__noinline u32 kflame_runs_by_helper(struct place *place, struct window *window)
+{
+	if (!place || !window)
 		return NO_COUNTER;
-	if (settings.direct_loads)
-		return take_runs(at->run, at->base, at, NULL);
-	return window ? take_runs(at->run, at->base, at, window) : NO_COUNTER;
+	return by_records() ? take_runs(place, (struct manner){true, LOADS_BY_HELPER, window})
+			    : take_runs(place, (struct manner){false, LOADS_BY_HELPER, window});
 }
 
-static __always_inline u32 walk_layout(void *ctx, enum hook_kind kind, u64 run,
-				       struct window *window)
+static __always_inline u32 take_some_runs(struct place *place, struct window *window)
 {
-	u64 base = anchor_of(ctx, kind) - OFFSET_BIAS;
-	struct place at;
-	u32 counter;
+	if (window)
+		return kflame_runs_by_helper(place, window);
+	if (by_records())
+		return kflame_runs_by_records(place);
+	return settings.loads == LOADS_BY_CAST ? kflame_runs_by_casts(place)
+					       : kflame_runs_untyped(place);
+}
 
-	at.earlier_base = base;
-	at.frame_register = frame_register(ctx, kind);
-	counter = take_runs(run, base, &at, window);
-	for (u32 runs = 0; unlikely(counter == WALK_GOES_ON) && runs < 2 * settings.depth;
+static __always_inline u32 take_all_runs(struct place *place, struct window *window)
+{
+	u32 counter = take_some_runs(place, window);
+
+	for (u32 runs = 0; unlikely(counter == RECALL_GOES_ON) && runs < 2 * settings.depth;
 	     runs += RUNS_AT_ONCE)
-		counter = kflame_runs(&at, window);
+		counter = take_some_runs(place, window);
 	return counter;
 }
 
-/* The counter of the current stack, or a number that is none if it is not a remembered one. */
-static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u32 generation)
+/* Apart, so that the window takes no room in the frames that lie beneath a walk. */
+__noinline u32 kflame_recall_by_helper(struct place *place)
 {
+	struct window window = {};
+
+	return take_all_runs(place, &window);
+}
+
+static __always_inline u64 take_direct_run(const struct step *steps, struct place *at)
+{
+	if (by_records())
+		return take_run(steps, at, (struct manner){true, LOADS_BY_CAST});
+	if (settings.loads == LOADS_BY_CAST)
+		return take_run(steps, at, (struct manner){false, LOADS_BY_CAST});
+	return take_run(steps, at, (struct manner){false, LOADS_UNTYPED});
+}
+
+/* The counter of the current stack, or a number that is none if it is not a known one. */
+static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u64 start)
+{
+	struct place at, place;
+	const struct step *step;
+	struct frame frame;
 	u64 root;
-	u32 counter;
 
 	barrier_var(hook);
-	if (hook >= settings.hooks)
+	if (unlikely(hook >= settings.hooks))
 		return NO_COUNTER;
-	root = READ_ONCE(((u64 *)(layout_table() + LAYOUT_ROOTS_OFFSET))[hook]);
-	if (root >> 32 != generation)
+	root = READ_ONCE(*root_of(hook));
+	/* Code that is on this stack was loaded before now, and stays so. */
+	if (unlikely(root >> 32 != READ_ONCE(control.generation)))
 		return NO_COUNTER;
-	if (settings.direct_loads) {
-		counter = walk_layout(ctx, kind, root, NULL);
+	step = step_at(root);
+	frame = first_frame(ctx, kind, start);
+	at = (struct place){frame.sp - CALL_BYTES, frame.bp, .word = frame.ip};
+	/* Most stacks of a few frames need one run, and no call. */
+	if (settings.loads != LOADS_BY_HELPER && likely(at.word == step->word)) {
+		at.step = take_direct_run(step + 1, &at);
+		step = step_at(at.step);
+		/* A system call's frame has no fixed size, so a whole stack needs a second. */
+		if (unlikely(step->op != STEP_COUNT) && step->op == (STEP_MOVE | MOVE_LOADS_BP)) {
+			if (!take_move(step, STEP_MOVE | MOVE_LOADS_BP, &at,
+				       (struct manner){.loads = LOADS_BY_CAST}))
+				return NO_COUNTER;
+			at.step = take_direct_run(step + 1, &at);
+			step = step_at(at.step);
+		}
+		if (likely(step->op == STEP_COUNT))
+			return step->word;
 	} else {
-		struct window window = {};
-
-		counter = walk_layout(ctx, kind, root, &window);
+		at.step = step->index;
+		if (is_return_trampoline(frame.ip))
+			at.word = true_address(&frame);
 	}
-	/* The addresses may have become other code's meanwhile. */
-	return READ_ONCE(control.generation) == generation ? counter : NO_COUNTER;
+	place = at;
+	return settings.loads == LOADS_BY_HELPER ? kflame_recall_by_helper(&place)
+						 : take_all_runs(&place, NULL);
 }

@@ -16,13 +16,11 @@ struct fprobe {
 	void *hlist_array;
 };
 
-#pragma clang attribute pop
-
-struct saved_call {
-	u64 args[6];
-	u64 retval;
-	u64 more_args[SAVED_ARGUMENTS - 6];
+struct task_struct___returns {
+	int curr_ret_stack;
 };
+
+#pragma clang attribute pop
 
 /* No two calls under way share a return slot, but a tail call takes over its caller's. */
 struct call_key {
@@ -74,6 +72,7 @@ static __always_inline int hit_at_return(struct pt_regs *regs, u32 hook, u64 ret
 
 	if (!settings.saves_arguments || take_call(return_slot, hook, call)) {
 		call->retval = RESULT(regs);
+		call->return_slot = return_slot;
 		admit(regs, HOOK_RETURN_KPROBE, hook, generated_filter(call), call);
 	} else if ((books = books_in_scope())) {
 		bump(books->unmatched_returns);

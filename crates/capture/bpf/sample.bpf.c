@@ -17,52 +17,93 @@ static long kflame_take_sampled_frame(u32 index, struct walk_context *context)
 	}
 	walk->key.name[index] = frame.name;
 	walk->at.has_single_use_name |= !!(frame.name & SINGLE_USE_NAME);
+	walk->at.has_unnamed_frame |= frame.class == FRAME_UNNAMED;
 	walk->at.after_interrupt = frame.class == FRAME_INTERRUPT;
 	return 0;
 }
 
-static __always_inline bool take_sample(struct sampled_registers *regs, struct walk *walk)
+/* One frame past the depth tells a cut stack from a whole one. Mending may drop another. */
+static __always_inline u32 frames_to_unwind(void)
 {
+	return settings.depth + 1 + HAS_LINK_REGISTER;
+}
+
+/* `is_short` says that there may be more frames than were unwound. */
+__noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
+{
+	struct walk *walk = walk_at(0);
 	struct walk_context context = {walk};
-	bool in_user_mode = sampled_user_mode(regs);
-	/* One frame past the depth tells a cut stack from a whole one. Mending may drop another. */
-	u64 limit = settings.depth + 1 + HAS_LINK_REGISTER;
-	long unwound = in_user_mode ? 0 : get_frames(regs, HOOK_SAMPLE, walk->raw, limit);
 	long frames;
 
-	if (unwound < 0) {
-		walk->loss = LOSS_UNWINDER;
+	if (!walk)
 		return false;
-	}
-	frames = mend_sample(regs, walk, unwound);
+	frames = mend_sample(link, walk, unwound);
 	walk->at = (struct walk_progress){
 		.state = IN_CALLERS,
 		.generation = READ_ONCE(control.generation),
 		.after_interrupt = true,
 	};
-	walk->key.hook = in_user_mode;
-	walk->key.cut = frames > settings.depth || unwound >= settings.kernel_max_frames;
+	walk->key.cut = frames > settings.depth || is_short;
 	walk->key.frames = frames > settings.depth ? settings.depth : frames;
 	bpf_loop(walk->key.frames, kflame_take_sampled_frame, &context, 0);
 	bpf_loop(settings.depth - walk->key.frames, kflame_clear_name, &context, 0);
 	return !walk->at.failed;
 }
 
-static __always_inline u32 count_with_user_stack(struct sampled_registers *regs, struct walk *walk)
+static __always_inline bool sample_by_kernel(struct saved_registers *regs, struct walk *walk)
+{
+	long unwound = get_frames(regs, HOOK_SAMPLE, walk->raw, frames_to_unwind());
+
+	if (unwound < 0) {
+		walk->loss = LOSS_UNWINDER;
+		return false;
+	}
+	return kflame_name_sample(link_register_of(regs), unwound,
+				  unwound >= settings.kernel_max_frames);
+}
+
+static __always_inline bool sample_by_walker(struct saved_registers *regs, struct walk *walk)
+{
+	struct walker *walker = &walk->walker;
+
+	/* The context that the kernel has in place of this one starts with a pointer to them. */
+	if (are_interrupted(regs))
+		place_walker(walker, (struct frame){regs->ip, regs->sp, regs->bp},
+			     word_at(address_of(regs)));
+	else
+		place_walker(walker, frame_after(regs->sp), 0);
+	kflame_walk_to(walk, frames_to_unwind());
+	return (!walker->has_stopped || walker->has_ended) &&
+	       kflame_name_sample(link_register_of(regs), walker->frames, !walker->has_stopped) &&
+	       !walk->at.has_unnamed_frame;
+}
+
+static __always_inline bool take_sample(struct saved_registers *regs, struct cpu_area *cpu,
+					struct walk *walk)
+{
+	walk->key.hook = sampled_user_mode(regs);
+	walk->source = FROM_WALKER;
+	if (walk->key.hook)
+		return kflame_name_sample(0, 0, false);
+	return TAKE_STACK(walk, cpu, sample_by_walker(regs, walk), sample_by_kernel(regs, walk));
+}
+
+static __always_inline u32 count_with_user_stack(struct saved_registers *regs, struct cpu_area *cpu,
+						 struct walk *walk)
 {
 	walk->split.origin = user_origin(regs, 0);
-	if (walk->split.origin == USER_STACK_LOST || !take_sample(regs, walk))
+	if (walk->split.origin == USER_STACK_LOST || !take_sample(regs, cpu, walk))
 		return RING_FULL;
 	return kflame_split(walk, kflame_stack(walk));
 }
 
 /* Returns 0, so that the event's own buffer holds nothing but the records of throttling. */
-static __always_inline int sample(struct sampled_registers *regs, bool with_user_stack)
+static __always_inline int sample(struct saved_registers *regs, bool with_user_stack)
 {
 	/* The kernel runs one such program on a CPU at a time, even in an NMI. */
 	struct walk *walk = walk_at(0);
 	struct cpu_area *cpu = this_cpu();
-	struct counter *counter;
+	u64 *counter;
 	u32 id;
 
 	if (!walk || !cpu || !READ_ONCE(control.counting))
@@ -74,25 +115,27 @@ static __always_inline int sample(struct sampled_registers *regs, bool with_user
 	bump(cpu->books.hits);
 	walk->loss = LOSS_RING;
 	if (with_user_stack)
-		id = count_with_user_stack(regs, walk);
+		id = count_with_user_stack(regs, cpu, walk);
 	else
-		id = take_sample(regs, walk) ? kflame_stack(walk) : RING_FULL;
+		id = take_sample(regs, cpu, walk) ? kflame_stack(walk) : RING_FULL;
 	counter = counter_of(cpu, id);
 	if (counter)
-		bump(counter->hits);
-	else if (id == RING_FULL)
+		bump(*counter);
+	if (id == RING_FULL)
 		lose_hit(cpu, walk->loss);
+	else
+		book_source(cpu, walk);
 	return 0;
 }
 
 SEC("perf_event")
-int kflame_sample(struct sampled_registers *regs)
+int kflame_sample(struct saved_registers *regs)
 {
 	return sample(regs, false);
 }
 
 SEC("perf_event")
-int kflame_user(struct sampled_registers *regs)
+int kflame_user(struct saved_registers *regs)
 {
 	return sample(regs, true);
 }

@@ -5,9 +5,6 @@
 
 #if HAS_LINK_REGISTER
 
-/* Set in every address of kernel code. A signature overwrites them. */
-#define SIGNATURE_BITS 0xffff000000000000
-
 /* x30 can also hold data. */
 static __always_inline bool follows_call(u64 address)
 {
@@ -42,10 +39,9 @@ __noinline u64 kflame_function_start(struct row *row, u64 address, u32 exact)
  * Once a function has pushed its frame, the link register repeats the second frame, or points
  * into the function itself. Anything else is a caller that the frames lack.
  */
-static __always_inline long mend_sample(struct sampled_registers *regs, struct walk *walk,
-					long frames)
+static __always_inline long mend_sample(u64 link, struct walk *walk, long frames)
 {
-	u64 link = LINK_REGISTER(regs), caller = link | SIGNATURE_BITS, *raw = walk->raw, start;
+	u64 caller = without_signature(link), *raw = walk->raw, start;
 
 	if (frames < 1)
 		return frames;
@@ -68,6 +64,9 @@ static __always_inline long mend_sample(struct sampled_registers *regs, struct w
 	return frames + 1;
 }
 
+#define link_register_of(regs) ((regs)->link)
+
 #else
-#define mend_sample(regs, walk, frames) (frames)
+#define mend_sample(link, walk, frames) (frames)
+#define link_register_of(regs) 0
 #endif

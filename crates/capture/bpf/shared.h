@@ -12,21 +12,24 @@ enum limit {
 	SINGLE_USE_NAME = 1 << 30,
 	/* The stack record stands for one hit, and no counter will follow. */
 	NO_COUNTER = 0x7fffffff,
-	LAYOUT_TABLE_BYTES = 1 << 20,
-	MAX_EDGES = 1 << 12,
-	MAX_RUN_CHECKS = 16,
+	/* In the table of known stacks */
+	TABLE_STEPS = 1 << 16,
+	TABLE_EDGES = 1 << 14,
+	/* The steps that unrolled code takes in one go */
+	RUN_STEPS = 16,
+	/* The steps come first, with room for a run past the last. The edges and the roots follow.
+	 */
+	EDGES_OFFSET = (TABLE_STEPS + RUN_STEPS) * 16,
+	ROOTS_OFFSET = EDGES_OFFSET + TABLE_EDGES * 16,
+	/* The frame pointer and the return address */
+	FRAME_RECORD_BYTES = 16,
 	/* No frame is larger, and no read can then leap a stack's guard page. */
 	MAX_FRAME_BYTES = 3840,
 	/* Also a mask. */
 	MAX_WINDOW_BYTES = 120,
-	/* Added to every offset in the layout table, which saves extending its sign. */
-	OFFSET_BIAS = 1 << 14,
 	/* Stacks are aligned to at least this. */
 	STACK_ALIGNMENT = 1 << 14,
-	/* Room for the edges of a fork at the table's very end. The roots follow. */
-	LAYOUT_ROOTS_OFFSET = LAYOUT_TABLE_BYTES + (3 + MAX_EDGES) * 16,
-	LESSON_INTERRUPT_WORDS = 512,
-	LESSON_TASK_WORDS = 1024,
+	KEPT_DATA = 3,
 	MAX_LABEL_BYTES = 64,
 	TASK_NAME_BYTES = 16,
 	/* In place of a hook's number, marks the stack that queued some work. */
@@ -110,6 +113,75 @@ struct scope_state {
 	u64 launcher_exec_id;
 };
 
+/* How the programs read a stack */
+enum loads {
+	LOADS_BY_HELPER,
+	/* From 6.2 on, by a cast of each address */
+	LOADS_BY_CAST,
+	/* From 6.17 on, at any offset from one cast to void */
+	LOADS_UNTYPED,
+};
+
+struct kallsyms_settings {
+	/* The first bytes of the names that are kept although they are not code */
+	u32 kept_data[KEPT_DATA];
+	/* Where these lie in struct kallsym_iter */
+	u32 value, type, name, module_name, exported, show_value;
+};
+
+enum orc_format {
+	ORC_FORMAT_NONE,
+	/* Until 6.2 */
+	ORC_FORMAT_WITH_END,
+	/* From 6.4 on */
+	ORC_FORMAT_WITH_SIGNAL,
+	/* As in 7.3, where the registers have other numbers */
+	ORC_FORMAT_RENUMBERED,
+};
+
+/* Each is 0 if the kernel lacks it, or hides it. */
+struct kernel_symbols {
+	u64 graph_trampoline;
+	u64 return_probe_trampoline;
+	u64 orc_ips;
+	u64 orc_ips_end;
+	u64 orc_entries;
+	u64 modules;
+	/* The start of a hash of the definitions that the ORC tables were made with */
+	u64 orc_hash;
+};
+
+/*
+ * Where members lie that unwinding reads, or 0 for those that the kernel lacks. CO-RE would search
+ * all of BTF for each of their types, which takes a sixth of the time to start.
+ */
+struct kernel_layout {
+	/* In a task: its newest return probe's llist_node. From there, the probe's members. */
+	s32 return_probes;
+	s32 probe_key;
+	s32 probe_address;
+	/* In a task: function_graph's shadow stack, and the index of its top */
+	s32 shadow_stack;
+	s32 shadow_index;
+	/* The index counts so many bytes, from so many above the bottom. */
+	s32 shadow_index_bytes;
+	s32 shadow_index_start;
+	/* From the key of a call on it to the return address */
+	s32 shadow_address;
+	/* From a module's list_head: the starts of its code, and its ORC tables */
+	s32 module_text;
+	s32 module_init_text;
+	s32 module_orc_count;
+	s32 module_orc_ips;
+	s32 module_orc_entries;
+	/* From such a start to its size */
+	s32 text_size;
+	/* In arm64's pt_regs */
+	s32 frame_record;
+	/* The BTF id of a struct of two words, to cast to */
+	u32 two_words;
+};
+
 struct stack_settings {
 	/* A hit is measured if 32 random bits are below this. */
 	u64 measure_below;
@@ -119,8 +191,11 @@ struct stack_settings {
 	u32 kernel_max_frames;
 	u32 counters;
 	u32 rows;
+	/* Stacks are walked by the kernel's tables or frame records, and known ones remembered. */
+	u32 walks;
 	u32 remember;
-	u32 direct_loads;
+	/* An enum loads */
+	u32 loads;
 	u32 frame_pointers;
 	u32 hooks;
 	/* The room for what --by or --show evaluates */
@@ -142,17 +217,27 @@ struct stack_settings {
 	u32 has_parts;
 	/* Each event wakes the reader. */
 	u64 urgent;
-	/* Only arm64 needs it. */
+	/* Only arm64 needs these two. The bits are set in every address of kernel code. */
 	u64 page_shift;
+	u64 signature_bits;
+	/* What function_graph and return probes put in place of a return address, or 0 */
+	u64 graph_trampoline;
+	u64 return_probe_trampoline;
+	/* The ORC tables of the kernel proper, and the head of the list of modules or 0 */
+	u64 orc_ips;
+	u64 orc_entries;
+	u64 modules;
+	u32 orc_entry_count;
+	u32 orc_format;
+	struct kernel_layout layout;
 };
 
 struct control {
 	u32 counting;
 	/* Moves whenever what was learned about addresses may no longer hold. */
 	u32 generation;
-	/* Of function_graph and of return probes. Not settings, so the load need not wait for them.
-	 */
-	u64 return_trampolines[2];
+	/* An audit has failed. */
+	u64 distrusts_walker;
 };
 
 /* Written only when something new is seen, and kept off the cache line of `control`. */
@@ -160,7 +245,8 @@ struct supply {
 	u64 next_name;
 	u32 next_single_use_name;
 	u32 next_counter;
-	s64 lessons;
+	/* In the table of known stacks, less the first, which stays zeros */
+	u64 steps_used;
 	/* Every event carries this count, which places a loss in the stream. */
 	u64 lost_events;
 	u64 next_user_stack;
@@ -191,23 +277,11 @@ struct books {
 	u64 trampoline_ns;
 };
 
-/* One stack on one CPU. */
-struct counter {
-	u64 hits;
-	/* The low bits of: hits that only the unwinder knew, and the others at the last good audit.
-	 */
-	u32 unwound;
-	u32 vouched;
-	/* The generation in which the stack's layout passed its first audits. */
-	u32 trusted;
-	u16 passes;
-	u16 refuted;
-};
-
-/* The start of each CPU's area. Its counters follow. */
+/* The start of each CPU's area. Its counters follow, a word for each stack. */
 struct cpu_area {
 	u64 random;
 	s64 hits_before_audit;
+	u64 audit_gaps;
 	struct books books;
 	/* How many frames the probe itself put on the last stack, by hook_kind. */
 	u8 probe_frames[8];
@@ -261,90 +335,4 @@ struct event_header {
 	u32 tid;
 	u32 unused;
 	u8 comm[16];
-};
-
-/* An unwound stack beside its raw bytes, from which user space learns its layout. */
-struct lesson {
-	u64 anchor;
-	u64 frame_register;
-	u64 interrupt_start;
-	u64 task_start;
-	u32 interrupt_words;
-	u32 task_words;
-	u32 hook;
-	u32 counter;
-	u32 generation;
-	u16 frames;
-	u16 cut;
-	/* frame[first..end] is what a later hit must show to be this stack. */
-	u16 first;
-	u16 end;
-	u32 unused;
-	/* A bit for each frame that is an interrupt's entry code. */
-	u64 interrupt_entries[2];
-	u64 frame[FRAME_SLOTS];
-	u64 interrupt_stack[LESSON_INTERRUPT_WORDS];
-	u64 task_stack[LESSON_TASK_WORDS];
-};
-
-/* What follows a run of checks. Offsets count from a base, at first the anchor. */
-enum turn_op {
-	/* Goes on with `run`, or gives up if that is 0. So does an entry of zeros. */
-	TURN_JUMP,
-	/* The walk is over: it has found the stack that `counter` counts. */
-	TURN_COUNT,
-	/* The same if the last slot is where whole stacks end, and otherwise a jump */
-	TURN_END,
-	/* A check has failed. A perfect hash finds the word at `link` among the edges that follow.
-	 */
-	TURN_FORK,
-	/* The pointer at `link` becomes the base, before a jump. */
-	TURN_LINK,
-	/* The same, from an interrupt stack to the task's */
-	TURN_SWITCH,
-	/* TURN_LINK, with `link` counted from the base before this one */
-	TURN_EARLIER_LINK,
-	/* The frame pointer register becomes the base, before a jump. */
-	TURN_REGISTER,
-};
-
-/*
- * A word of the stack. Where each read is a helper call, which costs as much as copying ten
- * words, a whole window is fetched and the next checks find their words in it.
- */
-struct peek {
-	/* Of the word, or of the window where there are windows. 0 ends a run. */
-	u16 offset;
-	u8 offset_in_window;
-	/* 0 if the last window holds the word */
-	u8 window_bytes;
-};
-
-/* A run is the checks along the first path that was learned, one after another in the table. */
-struct check {
-	u64 word;
-	struct peek peek;
-	/* Taken if the word differs, or the run ends here */
-	u32 turn;
-};
-
-struct turn {
-	u16 op;
-	/* The last slot's offset; for TURN_END, less the place at which whole stacks end. */
-	u16 slot;
-	struct peek link;
-	u32 run;
-	u32 counter;
-	u32 multiplier;
-	u32 edge_mask;
-};
-
-struct edge {
-	u64 word;
-	u64 run;
-};
-
-struct layout_root {
-	u32 run;
-	u32 generation;
 };

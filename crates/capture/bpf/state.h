@@ -30,13 +30,13 @@ static __always_inline struct cpu_area *this_cpu(void)
 	return bpf_map_lookup_elem(&cpu_areas, &cpu);
 }
 
-static __always_inline struct counter *counter_of(struct cpu_area *cpu, u64 id)
+static __always_inline u64 *counter_of(struct cpu_area *cpu, u64 id)
 {
 	barrier_var(id);
 	if (id >= settings.counters)
 		return NULL;
 	barrier_var(id);
-	return (struct counter *)(cpu + 1) + id;
+	return (u64 *)(cpu + 1) + id;
 }
 
 static __always_inline struct hook_facts *facts_of(u32 hook)
@@ -75,17 +75,29 @@ static __always_inline u64 random_32_bits(struct cpu_area *cpu)
 	return state >> 32;
 }
 
-/* A module's addresses may have been another's. */
-SEC("raw_tp")
-int kflame_load(void *args)
+/* Only where loads need no helper. A bad address reads as 0. */
+static __always_inline const u64 *two_words_at(u64 address)
 {
-	bump(control.generation);
-	return 0;
+	return bpf_rdonly_cast((void *)address, settings.layout.two_words);
 }
 
-SEC("raw_tp")
-int kflame_unload(void *args)
+static __always_inline u64 load_word(u64 address, bool directly)
 {
-	bump(control.generation);
-	return 0;
+	u64 word;
+
+	if (!directly) {
+		u64 copy;
+
+		bpf_probe_read_kernel(&copy, sizeof(copy), (void *)address);
+		return copy;
+	}
+	word = *two_words_at(address);
+	/* The verifier refuses this load if the compiler merges it with another kind. */
+	barrier_var(word);
+	return word;
+}
+
+static __always_inline u64 word_at(u64 address)
+{
+	return load_word(address, settings.loads != LOADS_BY_HELPER);
 }

@@ -1,5 +1,6 @@
 /* Follows each task into and out of the hooked functions, and sums their cost in a call tree. */
 #define ONLY_FUNCTIONS
+#define NEEDS_COUNTERS true
 #include "count_stack.h"
 
 #include "calibration.h"
@@ -16,19 +17,24 @@
 /* What kflame_push returns in place of an enum loss */
 #define PUSHED LOSSES
 
+static __always_inline void pop_to(struct thread *thread, u32 depth)
+{
+	struct open_call *innermost = call_at(thread, (u64)depth - 1);
+
+	thread->depth = depth;
+	thread->node = innermost ? innermost->node : NO_NODE;
+}
+
 /* Ends the calls from `depth` on without a result. */
 __noinline int kflame_abandon(u32 slot, u32 depth)
 {
 	struct thread *thread = thread_at(slot);
-	struct open_call *innermost;
 
 	if (!thread)
 		return 0;
 	for (u32 i = 0; timing.timelines && i < MAX_OPEN_CALLS && depth + i < thread->depth; i++)
 		mark(slot, thread, MARK_END, 0);
-	thread->depth = depth;
-	innermost = call_at(thread, (u64)depth - 1);
-	thread->node = innermost ? innermost->node : NO_NODE;
+	pop_to(thread, depth);
 	return 0;
 }
 
@@ -48,7 +54,7 @@ static __always_inline void drop_returned(u32 slot, struct thread *thread, u64 s
 		/* Nobody knows how much of the time since then was theirs. */
 		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
 		kflame_abandon(slot, depth);
-		kflame_resume(slot);
+		kflame_resume(thread);
 	}
 }
 
@@ -66,16 +72,16 @@ __noinline int kflame_wake(u32 slot, u64 now)
 
 	if (!thread)
 		return 0;
-	kflame_pause(slot, now, 0);
+	kflame_pause(thread, now, 0);
 	mark(slot, thread, MARK_END, 0);
 	thread->asleep = false;
 	return kflame_abandon(slot, thread->depth);
 }
 
 /* Makes room for a call on the current task, which stays busy until kflame_push. */
-__noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip, u64 now)
+__noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 {
-	u64 task = bpf_get_current_task();
+	u64 task = bpf_get_current_task(), now = 0;
 	int slot = find_slot(task);
 	bool is_new = slot == NO_SLOT;
 	struct open_call *caller;
@@ -92,13 +98,17 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip, u64
 		return THREAD_BUSY;
 	thread->busy = true;
 	barrier();
+	/* What comes before an outermost call is part of no time, and needs no reading. */
+	if (!is_new || timing.timelines)
+		now = bpf_ktime_get_ns();
 	/* After sched_switch, a task still runs the rest of its context switch. */
 	if (!is_new && thread->asleep) {
 		thread->sleep_depth = thread->depth;
 		thread->sleep_node = thread->node;
 		kflame_wake(slot, now);
 	}
-	drop_returned(slot, thread, stack_pointer, hook, level);
+	if (!is_new)
+		drop_returned(slot, thread, stack_pointer, hook, level);
 	if (!thread->depth) {
 		if (skips_calls() && skip) {
 			begin_skipping(thread, stack_pointer, hook, level);
@@ -110,15 +120,18 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip, u64
 		thread->asleep = false;
 		thread->sleep_depth = 0;
 		restart_timeline(slot);
+		thread->resumed[MEASURE_WALL] = now;
+		return slot | IS_ROOT;
 	}
-	kflame_pause(slot, now, calibration.outer_ns);
+	kflame_pause(thread, now, calibration.outer_ns);
 	caller = call_at(thread, (u64)thread->depth - 1);
 	return caller && caller->level == level ? slot : slot | IS_ROOT;
 }
 
-static __always_inline void let_go(u32 slot, struct thread *thread)
+static __always_inline void let_go(u32 slot, struct thread *thread, bool is_within_call)
 {
-	kflame_resume(slot);
+	if (thread->depth)
+		resume(thread, is_within_call ? this_cpu() : NULL);
 	barrier();
 	thread->busy = false;
 	barrier();
@@ -129,9 +142,9 @@ static __always_inline void let_go(u32 slot, struct thread *thread)
 /* Returns PUSHED, or why the call has no node. A root whose `stack` is RING_FULL gets none. */
 __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u32 stack)
 {
-	struct node_key key = {NODE_ROOT, NO_NODE, hook, stack};
-	u32 slot = opened & SLOT_MASK, node = NO_NODE;
+	u32 slot = opened & SLOT_MASK, node = NO_NODE, parent;
 	struct thread *thread = thread_at(slot);
+	bool is_root = opened & IS_ROOT;
 	struct node_stats *stats;
 	struct open_call *call;
 
@@ -139,13 +152,12 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 		return LOSS_TASKS;
 	call = call_at(thread, thread->depth);
 	if (!call) {
-		let_go(slot, thread);
+		let_go(slot, thread, true);
 		return LOSS_DEPTH;
 	}
-	if (!(opened & IS_ROOT))
-		key = (struct node_key){NODE_CALL, thread->node, hook, stack};
-	if (opened & IS_ROOT ? stack != RING_FULL : key.parent != NO_NODE)
-		node = node_of(&key);
+	parent = is_root ? NO_NODE : thread->node;
+	if (is_root ? stack != RING_FULL : parent != NO_NODE)
+		node = node_of(is_root ? NODE_ROOT : NODE_CALL, parent, hook, stack);
 	stats = stats_of(node);
 	if (stats)
 		bump(stats->calls);
@@ -155,23 +167,19 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	call->node = thread->node = node;
 	call->hook = hook;
 	call->level = level;
-	call->is_root = !!(opened & IS_ROOT);
+	call->is_root = is_root;
 	thread->depth++;
-	let_go(slot, thread);
+	let_go(slot, thread, thread->depth > 1);
 	if (node != NO_NODE)
 		return PUSHED;
 	return READ_ONCE(next_node) >= timing.nodes ? LOSS_TREE : LOSS_RING;
 }
 
-__noinline int kflame_finish(u32 slot, u32 index)
+static __always_inline void finish(u32 slot, struct thread *thread, struct open_call *call,
+				   struct node_stats *stats)
 {
-	struct thread *thread = thread_at(slot);
-	struct open_call *call = thread ? call_at(thread, index) : NULL;
-	struct node_stats *stats = call ? stats_of(call->node) : NULL;
 	u64 wall_ns;
 
-	if (!stats)
-		return 0;
 	wall_ns = thread->clock[MEASURE_WALL] - call->clock_at_entry[MEASURE_WALL];
 	for_each_measure(m)
 	{
@@ -192,9 +200,24 @@ __noinline int kflame_finish(u32 slot, u32 index)
 		/* An interrupt's calls are no part of the call that it broke into. */
 		for_each_measure(m) thread->clock[m] = call->clock_at_entry[m];
 	}
-	if (!index)
-		send_timeline(slot, thread);
-	return 0;
+	if (timing.timelines && call == thread->calls)
+		kflame_send_timeline(slot);
+}
+
+/* The index of the open call, or -1. Calls above it have returned unseen. */
+__noinline int kflame_find_call(struct thread *thread, u64 stack_pointer, u32 hook)
+{
+	u64 index = thread ? thread->depth : 0;
+
+	for (u32 i = 0; thread && i < MAX_OPEN_CALLS; i++) {
+		struct open_call *call = call_at(thread, --index);
+
+		if (!call)
+			break;
+		if (call->stack_pointer == stack_pointer && call->hook == hook)
+			return index;
+	}
+	return -1;
 }
 
 /* A return with no open call is that of one which was filtered out, or under way at the start. */
@@ -202,26 +225,35 @@ __noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 {
 	u64 now = bpf_ktime_get_ns(), index;
 	struct thread *thread = thread_at(slot);
+	struct cpu_area *cpu = this_cpu();
+	struct node_stats *stats;
+	struct open_call *call;
 
-	if (!thread || thread->busy)
+	if (!thread || !cpu || thread->busy)
 		return 0;
-	index = thread->depth;
-	for (u32 i = 0;; i++) {
-		struct open_call *call = call_at(thread, --index);
-
-		if (!call || i == MAX_OPEN_CALLS)
+	index = (u64)thread->depth - 1;
+	call = call_at(thread, index);
+	if (unlikely(!call || call->stack_pointer != stack_pointer || call->hook != hook)) {
+		index = kflame_find_call(thread, stack_pointer, hook);
+		call = call_at(thread, index);
+		if (!call)
 			return 0;
-		if (call->stack_pointer == stack_pointer && call->hook == hook)
-			break;
 	}
 	thread->busy = true;
 	barrier();
-	kflame_pause(slot, now, calibration.inner_ns);
-	kflame_finish(slot, index);
-	kflame_abandon(slot, index);
+	stats = stats_of(thread->node);
+	pause(thread, cpu, stats, now, calibration.inner_ns);
+	if (unlikely(call->node != thread->node))
+		stats = stats_of(call->node);
+	if (stats)
+		finish(slot, thread, call, stats);
+	if (timing.timelines)
+		kflame_abandon(slot, index);
+	else
+		pop_to(thread, index);
 	if (index && index == thread->sleep_depth)
 		fall_asleep(slot, thread, thread->sleep_node);
-	let_go(slot, thread);
+	let_go(slot, thread, true);
 	return 0;
 }
 
@@ -247,21 +279,32 @@ static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
 }
 
 /* The whole stack, under a hook number that no site has. NO_COUNTER if it cannot be had. */
-static __always_inline u32 plain_stack(void *ctx, enum hook_kind kind, struct cpu_area *cpu)
+static __always_inline u32 take_plain_stack(enum hook_kind kind, void *ctx, u64 start)
 {
+	struct cpu_area *cpu = this_cpu();
 	struct walk_context context = {};
 	u32 counter = NO_COUNTER;
 	struct walk *walk;
 
-	if (settings.depth == 1 || !cpu)
+	if (!cpu)
 		return NO_COUNTER;
 	context.walk = walk = claim_walk(stack_mark(ctx, kind), settings.hooks);
 	if (!walk)
 		return NO_COUNTER;
-	if (unwind(ctx, kind, cpu, &context))
+	if (unwind(ctx, kind, cpu, &context, start))
 		counter = publish_once(walk, &stacks, &walk->key, !walk->at.has_single_use_name);
 	release_walk(walk);
 	return counter == RING_FULL ? NO_COUNTER : counter;
+}
+
+/* Apart, it takes no room on the stack beneath the other ways to one. */
+DEFINE_FOR_EACH_KIND(take_plain_stack, (void *ctx, u64 start), ctx, start)
+
+static __always_inline u32 plain_stack(void *ctx, enum hook_kind kind)
+{
+	if (settings.depth == 1)
+		return NO_COUNTER;
+	return CALL_FOR_KIND(take_plain_stack, ctx, start_of(kind, NULL));
 }
 
 /* A call_link, or NO_COUNTER if other functions lie between the innermost open call and this. */
@@ -283,15 +326,14 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	u32 level, stack = RING_FULL;
 	bool is_accounted = false, skip;
 	u64 stack_pointer = anchor_of(ctx, kind);
-	u64 now = skips_calls() ? 0 : bpf_ktime_get_ns();
 	int opened, pushed;
 
 	/*
 	 * A call whose return will not be seen would stay open, and adopt those after it. The
 	 * return probe is attached last and so runs first.
 	 */
-	if (kind == HOOK_KPROBE && control.return_trampolines[1] &&
-	    !is_return_trampoline(return_address(ctx))) {
+	if (kind == HOOK_KPROBE && knows_trampolines() &&
+	    !is_return_trampoline(return_address(ctx, stack_pointer))) {
 		bump(cpu->books.unarmed);
 		return false;
 	}
@@ -302,8 +344,7 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	if (skips_calls() && kflame_skip(stack_pointer, hook, level, skip))
 		opened = PASSED_OVER;
 	else
-		opened = kflame_open(stack_pointer, hook, level, skip,
-				     skips_calls() ? bpf_ktime_get_ns() : now);
+		opened = kflame_open(stack_pointer, hook, level, skip);
 	if (opened == PASSED_OVER) {
 		bump(cpu->books.skipped);
 		return true;
@@ -320,12 +361,12 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		stack = kflame_link(opened, stack_pointer, caller_of(ctx, kind));
 		/* Each stack takes a node, and the last nodes are kept for counting the calls. */
 		if (stack == NO_COUNTER && READ_ONCE(next_node) < timing.nodes / 4 * 3)
-			stack = plain_stack(ctx, kind, cpu);
+			stack = plain_stack(ctx, kind);
 	} else if (settings.depth == 1 && !settings.value_bytes) {
 		stack = NO_COUNTER;
-	} else if (!count_stack(ctx, kind, hook, cpu, arguments, &stack)) {
-		stack = RING_FULL;
-		is_accounted = true;
+	} else {
+		stack = count_stack(ctx, kind, hook, cpu, arguments);
+		is_accounted = stack == RING_FULL;
 	}
 	pushed = kflame_push(opened, stack_pointer, hook, level, stack);
 	if (pushed != PUSHED && !is_accounted)
@@ -391,7 +432,7 @@ static __always_inline void switch_in(int slot)
 		kflame_wake(slot, bpf_ktime_get_ns());
 	else
 		thread->resumed[MEASURE_WALL] = bpf_ktime_get_ns();
-	kflame_resume(slot);
+	kflame_resume(thread);
 }
 
 /* On sched_switch, with: preempted, the task that leaves, the next one, and the leaver's state. */
@@ -408,13 +449,15 @@ int kflame_switch(u64 *args)
 	if (thread && thread->depth && !thread->busy && !kflame_end_interrupts(slot))
 		thread = NULL;
 	if (thread && thread->depth && !thread->busy) {
-		struct node_key key = {NODE_SLEEP, thread->node};
+		u32 parent = thread->node, stack;
 
-		kflame_pause(slot, bpf_ktime_get_ns(), 0);
+		kflame_pause(thread, bpf_ktime_get_ns(), 0);
 		if (!(args[3] & TASK_DEAD)) {
-			key.stack = plain_stack(args, HOOK_RAW_TRACEPOINT, this_cpu());
-			fall_asleep(slot, thread, key.parent == NO_NODE ? NO_NODE : node_of(&key));
-			kflame_resume(slot);
+			stack = plain_stack(args, HOOK_RAW_TRACEPOINT);
+			fall_asleep(slot, thread,
+				    parent == NO_NODE ? NO_NODE
+						      : node_of(NODE_SLEEP, parent, 0, stack));
+			kflame_resume(thread);
 		}
 	}
 	/* It dies inside a function that never returns. */

@@ -9,6 +9,8 @@
 
 /* Apart from the threads, so that a search touches two cache lines. */
 u64 slot_owners[THREAD_SLOTS] SEC(".data.owners");
+/* Some task that hashes to this slot has had to take a later one. */
+bool has_overflowed[1 << THREAD_HASH_BITS] SEC(".data.overflows");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -35,8 +37,12 @@ static __always_inline int find_slot(u64 task)
 	u64 first = first_slot(task);
 	u64 *owners = slot_owners + first;
 
+	if (likely(owners[0] == task))
+		return first;
+	if (likely(!has_overflowed[first]))
+		return NO_SLOT;
 #pragma unroll
-	for (int i = 0; i < THREAD_PROBES; i++)
+	for (int i = 1; i < THREAD_PROBES; i++)
 		if (owners[i] == task)
 			return first + i;
 	return NO_SLOT;
@@ -47,7 +53,10 @@ static __always_inline int claim_slot(u64 task)
 	u64 first = first_slot(task);
 	u64 *owners = slot_owners + first;
 
-	for (int i = 0; i < THREAD_PROBES; i++)
+	if (likely(!__sync_val_compare_and_swap(&owners[0], 0, task)))
+		return first;
+	WRITE_ONCE(has_overflowed[first], true);
+	for (int i = 1; i < THREAD_PROBES; i++)
 		if (!READ_ONCE(owners[i]) && !__sync_val_compare_and_swap(&owners[i], 0, task))
 			return first + i;
 	return NO_SLOT;
@@ -109,23 +118,15 @@ static __always_inline u64 since(u64 now, u64 then)
  * Charges all since charging resumed to the thread's node, but for the time of a trampoline.
  * resumed[MEASURE_WALL] becomes now.
  */
-__noinline int kflame_pause(u32 slot, u64 now, u64 trampoline_ns)
+static __always_inline void pause(struct thread *thread, struct cpu_area *cpu,
+				  struct node_stats *stats, u64 now, u64 trampoline_ns)
 {
-	struct thread *thread = thread_at(slot);
-	struct cpu_area *cpu = this_cpu();
-	struct node_stats *stats;
-	u64 elapsed;
+	u64 elapsed = since(now, thread->resumed[MEASURE_WALL]);
 
-	if (!thread || !cpu)
-		return 0;
-	elapsed = since(now, thread->resumed[MEASURE_WALL]);
 	thread->resumed[MEASURE_WALL] = now;
-	if (!thread->depth)
-		return 0;
 	trampoline_ns -= since(trampoline_ns, elapsed);
 	elapsed -= trampoline_ns;
 	__sync_fetch_and_add(&cpu->books.trampoline_ns, trampoline_ns);
-	stats = stats_of(thread->node);
 	for_each_measure(m)
 	{
 		u64 delta = elapsed;
@@ -138,25 +139,40 @@ __noinline int kflame_pause(u32 slot, u64 now, u64 trampoline_ns)
 		if (stats)
 			__sync_fetch_and_add(&stats->own[m], delta);
 	}
+}
+
+__noinline int kflame_pause(struct thread *thread, u64 now, u64 trampoline_ns)
+{
+	struct cpu_area *cpu = this_cpu();
+
+	if (thread && cpu && thread->depth)
+		pause(thread, cpu, stats_of(thread->node), now, trampoline_ns);
+	else if (thread)
+		thread->resumed[MEASURE_WALL] = now;
 	return 0;
 }
 
-/* What lies between a pause and this is the probe's own cost, and is charged to no call. */
-__noinline int kflame_resume(u32 slot)
+/* What lies between a pause and this is the probe's own cost, and is charged to no call. The CPU's
+ * books get it, unless that is NULL. */
+static __always_inline void resume(struct thread *thread, struct cpu_area *cpu)
 {
-	struct thread *thread = thread_at(slot);
-	struct cpu_area *cpu = this_cpu();
 	u64 now;
 
-	if (!thread || !cpu)
-		return 0;
 	for_each_measure(m)
 	{
 		if (m >= FIRST_PERF_MEASURE)
 			thread->resumed[m] = read_perf_counter(m);
 	}
 	now = bpf_ktime_get_ns();
-	__sync_fetch_and_add(&cpu->books.probe_ns, since(now, thread->resumed[MEASURE_WALL]));
+	if (cpu)
+		__sync_fetch_and_add(&cpu->books.probe_ns,
+				     since(now, thread->resumed[MEASURE_WALL]));
 	thread->resumed[MEASURE_WALL] = now;
+}
+
+__noinline int kflame_resume(struct thread *thread)
+{
+	if (thread)
+		resume(thread, this_cpu());
 	return 0;
 }

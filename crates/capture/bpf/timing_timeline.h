@@ -54,13 +54,14 @@ static __always_inline void mark(u32 slot, struct thread *thread, enum mark_kind
 		timeline->marks[index] = (struct mark){thread->resumed[MEASURE_WALL], kind, hook};
 }
 
-static __always_inline void send_timeline(u32 slot, struct thread *thread)
+__noinline int kflame_send_timeline(u32 slot)
 {
+	struct thread *thread = thread_at(slot);
 	struct timeline *timeline = timeline_at(slot);
 	u64 marks;
 
-	if (!timeline || !timeline->is_slow)
-		return;
+	if (!thread || !timeline || !timeline->is_slow)
+		return 0;
 	timeline->header.kind = RECORD_TIMELINE;
 	timeline->header.pid = visible_tgid();
 	timeline->header.tid = visible_tid();
@@ -74,4 +75,5 @@ static __always_inline void send_timeline(u32 slot, struct thread *thread)
 			       sizeof(timeline->header) + marks * sizeof(struct mark),
 			       settings.urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flags()))
 		bump(supply.lost_events);
+	return 0;
 }

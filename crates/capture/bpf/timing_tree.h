@@ -37,6 +37,27 @@ struct {
 	__type(value, struct bucket);
 } buckets SEC(".maps");
 
+#define RECENT_BITS 12
+
+/* The key of each node. It is written before anything leads to it, and never again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, u32);
+	__type(value, struct node_key);
+} node_keys SEC(".maps");
+
+/* By a hash of the key, what was last found in the two hash maps, whose look-ups cost ten times
+ * more */
+struct {
+	u32 nodes[1 << RECENT_BITS];
+	u32 buckets[1 << RECENT_BITS];
+} recent SEC(".data.recent");
+
+static __always_inline u64 place_among_recent(u64 word)
+{
+	return word * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_BITS);
+}
+
 #define for_each_measure(m)                                                                        \
 	_Pragma("unroll") for (u32 m = 0; m < MEASURES;                                            \
 			       m++) if (m < FIRST_PERF_MEASURE + timing.perf_counters)
@@ -49,10 +70,11 @@ static __always_inline struct node_stats *stats_of(u32 node)
 }
 
 /* Publishes the node if it is new. NO_NODE if there is no room for it. */
-static __always_inline u32 node_of(struct node_key *key)
+static __always_inline u32 find_or_add_node(struct node_key *key)
 {
 	u32 *known = bpf_map_lookup_elem(&nodes, key);
 	struct node_record *record;
+	struct node_key *kept;
 	u32 node;
 
 	if (known)
@@ -67,10 +89,42 @@ static __always_inline u32 node_of(struct node_key *key)
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
 		return NO_NODE;
 	}
+	kept = bpf_map_lookup_elem(&node_keys, &node);
+	if (kept)
+		*kept = *key;
 	/* If another CPU was quicker, user space finds two nodes on one path and adds them up. */
 	bpf_map_update_elem(&nodes, key, &node, BPF_NOEXIST);
 	*record = (struct node_record){RECORD_NODE, node, *key};
 	submit(record);
+	return node;
+}
+
+/* A key in two words, which are cheaper to compare. */
+union node_words {
+	struct node_key key;
+	u64 word[2];
+};
+
+__noinline u32 kflame_node(u64 kind_and_parent, u64 hook_and_stack)
+{
+	union node_words wanted = {.word = {kind_and_parent, hook_and_stack}};
+
+	return find_or_add_node(&wanted.key);
+}
+
+static __always_inline u32 node_of(enum node_kind kind, u64 parent, u64 hook, u64 stack)
+{
+	u64 low = kind | parent << 32, high = hook | stack << 32;
+	u32 *place = &recent.nodes[place_among_recent(low + 0x10001 * high)],
+	    node = READ_ONCE(*place);
+	u32 index = node;
+	union node_words *known = bpf_map_lookup_elem(&node_keys, &index);
+
+	/* No key is zeros, as those of nodes yet to come are: a root has NO_NODE for a parent. */
+	if (likely(known && known->word[0] == low && known->word[1] == high))
+		return node;
+	node = kflame_node(low, high);
+	WRITE_ONCE(*place, node);
 	return node;
 }
 
@@ -90,25 +144,41 @@ static __always_inline u32 bucket_of(u64 value)
 	return octave * BUCKETS_PER_OCTAVE + (value >> octave);
 }
 
-__noinline int kflame_histogram(u32 owner, u32 measure, u64 value)
+/* An index past the buckets if they are all in use. */
+__noinline u32 kflame_bucket(u64 key)
 {
-	struct histogram_key key = {owner, measure, bucket_of(value)};
-	u32 *known = bpf_map_lookup_elem(&histograms, &key);
+	u32 *known = bpf_map_lookup_elem(&histograms, &key), index;
 	struct bucket *bucket;
-	u32 index;
 
-	if (!known && READ_ONCE(next_bucket) >= timing.buckets)
-		return 0;
-	index = known ? *known : __sync_fetch_and_add(&next_bucket, 1);
+	if (known)
+		return *known;
+	if (READ_ONCE(next_bucket) >= timing.buckets)
+		return timing.buckets;
+	index = __sync_fetch_and_add(&next_bucket, 1);
 	bucket = bpf_map_lookup_elem(&buckets, &index);
-	if (!bucket)
-		return 0;
 	/* If another CPU was quicker, user space finds two buckets with one key and adds them up.
 	 */
-	if (!known) {
-		bucket->key = key;
+	if (bucket) {
+		*(u64 *)&bucket->key = key;
 		bpf_map_update_elem(&histograms, &key, &index, BPF_NOEXIST);
 	}
-	bump(bucket->count);
+	return index;
+}
+
+__noinline int kflame_histogram(u64 owner, u64 measure, u64 value)
+{
+	/* A histogram_key */
+	u64 key = (u32)owner | measure << 32 | (u64)bucket_of(value) << 48;
+	u32 *place = &recent.buckets[place_among_recent(key)], index = READ_ONCE(*place);
+	struct bucket *bucket = bpf_map_lookup_elem(&buckets, &index);
+
+	/* One that is not in use yet has a key of zeros, and no count. */
+	if (unlikely(!bucket || *(u64 *)&bucket->key != key || !READ_ONCE(bucket->count))) {
+		index = kflame_bucket(key);
+		WRITE_ONCE(*place, index);
+		bucket = bpf_map_lookup_elem(&buckets, &index);
+	}
+	if (bucket)
+		bump(bucket->count);
 	return 0;
 }

@@ -53,7 +53,7 @@ static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
 	if (settings.user_depth)
 		walk->split.origin = user_origin(ctx, 0);
 	if (walk->split.origin != USER_STACK_LOST &&
-	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context))
+	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context, start_of(HOOK_RAW_TRACEPOINT, NULL)))
 		counter = kflame_split(walk, kflame_stack(walk));
 	release_walk(walk);
 	return counter < settings.counters ? counter + 1 : LOST_QUEUER;

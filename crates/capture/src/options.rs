@@ -74,6 +74,26 @@ pub struct HookOptions {
     pub filter: Option<Expression>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwinder {
+    /// kflame's, where it can. The kernel's checks one stack in this many.
+    Own {
+        audit: u32,
+    },
+    Kernel,
+}
+
+impl Unwinder {
+    pub const DEFAULT_AUDIT: u32 = 1024;
+}
+
+impl Default for Unwinder {
+    fn default() -> Self {
+        let audit = Self::DEFAULT_AUDIT;
+        Self::Own { audit }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct CallersOptions {
     pub hooks: HookOptions,
@@ -83,10 +103,7 @@ pub struct CallersOptions {
     pub offsets: bool,
     /// `None` is `Counts`, or `Rows` where the kernel hides its addresses.
     pub transport: Option<Transport>,
-    /// Recognise known stacks without the kernel's unwinder.
-    pub remember: bool,
-    /// Unwind one remembered hit in this many all the same, and compare.
-    pub audit: u32,
+    pub unwinder: Unwinder,
     pub ring_bytes: Option<u32>,
     /// Draw work that runs in a kworker under the stack and task that queued it.
     pub through_work: bool,
@@ -104,6 +121,7 @@ pub struct EventsOptions {
     /// How many frames of each hit's stack to give; 0 for no stack.
     pub depth: usize,
     pub offsets: bool,
+    pub unwinder: Unwinder,
     pub ring_bytes: Option<u32>,
     /// Hand over each event at once, at the cost of a wake-up for each.
     pub urgent: bool,

@@ -1,7 +1,8 @@
 //! The running kernel, read one part at a time.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io,
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
@@ -19,6 +20,7 @@ pub struct Kernel {
     root: PathBuf,
     release: String,
     environment: OnceLock<Environment>,
+    open_kallsyms: fn(&Self) -> Option<File>,
     symbols: OnceLock<Result<Arc<Symbols>, Error>>,
     btf: OnceLock<Result<Arc<Btf>, Error>>,
     module_btf: Mutex<FxHashMap<String, Arc<Btf>>>,
@@ -48,6 +50,7 @@ impl Kernel {
             root,
             release: release.trim().to_owned(),
             environment: OnceLock::new(),
+            open_kallsyms: |_| None,
             symbols: OnceLock::new(),
             btf: OnceLock::new(),
             module_btf: Mutex::default(),
@@ -57,6 +60,14 @@ impl Kernel {
             events: OnceLock::new(),
             checked_prototypes: OnceLock::new(),
         })
+    }
+
+    /// `open` may give a quicker stand-in for /proc/kallsyms.
+    pub fn with_kallsyms_from(self, open: fn(&Self) -> Option<File>) -> Self {
+        Self {
+            open_kallsyms: open,
+            ..self
+        }
     }
 
     /// What `uname -r` prints.
@@ -105,43 +116,11 @@ impl Kernel {
         self.symbols.get()?.clone().ok()
     }
 
-    /// What function_graph, and then what return probes, put in place of a return address. Each is
-    /// zero if the kernel lacks it or hides it.
-    pub fn return_trampolines(&self) -> Result<[u64; 2], Error> {
-        const NAMES: [&[&str]; 2] = [
-            &["return_to_handler"],
-            &["arch_rethook_trampoline", "__kretprobe_trampoline"],
-        ];
-        const USERS: [&[&str]; 2] = [
-            &["register_ftrace_graph", "ftrace_return_to_handler"],
-            &["register_kretprobe", "rethook_hook"],
-        ];
-        let symbols = match self.symbols_if_read() {
-            Some(symbols) => symbols,
-            // They come early in the file, so it pays to know when there is no more to find.
-            None => {
-                let btf = self.btf()?;
-                let is_built = |users: &&[&str]| users.iter().any(|it| btf.function(it).is_some());
-                let mut awaited = USERS.into_iter().filter(is_built).count();
-                let is_last = |line: &str| {
-                    let name = line.trim_ascii_end().rsplit(' ').next();
-                    let mut names = NAMES.into_iter().flatten();
-                    let is_awaited = names.any(|it| Some(*it) == name);
-                    awaited = awaited.saturating_sub(is_awaited.into());
-                    awaited == 0
-                };
-                let path = self.root.join("proc/kallsyms");
-                Arc::new(Symbols::read_until(&path, is_last)?)
-            }
-        };
-        Ok(NAMES.map(|names| {
-            let found = names.iter().find_map(|name| symbols.named(name).next());
-            found.map_or(0, |symbol| symbol.address)
-        }))
-    }
-
     fn load_symbols(&self) -> Result<&Arc<Symbols>, Error> {
-        let read = || Symbols::read_from(&self.root.join("proc/kallsyms")).map(Arc::new);
+        let read = || match (self.open_kallsyms)(self).and_then(|it| Symbols::of_file(it).ok()) {
+            Some(symbols) => Ok(Arc::new(symbols)),
+            None => Symbols::read_from(&self.root.join("proc/kallsyms")).map(Arc::new),
+        };
         cached(&self.symbols, read)
     }
 

@@ -27,7 +27,7 @@ impl Kernel {
         };
         *self
             .checked_prototypes
-            .get_or_init(|| self.describes_clones() == Some(true) || by_config())
+            .get_or_init(|| by_config() || self.describes_clones() == Some(true))
     }
 
     /// The flags that make pahole check also make it describe functions that exist only as clones.

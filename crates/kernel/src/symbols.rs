@@ -28,30 +28,29 @@ pub struct Symbols {
 }
 
 impl Symbols {
+    /// How the names start that are of use although they are not code.
+    pub const KEPT_DATA: [&str; 3] = [INITCALL, LANDMARKS[0], LANDMARKS[1]];
+
     /// Takes a new snapshot of the running kernel, with the modules and BPF programs it has now.
     pub fn read() -> Result<Self, Error> {
         Self::read_from(Path::new("/proc/kallsyms"))
     }
 
     pub(crate) fn read_from(path: &Path) -> Result<Self, Error> {
-        Self::read_until(path, |_| false)
+        let read = File::open(path).and_then(Self::of_file);
+        read.map_err(|error| Error::read(path, &error))
     }
 
-    /// Stops after the line that `is_last` picks. The kernel takes long to print each.
-    pub(crate) fn read_until(
-        path: &Path,
-        is_last: impl FnMut(&str) -> bool,
-    ) -> Result<Self, Error> {
-        let read = File::open(path).and_then(|it| Self::of_lines(BufReader::new(it), is_last));
-        read.map_err(|error| Error::read(path, &error))
+    pub(crate) fn of_file(file: File) -> io::Result<Self> {
+        Self::of_lines(BufReader::with_capacity(32 << 10, file))
     }
 
     /// Parses text in the format of /proc/kallsyms, skipping lines that are not text symbols.
     pub fn parse(text: impl AsRef<str>) -> Self {
-        Self::of_lines(text.as_ref().as_bytes(), |_| false).expect("memory can always be read")
+        Self::of_lines(text.as_ref().as_bytes()).expect("memory can always be read")
     }
 
-    fn of_lines(lines: impl BufRead, mut is_last: impl FnMut(&str) -> bool) -> io::Result<Self> {
+    fn of_lines(lines: impl BufRead) -> io::Result<Self> {
         let (mut initcalls, mut landmarks) = (Vec::new(), [0; LANDMARKS.len()]);
         let table = Kallsyms::read(lines, |line| {
             let name = line.split_once(' ').and_then(|(_, rest)| rest.get(2..));
@@ -60,7 +59,6 @@ impl Symbols {
                 let address = line.split(' ').next().unwrap_or_default();
                 landmarks[index] = u64::from_str_radix(address, 16).unwrap_or(0);
             }
-            is_last(line)
         })?;
         Ok(Self {
             table,

@@ -66,9 +66,9 @@ impl Kallsyms {
         Self::new(text, entries)
     }
 
-    /// Like [`Self::parse`], but holds no more of the text than the names of code. `is_last` sees
-    /// every line, and reading stops after the one that it picks.
-    pub fn read(mut file: impl BufRead, mut is_last: impl FnMut(&str) -> bool) -> io::Result<Self> {
+    /// Like [`Self::parse`], but holds no more of the text than the names of code. `inspect` sees
+    /// every other line.
+    pub fn read(mut file: impl BufRead, mut inspect: impl FnMut(&str)) -> io::Result<Self> {
         // Room that stays unused costs no memory, and growing would.
         let (mut text, mut entries) =
             (String::with_capacity(16 << 20), Vec::with_capacity(1 << 19));
@@ -84,9 +84,8 @@ impl Kallsyms {
             {
                 text.extend([&line[entry.start as usize..], "\n"]);
                 entries.push(Entry { start, ..entry });
-            }
-            if is_last(line) {
-                break;
+            } else {
+                inspect(line);
             }
             bytes.clear();
         }
@@ -227,7 +226,11 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
     if !can_name_function(rest) {
         return None;
     }
-    let address = u64::from_str_radix(&text[span.start..span.start + digits], 16).ok()?;
+    // `from_str_radix` would take a twentieth of kflame's time to start.
+    let add_digit =
+        |sum: u64, &digit: &u8| Some(sum << 4 | u64::from(char::from(digit).to_digit(16)?));
+    let address = line[..digits].iter().try_fold(0, add_digit);
+    let address = address.filter(|_| (1..=16).contains(&digits))?;
     let (name, in_module) = match rest {
         [inner @ .., b']'] => {
             let bracket = memchr::memrchr(b'[', inner)?;

@@ -44,8 +44,6 @@ fn more_stacks_than_counters_are_counted_exactly() {
     );
     let books = &report.summary;
     assert_eq!(books.counted, 2 * (FIRST + SECOND) + 500, "{report}");
-    // With a counter, the recursion would have been remembered.
-    assert_eq!(books.remembered, 0, "{report}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kflame::Watcher;
-use kflame_guest_tests::layouts::Layouts;
+use kflame_guest_tests::known_stacks::KnownStacks;
 use kflame_guest_tests::process::eventually;
 use kflame_guest_tests::report::Report;
 use kflame_guest_tests::{guest_only, load};
@@ -27,7 +27,7 @@ impl Calls {
 }
 
 /// Runs `workload` under a kflame for each of `audits`, all of which take chains for recursions.
-fn with_a_wrong_layout(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<Report>) {
+fn with_a_wrong_table(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<Report>) {
     let mut calls = Calls {
         driver: Driver::load(),
         chains: 0,
@@ -40,9 +40,9 @@ fn with_a_wrong_layout(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<
     );
     let on_one_cpu = || {
         load::pin_to(0).unwrap();
-        let tables: Vec<Layouts> = watchers
+        let tables: Vec<KnownStacks> = watchers
             .iter()
-            .map(|watcher| Layouts::of(&watcher.process))
+            .map(|watcher| KnownStacks::of(&watcher.process))
             .collect();
         let learned = eventually(|| {
             calls.make(4, 4);
@@ -79,8 +79,8 @@ fn with_a_wrong_layout(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<
 
 #[test]
 fn misplaced_hits_are_suspect() {
-    guest_only!(RememberedStacks);
-    let (calls, reports) = with_a_wrong_layout(&SPARSE_AUDITS, |calls| calls.make(1500, 100));
+    guest_only!();
+    let (calls, reports) = with_a_wrong_table(&SPARSE_AUDITS, |calls| calls.make(1500, 100));
     let misplaced =
         |report: &Report| report.stacks.through("kft_recurse").total() - calls.recursions;
     assert!(
@@ -98,8 +98,8 @@ fn misplaced_hits_are_suspect() {
 
 #[test]
 fn auditing_every_hit_keeps_the_profile_exact() {
-    guest_only!(RememberedStacks);
-    let (calls, reports) = with_a_wrong_layout(&[1], |calls| calls.make(500, 300));
+    guest_only!();
+    let (calls, reports) = with_a_wrong_table(&[1], |calls| calls.make(500, 300));
     reports[0].assert_stacks(&driver::stacks(&[
         ("kft_chain_inner;kft_leaf", calls.chains),
         ("kft_recurse;kft_leaf", calls.recursions),

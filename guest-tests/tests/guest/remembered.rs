@@ -1,12 +1,14 @@
-//! Remembered stacks never differ from the kernel's. Reading a report fails on any audit mismatch.
+//! kflame's own unwinder never differs from the kernel's. Reading a report fails on any audit mismatch.
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
-use kflame_guest_tests::process::{Process, shell};
-use kflame_guest_tests::report::Report;
+use kflame_guest_tests::known_stacks::KnownStacks;
+use kflame_guest_tests::process::{Process, eventually};
+use kflame_guest_tests::report::{Report, SUMMARY, Summary};
 use kflame_guest_tests::stacks::symbol;
+use kflame_guest_tests::timing::Timers;
 use kflame_guest_tests::tracers::Tracer;
-use kflame_guest_tests::{guest_only, kernel, load, note};
+use kflame_guest_tests::{crowd, guest_only, kernel, load, note};
 
 const DEPTHS: [u32; 3] = [2, 8, 32];
 
@@ -48,11 +50,11 @@ fn is_trampoline(frame: &str) -> bool {
 }
 
 #[test]
-fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
-    guest_only!(RememberedStacks);
+fn a_short_run_from_cold_hardly_needs_the_kernels_unwinder() {
+    guest_only!();
     let reports = DEPTHS.map(|depth| {
-        let args = format!("kmem_cache_free -n {depth} --audit 1 --where '$context == task'");
-        let report = kflame::profile(&args, "kflame-load mixed 50");
+        let args = format!("kmem_cache_free -n {depth} --audit 1");
+        let report = kflame::profile(&args, "kflame-load mixed 10");
         let (percent, hits) = (remembered_percent(&report), report.summary.hits);
         note(&format!(
             "depth {depth}: {percent:.1}% of {hits} hits remembered"
@@ -61,13 +63,13 @@ fn most_of_a_mixed_load_is_remembered_and_none_wrongly() {
     });
     for report in reports {
         assert_fully_audited(&report);
-        assert!(remembered_percent(&report) >= 90.0, "{report}");
+        assert!(remembered_percent(&report) >= 95.0, "{report}");
     }
 }
 
 #[test]
 fn other_tracers_cause_no_mismatch() {
-    guest_only!(RememberedStacks);
+    guest_only!();
     let driver = Driver::load();
     let truth = driver.truth(|| driver.run("chain 1"));
     let backends = kernel::backends();
@@ -103,7 +105,7 @@ fn other_tracers_cause_no_mismatch() {
 
 #[test]
 fn frames_of_varying_size_are_never_mistaken() {
-    guest_only!(RememberedStacks);
+    guest_only!();
     let driver = Driver::load();
     let mut watchers = Watcher::start_all(
         ["", "--audit 1", "--unwind kernel"]
@@ -141,26 +143,60 @@ fn frames_of_varying_size_are_never_mistaken() {
 }
 
 #[test]
-fn a_table_is_reused_after_a_wait_for_running_programs() {
-    guest_only!(RememberedStacks);
+fn every_command_agrees_with_the_kernels_unwinder() {
+    guest_only!();
+    let doctor = kflame::run("doctor");
+    let way = doctor.stdout.lines().find(|it| it.contains("unwinder"));
+    assert!(
+        way.is_some_and(|it| it.contains("kflame's own")),
+        "{doctor}"
+    );
+
     let driver = Driver::load();
-    // Kprobes are skipped in there, and no task but kflame's calls it.
-    let mut waits =
-        Watcher::start("bpf_fd_array_map_update_elem --interval 100ms --backend fentry");
-    let watcher = Watcher::start("kft_leaf");
-    // Each call brings 50 more stacks to their first lesson, and the ring has room for those.
-    let mut spread = 0;
-    for stacks in (50..=2500).step_by(50) {
-        driver.run(&format!("spread {stacks} {stacks}"));
-        spread += stacks;
+    let commands = [
+        "callers tp:sched:sched_switch tp:kft_message",
+        "callers vfs_write --where '$retval > 0'",
+        "callers kft_leaf --through-work",
+        "sample",
+        "cost kft_write kft_leaf --metric wall",
+    ];
+    let runs = Timers::start(commands.map(|it| format!("{it} --audit 1")));
+    let events = format!("events kft_leaf --stack --audit 1 --summary {SUMMARY}");
+    let events = kflame::attach_all([events]).remove(0);
+    crowd::run(5, || {
+        for command in ["chain", "message", "frames 4 8", "irq", "work"] {
+            driver.run(command);
+        }
+    });
+    events.signal(libc::SIGINT);
+    let runs = runs.stop().into_iter().map(|it| it.run);
+    for run in runs.chain([events.wait()]) {
+        let summary: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
+        assert_eq!(summary.audit_mismatches, 0, "{}", run.stderr);
+        assert!(summary.audited >= 30, "{summary:?} after {}", run.stderr);
     }
-    shell("modprobe dummy && rmmod dummy").assert_exit(0);
-    driver.run("chain 10");
-    waits.wait_for_total(1);
-    driver.run("chain 100000");
+}
+
+#[test]
+fn a_full_table_is_emptied_and_no_hit_goes_astray() {
+    guest_only!();
+    const STACKS: u64 = 20_000;
+    let driver = Driver::load();
+    let watcher = Watcher::start("kft_leaf --audit 16");
+    let table = KnownStacks::of(&watcher.process);
+    // A stack is remembered at its third hit.
+    driver.run(&format!("spread {} {STACKS}", 4 * STACKS));
+    let (first, mut chains) = (table.counters(), 0);
+    let was_emptied = eventually(|| {
+        driver.run("chain 1000");
+        chains += 1000;
+        table.counters() != first
+    });
+    assert!(was_emptied, "the table still starts with the first stacks");
+    driver.run(&format!("spread {} {STACKS}", 2 * STACKS));
 
     let report = watcher.stop();
-    assert_eq!(report.summary.counted, spread + 100_010, "{report}");
-    assert!(report.summary.remembered > 90_000, "{report}");
-    waits.stop();
+    let spread = report.stacks.avoiding("kft_chain_outer");
+    assert_eq!(report.summary.counted, 6 * STACKS + chains, "{report}");
+    assert!(spread.iter().all(|(_, hits)| hits == 6), "{report}");
 }

@@ -17,15 +17,7 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     pub fn of_map(map: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
-        Self::new(map.as_raw_fd(), libc::MAP_SHARED, bytes)
-    }
-
-    #[cfg(test)]
-    pub fn anonymous(bytes: usize) -> Self {
-        Self::new(-1, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, bytes).unwrap()
-    }
-
-    fn new(fd: i32, flags: i32, bytes: usize) -> io::Result<Self> {
+        let (fd, flags) = (map.as_raw_fd(), libc::MAP_SHARED);
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, fd, 0) };

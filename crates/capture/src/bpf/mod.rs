@@ -5,10 +5,14 @@ mod grace;
 mod mapping;
 mod object;
 mod ring;
+mod specialise;
 mod template;
 
-use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::{io, ptr};
+
+use libbpf_rs::libbpf_sys as sys;
 
 pub(crate) use control::Control;
 pub(crate) use grace::wait_for_running_programs;
@@ -31,13 +35,6 @@ pub(crate) unsafe trait Plain: Copy {
     fn as_bytes(&self) -> &[u8] {
         // SAFETY: with no padding, every byte of the value is initialised.
         unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) }
-    }
-
-    /// The value at the start of `bytes`, in place, if they are aligned for it. A ring's records are.
-    fn borrow_from(bytes: &[u8]) -> Option<&Self> {
-        let start = bytes.get(..size_of::<Self>())?.as_ptr().cast::<Self>();
-        // SAFETY: it is aligned and as long as the value, and any bytes are valid.
-        start.is_aligned().then(|| unsafe { &*start })
     }
 
     /// The value at the start of `bytes`, and what follows it.
@@ -79,9 +76,8 @@ plain!(
     timeline_header,
     mark,
     row,
-    lesson,
-    check,
-    turn
+    kallsyms_settings,
+    kernel_symbols
 );
 
 /// Takes over the descriptor that a libbpf call returned, or its negative error.
@@ -91,6 +87,15 @@ pub(crate) fn owned_fd(result: i32) -> io::Result<OwnedFd> {
     }
     // SAFETY: the call has just opened it, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(result) })
+}
+
+/// Reading the file runs the iterator's program.
+pub(crate) fn iterate(program: &OwnedFd) -> io::Result<File> {
+    let (program, kind) = (program.as_raw_fd(), sys::BPF_TRACE_ITER);
+    // SAFETY: the options may be null.
+    let link = owned_fd(unsafe { sys::bpf_link_create(program, 0, kind, ptr::null()) })?;
+    // SAFETY: it takes no pointers.
+    owned_fd(unsafe { sys::bpf_iter_create(link.as_raw_fd()) }).map(File::from)
 }
 
 pub(crate) fn page_size() -> usize {

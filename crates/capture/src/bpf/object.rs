@@ -2,13 +2,14 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use libbpf_rs::{
-    AsRawLibbpf, Map, MapCore, Object, ObjectBuilder, OpenMapMut, OpenObject, PrintLevel,
+    AsRawLibbpf, Map, MapCore, MapFlags, Object, ObjectBuilder, OpenMapMut, OpenObject, PrintLevel,
     libbpf_sys,
 };
 
+use super::specialise::Settings;
 use super::{Mapping, Plain, Template};
 use crate::error::{During, Error};
 
@@ -109,10 +110,22 @@ impl Unloaded {
             }
         }
         let object = self.object.load().during("load a BPF program")?;
-        if let Some(layouts) = object.maps().find(|map| map.name() == "layouts") {
+        if let Some(known_stacks) = object.maps().find(|map| map.name() == "known_stacks") {
             for template in &mut copies {
-                template.address_value_of(layouts.as_fd().as_raw_fd());
+                template.address_value_of(known_stacks.as_fd().as_raw_fd());
             }
+        }
+        let frozen = object
+            .maps()
+            .filter(|map| map.name().to_string_lossy().starts_with(".rodata."));
+        let read = |map: Map<'_>| {
+            let bytes = map.lookup(&[0; 4], MapFlags::ANY).ok()??;
+            let map = map.as_fd().as_raw_fd();
+            Some(Settings { map, bytes })
+        };
+        let settings: Arc<[_]> = frozen.filter_map(read).collect();
+        for template in &mut copies {
+            template.settings = Arc::clone(&settings);
         }
         Ok(Loaded {
             templates: copies,

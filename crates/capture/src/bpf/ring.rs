@@ -1,4 +1,4 @@
-//! The thread that empties the ring buffers.
+//! The thread that empties the ring buffer.
 
 use std::io::{self, PipeWriter};
 use std::os::fd::AsRawFd;
@@ -10,16 +10,15 @@ use libbpf_rs::{AsRawLibbpf, RingBuffer, RingBufferBuilder, libbpf_sys};
 use super::Loaded;
 use crate::error::{During, Error};
 
-/// The programs wake the thread only when a ring fills up, so it also looks this often.
+/// The programs wake the thread only when the ring fills up, so it also looks this often.
 const TICK_MS: i32 = 100;
 
-/// Takes the records of some rings.
+/// Takes the records of the ring.
 pub(crate) trait Reader: Send + 'static {
-    /// `ring` is an index into the names that the thread was started with.
-    fn record(&mut self, ring: usize, bytes: &[u8]);
+    fn record(&mut self, bytes: &[u8]);
     /// All that was ready has just been read.
     fn drained(&mut self) {}
-    /// Since `drained`, the first ring was seen to hold nothing, not even an unfinished record.
+    /// Since `drained`, the ring was seen to hold nothing, not even an unfinished record.
     fn caught_up(&mut self) {}
 }
 
@@ -37,7 +36,7 @@ fn lock<R>(reader: &Mutex<R>) -> MutexGuard<'_, R> {
 fn read_all(rings: &RingBuffer<'_>, reader: &Mutex<impl Reader>) {
     rings.consume_raw();
     lock(reader).drained();
-    // SAFETY: the set is live, and was built with at least one ring.
+    // SAFETY: the set is live, and was built with one ring.
     let unread = unsafe {
         let first = libbpf_sys::ring_buffer__ring(rings.as_libbpf_object().as_ptr(), 0);
         libbpf_sys::ring__avail_data_size(first)
@@ -48,18 +47,15 @@ fn read_all(rings: &RingBuffer<'_>, reader: &Mutex<impl Reader>) {
 }
 
 impl<R: Reader> RingThread<R> {
-    pub fn start(object: &Loaded, names: &[&str], reader: R) -> Result<Self, Error> {
+    pub fn start(object: &Loaded, reader: R) -> Result<Self, Error> {
         let reader = Arc::new(Mutex::new(reader));
-        let maps: Vec<_> = names.iter().map(|name| object.map(name)).collect();
+        let (map, shared) = (object.map("records"), Arc::clone(&reader));
+        let on_record = move |bytes: &[u8]| {
+            lock(&shared).record(bytes);
+            0
+        };
         let mut builder = RingBufferBuilder::new();
-        for (index, map) in maps.iter().enumerate() {
-            let reader = Arc::clone(&reader);
-            let on_record = move |bytes: &[u8]| {
-                lock(&reader).record(index, bytes);
-                0
-            };
-            builder.add(map, on_record).during("open a ring buffer")?;
-        }
+        builder.add(&map, on_record).during("open a ring buffer")?;
         let rings = builder.build().during("open a ring buffer")?;
 
         let (stopped, stop) = io::pipe().during("start the consumer thread")?;

@@ -3,12 +3,14 @@
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Arc;
 
 use kflame_filter::insn::{self, Insn, R0, R1};
 use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info};
 use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
 
 use super::owned_fd;
+use super::specialise::{Program, Settings, specialise};
 use super::types::placeholder;
 
 const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
@@ -30,6 +32,7 @@ pub(crate) struct Template {
     btf: RawFd,
     /// The BTF type that generated functions borrow.
     generated_type: u32,
+    pub(super) settings: Arc<[Settings]>,
 }
 
 /// A call in a template that generated code answers.
@@ -65,6 +68,15 @@ impl LoadTarget<'_> {
             module_btf: None,
         }
     }
+
+    /// By the BTF id of the function `bpf_iter_NAME`.
+    pub const fn iterator(btf_id: u32) -> Self {
+        Self {
+            attach_type: sys::BPF_TRACE_ITER,
+            btf_id,
+            ..Self::of_type(sys::BPF_PROG_TYPE_TRACING)
+        }
+    }
 }
 
 pub(crate) struct LoadError {
@@ -96,6 +108,7 @@ impl Template {
             generated_type,
             functions,
             btf,
+            settings: Arc::default(),
         }
     }
 
@@ -127,7 +140,7 @@ impl Template {
         })
     }
 
-    fn link(&self, parts: &Parts<'_>) -> (Vec<Insn>, Vec<bpf_func_info>) {
+    fn link(&self, parts: &Parts<'_>) -> Program {
         let mut code = [parts.prologue, &self.instructions].concat();
         let mut functions = self.functions.clone();
         for function in functions.iter_mut().skip(1) {
@@ -157,7 +170,7 @@ impl Template {
                 });
             }
         }
-        (code, functions)
+        specialise(Program { code, functions }, &self.settings)
     }
 
     fn load_logged(
@@ -166,10 +179,17 @@ impl Template {
         target: LoadTarget<'_>,
         log: &mut [u8],
     ) -> io::Result<OwnedFd> {
-        let (instructions, functions) = self.link(parts);
+        let Program {
+            code: instructions,
+            functions,
+        } = self.link(parts);
         let mut options = sys::bpf_prog_load_opts {
             sz: size_of::<sys::bpf_prog_load_opts>() as _,
             attempts: LOAD_ATTEMPTS,
+            prog_flags: match target.program_type {
+                sys::BPF_PROG_TYPE_SYSCALL => sys::BPF_F_SLEEPABLE,
+                _ => 0,
+            },
             expected_attach_type: target.attach_type,
             attach_btf_id: target.btf_id,
             attach_btf_obj_fd: target.module_btf.map_or(0, |fd| fd.as_raw_fd() as u32),

@@ -8,18 +8,16 @@ use kflame_profile::{Accounting, Frame, Profile};
 
 use crate::bpf::{Reader, RingThread};
 use crate::error::Error;
-use crate::layout::Learner;
 use crate::losses::Remedies;
 use crate::options::{CallersOptions, Progress, Transport};
 use crate::probes::{Prepared, Probes, settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names, Tally};
+use crate::unwinding::KnownStacks;
 pub(crate) use setup::{configure, load_idle};
-
-pub(crate) const RINGS: [&str; 2] = ["records", "lessons"];
 
 pub(crate) struct Consumer {
     pub buckets: Buckets,
-    learner: Option<Learner>,
+    known: Option<KnownStacks>,
 }
 
 impl Consumer {
@@ -41,8 +39,8 @@ impl Consumer {
         let (names, files) = (Names::new(namer), MappedFiles::new(&prepared.object)?);
         let consumer = Self {
             buckets: Buckets::new(names, files, splits, settings.value_bytes as usize),
-            learner: (settings.remember != 0)
-                .then(|| Learner::new(prepared))
+            known: (settings.remember != 0)
+                .then(|| KnownStacks::new(&prepared.object, selection.sites.len()))
                 .transpose()?,
         };
         Ok((consumer, hooked))
@@ -63,18 +61,14 @@ impl Consumer {
 }
 
 impl Reader for Consumer {
-    fn record(&mut self, ring: usize, bytes: &[u8]) {
-        match (ring, &mut self.learner) {
-            (0, _) => self.buckets.record(bytes),
-            (_, Some(learner)) => learner.learn(bytes),
-            (_, None) => {}
-        }
+    fn record(&mut self, bytes: &[u8]) {
+        self.buckets.record(bytes);
     }
 
     fn drained(&mut self) {
         self.buckets.tick();
-        if let Some(learner) = &mut self.learner {
-            learner.allow_more_lessons();
+        if let Some(known) = &mut self.known {
+            known.empty_if_full();
         }
     }
 }
@@ -101,7 +95,7 @@ impl Callers {
         let (consumer, hooked) = Consumer::new(kernel, &prepared, options)?;
         let (tally, settings) = (Tally::new(hooked), prepared.settings);
         Ok(Self {
-            consumer: RingThread::start(&prepared.object, &RINGS, consumer)?,
+            consumer: RingThread::start(&prepared.object, consumer)?,
             probes: prepared.attach(progress)?.start(),
             tally,
             transport: match settings.rows {

@@ -3,14 +3,14 @@
 use kflame_filter::{Query, Values};
 use kflame_kernel::{Kernel, Site};
 
-use crate::bpf::{page_size, types};
+use crate::bpf::types;
 use crate::error::Error;
 use crate::hook::Helper;
-use crate::layout::Learner;
-use crate::options::{CallersOptions, HookOptions, Progress, Silent, Transport};
+use crate::options::{CallersOptions, HookOptions, Progress, Silent, Transport, Unwinder};
 use crate::probes::{LRU_ENTRIES_PER_CPU, Prepared, Setup};
 use crate::selection::Selection;
 use crate::stacks::{CpuAreas, take_user_stacks};
+use crate::unwinding::KnownStacks;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernel_callers.bpf.o"));
 const USER_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/callers.bpf.o"));
@@ -27,7 +27,6 @@ const STACK_TABLE_BYTES: usize = 16 << 20;
 /// What the kernel adds to each key.
 const ENTRY_OVERHEAD_BYTES: usize = 72;
 const PENDING_WORK: usize = 16 << 10;
-const LESSONS_RING_BYTES: usize = 1 << 20;
 
 pub(super) fn load<'a>(
     kernel: &'a Kernel,
@@ -48,9 +47,13 @@ pub(crate) fn configure<'a>(
     progress: &mut dyn Progress,
 ) -> Result<Setup<'a>, Error> {
     let selection = select(kernel, sites, options, progress)?;
-    let (transport, hidden) = choose_transport(kernel, options, progress)?;
+    let transport = choose_transport(kernel, options, progress);
     let mut setup = Setup::new(kernel, elf, selection, &options.hooks)?;
-    setup.take_stacks(options.depth, progress)?;
+    let unwinder = match transport {
+        Transport::Counts => options.unwinder,
+        Transport::Rows => Unwinder::Kernel,
+    };
+    setup.take_stacks(options.depth, unwinder, progress)?;
     if options.through_work {
         follow_work(&mut setup, transport)?;
     }
@@ -77,33 +80,20 @@ pub(crate) fn configure<'a>(
         .ring_bytes
         .map_or(default_ring, |bytes| bytes as usize);
     setup.size_ring(ring, size_of::<types::stack_header>(), frame_bytes)?;
-    // Layouts describe x86 frames.
-    let can_remember = cfg!(target_arch = "x86_64") && !hidden;
-    let remember = options.remember && transport == Transport::Counts && can_remember;
     let Setup {
         object, settings, ..
     } = &mut setup;
-    settings.audit_gaps = 2 * u64::from(options.audit.max(1)) - 1;
     settings.counters = counters as u32;
     settings.rows = (transport == Transport::Rows).into();
-    settings.remember = remember.into();
-    settings.direct_loads = kernel.btf()?.function("bpf_rdonly_cast").is_some().into();
+    settings.remember = settings.walks;
 
     let value_bytes = settings.value_bytes as usize;
     object.set_entries("stacks", counters.clamp(1, most_stacks))?;
     object.set_key_size("stacks", key_bytes)?;
     object.set_entries("splits", if value_bytes > 0 { counters.max(1) } else { 1 })?;
     object.set_key_size("splits", word + value_bytes)?;
-    object.set_entries(
-        "lessons",
-        if remember {
-            LESSONS_RING_BYTES
-        } else {
-            page_size()
-        },
-    )?;
-    if remember {
-        object.set_value_size("layouts", Learner::table_bytes(settings.hooks as usize))?;
+    if settings.remember != 0 {
+        object.set_value_size("known_stacks", KnownStacks::bytes(settings.hooks as usize))?;
     }
     Ok(setup)
 }
@@ -151,27 +141,26 @@ fn select(
     }
 }
 
-/// Also says whether the kernel hides its addresses.
 fn choose_transport(
     kernel: &Kernel,
     options: &CallersOptions,
     progress: &mut dyn Progress,
-) -> Result<(Transport, bool), Error> {
+) -> Transport {
     if !kernel.environment().addresses_hidden {
-        return Ok((options.transport.unwrap_or(Transport::Counts), false));
+        return options.transport.unwrap_or(Transport::Counts);
     }
     let transport = options.transport.unwrap_or(Transport::Rows);
     if let Some(problem) = kernel.environment().address_problem() {
         let effect = match transport {
             Transport::Rows => "each hit goes by the slower rows transport",
-            Transport::Counts => "no stack can be remembered",
+            Transport::Counts => "the kernel unwinds every stack",
         };
         progress.note(&format!(
             "{}, so {effect}\n  {}",
             problem.cause, problem.fix
         ));
     }
-    Ok((transport, true))
+    transport
 }
 
 /// The programs as a default run would load them, but never told to count.
@@ -182,8 +171,7 @@ pub(crate) fn load_idle<'a>(kernel: &'a Kernel, sites: &[Site]) -> Result<Prepar
             depth: 8,
             offsets: false,
             transport: None,
-            remember: true,
-            audit: 1,
+            unwinder: Unwinder::default(),
             ring_bytes: None,
             through_work: false,
             user: false,

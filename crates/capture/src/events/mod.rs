@@ -50,6 +50,7 @@ pub struct Events {
     probes: Probes,
     consumer: RingThread<EventReader>,
     remedies: Remedies,
+    takes_stacks: bool,
 }
 
 impl Events {
@@ -73,7 +74,7 @@ impl Events {
         setup.settings.places_losses = 1;
         setup.settings.urgent = options.urgent.into();
         if options.depth > 0 {
-            setup.take_stacks(options.depth, progress)?;
+            setup.take_stacks(options.depth, options.unwinder, progress)?;
         }
         let ring = options
             .ring_bytes
@@ -83,8 +84,9 @@ impl Events {
         let prepared = setup.load()?;
         let reader = EventReader::new(kernel, &prepared, options.offsets, Box::new(sink))?;
         Ok(Self {
-            consumer: RingThread::start(&prepared.object, &["records"], reader)?,
+            consumer: RingThread::start(&prepared.object, reader)?,
             probes: prepared.attach(progress)?.start(),
+            takes_stacks: options.depth > 0,
             remedies: Remedies {
                 ring_size: true,
                 depth: options.depth > 1,
@@ -112,8 +114,15 @@ impl Events {
         self.probes.stop();
         let accounting = settle(|| {
             self.consumer.drain();
-            self.probes
-                .accounting(self.consumer.reader().counted_by_hook())
+            let accounting = self
+                .probes
+                .accounting(self.consumer.reader().counted_by_hook());
+            let stacks = if self.takes_stacks {
+                accounting.counted
+            } else {
+                0
+            };
+            self.probes.with_remembering(accounting, stacks)
         });
         self.consumer.reader().finish(accounting.lost);
         accounting

@@ -130,7 +130,7 @@ impl EventReader {
 }
 
 impl Reader for EventReader {
-    fn record(&mut self, _: usize, bytes: &[u8]) {
+    fn record(&mut self, bytes: &[u8]) {
         let Some((header, body)) = event_header::split_from(bytes) else {
             return;
         };

@@ -3,7 +3,6 @@
 mod facts;
 mod setup;
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use kflame_kernel::{Kernel, Site};
@@ -16,6 +15,7 @@ use crate::losses::{self, Remedies};
 use crate::options::{HookOptions, Progress};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
+use crate::unwinding;
 pub(crate) use setup::{LRU_ENTRIES_PER_CPU, Setup, one_in};
 
 /// The maps exist, and nothing is attached yet.
@@ -47,28 +47,13 @@ impl Prepared<'_> {
     pub fn attach(self, progress: &mut dyn Progress) -> Result<Probes, Error> {
         let kernel = self.kernel;
         let control = Control::of(&self.object)?;
-        let find_trampolines = || -> Result<(), Error> {
-            if self.settings.depth > 0 || self.settings.has_parts != 0 {
-                control.set_return_trampolines(kernel.return_trampolines()?);
-            }
-            Ok(())
-        };
-        // Both are slow: the kernel printing its symbols, and verifying the programs.
-        let hooks = std::thread::scope(|scope| {
-            let search = std::thread::Builder::new().spawn_scoped(scope, find_trampolines);
-            let hooks = Hooks::attach(
-                kernel,
-                &self.object,
-                &self.selection,
-                self.options,
-                progress,
-            );
-            match search {
-                Ok(search) => search.join().unwrap_or_else(|panic| resume_unwind(panic))?,
-                Err(_) => find_trampolines()?,
-            }
-            hooks
-        })?;
+        let hooks = Hooks::attach(
+            kernel,
+            &self.object,
+            &self.selection,
+            self.options,
+            progress,
+        )?;
         if let Some(note) = hooks.inexactness() {
             progress.note(&note);
         }
@@ -141,18 +126,7 @@ impl Probes {
 
     /// Adds how the `stacks` that were counted came to be known.
     pub fn with_remembering(&self, accounting: Accounting, stacks: u64) -> Accounting {
-        // Read after the counters, so that `remembered` errs low while hits are coming in.
-        let books = self.areas.books();
-        Accounting {
-            remembered: stacks.saturating_sub(books.unwound),
-            audited: books.audited,
-            audit_mismatches: books.audit_mismatches,
-            suspect: match books.audit_mismatches {
-                0 => 0,
-                _ => self.areas.suspect_hits(),
-            },
-            ..accounting
-        }
+        unwinding::account(accounting, stacks, &self.areas.books())
     }
 
     /// The books, given the hits that have reached user space from each hook.

@@ -8,9 +8,10 @@ use super::{Prepared, facts};
 use crate::bpf::{Unloaded, page_size, types};
 use crate::error::{During, Error};
 use crate::hook::{Helper, Helpers, Programs};
-use crate::options::{HookOptions, Progress};
+use crate::options::{HookOptions, Progress, Unwinder};
 use crate::selection::Selection;
 use crate::stacks::CpuAreas;
+use crate::unwinding;
 
 const RING_RECORD_HEADER_BYTES: usize = 8;
 const MAX_FRAMES: u32 = types::limit::MAX_FRAMES.0;
@@ -69,18 +70,17 @@ impl<'a> Setup<'a> {
         })
     }
 
-    pub fn take_stacks(&mut self, depth: usize, progress: &mut dyn Progress) -> Result<(), Error> {
-        let (environment, btf) = (self.kernel.environment(), self.kernel.btf()?);
-        if let Some(problem) = environment.stack_depth_problem() {
+    pub fn take_stacks(
+        &mut self,
+        depth: usize,
+        unwinder: Unwinder,
+        progress: &mut dyn Progress,
+    ) -> Result<(), Error> {
+        if let Some(problem) = self.kernel.environment().stack_depth_problem() {
             progress.note(&format!("{}\n  {}", problem.cause, problem.fix));
         }
-        let settings = &mut self.settings;
-        settings.depth = (depth as u32).clamp(1, MAX_FRAMES);
-        settings.kernel_max_frames = environment
-            .perf_event_max_stack
-            .unwrap_or(u32::MAX)
-            .min(MAX_FRAMES);
-        settings.frame_pointers = btf.unwinds_by_frame_pointers().into();
+        self.settings.depth = (depth as u32).clamp(1, MAX_FRAMES);
+        unwinding::configure(self.kernel, unwinder, &mut self.settings)?;
         self.selection.takes_stacks = true;
         self.helpers.extend(Helper::for_modules(self.kernel)?);
         let names = NAMES + 2 * self.selection.sites.len();
@@ -110,6 +110,9 @@ impl<'a> Setup<'a> {
             .extend(self.options.scope.configure(&mut object)?);
         let (sites, has_parts) = (&self.selection.sites, self.selection.have_parts());
         self.settings.has_parts = has_parts.into();
+        if has_parts && self.settings.depth == 0 {
+            unwinding::configure(self.kernel, Unwinder::Kernel, &mut self.settings)?;
+        }
         object.set(".rodata.stacks", &self.settings)?;
         object.set_entries("cpu_areas", self.cpus)?;
         object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;

@@ -19,7 +19,7 @@ use crate::bpf::{Control, Reader, RingThread};
 use crate::counter::Counter;
 use crate::error::{During, Error, describe};
 use crate::losses::{self, Remedies};
-use crate::options::{Progress, Scope, Transport};
+use crate::options::{Progress, Scope, Transport, Unwinder};
 use crate::probes::{settle, so_far};
 use crate::stacks::{Buckets, FrameNamer, MappedFiles, Names};
 pub use beneath::FunctionSet;
@@ -70,6 +70,7 @@ pub struct SampleOptions {
     pub scope: Scope,
     pub depth: usize,
     pub offsets: bool,
+    pub unwinder: Unwinder,
     /// Draw the user stack, with as many frames again, outside the kernel's.
     pub user: bool,
     /// Keep only stacks that hold a function of each of these sets.
@@ -83,7 +84,7 @@ fn unsampled_cpu(error: &std::io::Error) -> String {
 struct Consumer(Buckets);
 
 impl Reader for Consumer {
-    fn record(&mut self, _: usize, bytes: &[u8]) {
+    fn record(&mut self, bytes: &[u8]) {
         self.0.record(bytes);
     }
 
@@ -114,7 +115,7 @@ impl Sampler {
         let prepared = setup::prepare(kernel, options, progress)?;
         let files = MappedFiles::new(&prepared.object)?;
         let consumer = Consumer(Buckets::new(names, files, None, prepared.value_bytes));
-        let consumer = RingThread::start(&prepared.object, &["records"], consumer)?;
+        let consumer = RingThread::start(&prepared.object, consumer)?;
         for trigger in prepared.triggers.iter() {
             trigger.set_enabled(true).during("start sampling")?;
         }
@@ -244,7 +245,7 @@ impl Sampler {
         let news = self.consumer.reader().0.take_news();
         self.tally.update(news, &self.prepared.areas);
         let books = self.prepared.areas.books();
-        Accounting {
+        let accounting = Accounting {
             hits: books.hits.saturating_sub(self.tally.left_out),
             counted: self.tally.kept,
             lost: books.lost.iter().sum(),
@@ -259,6 +260,9 @@ impl Sampler {
                 counted: self.tally.kept,
             }],
             ..Accounting::default()
-        }
+        };
+        // It is not known how those that were left out were unwound.
+        let (kept, books) = (accounting.counted, self.prepared.areas.books());
+        crate::unwinding::account(accounting, kept, &books)
     }
 }

@@ -10,11 +10,12 @@ use super::schedule::{KEEP_ALL, random_fraction, thinned_counter};
 use super::trigger::timer;
 use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
-use crate::bpf::{Control, LoadTarget, Loaded, Parts, Unloaded, types};
+use crate::bpf::{LoadTarget, Loaded, Parts, Unloaded, types};
 use crate::error::{During, Error, describe, problem_in};
 use crate::hook::{Helper, Helpers};
 use crate::options::Progress;
 use crate::stacks::{CpuAreas, take_user_stacks};
+use crate::unwinding;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample.bpf.o"));
 const PROGRAM: &str = "kflame_sample";
@@ -87,14 +88,13 @@ fn load_maps(
         true => (options.depth as u32).clamp(1, MAX_FRAMES),
         false => MAX_FRAMES,
     };
-    let kernel_max_frames = kernel.environment().perf_event_max_stack;
     let mut settings = types::stack_settings {
         measure_below: keep_below,
         depth,
-        kernel_max_frames: kernel_max_frames.unwrap_or(u32::MAX).min(MAX_FRAMES),
         counters: counters as u32,
         ..Default::default()
     };
+    unwinding::configure(kernel, options.unwinder, &mut settings)?;
     let mut object = Unloaded::open(OBJECT)?;
     let mut helpers = Helper::for_modules(kernel)?;
     if options.user {
@@ -128,10 +128,6 @@ fn load_maps(
     let object =
         object.load(&[vec![program_name(options)], Helpers::templates(&helpers)].concat())?;
     options.scope.activate(&object)?;
-    // Only a link register's caller is checked against them.
-    if cfg!(target_arch = "aarch64") {
-        Control::of(&object)?.set_return_trampolines(kernel.return_trampolines()?);
-    }
     let helpers = Helpers::attach(kernel, &object, helpers)?;
     Ok((object, helpers, value_bytes))
 }

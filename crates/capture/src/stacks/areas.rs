@@ -5,10 +5,10 @@ use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::bpf::Mapping;
-use crate::bpf::types::{books, counter, cpu_area};
+use crate::bpf::types::{books, cpu_area};
 
 /// Counters for all CPUs together take at most this much, down to the fewest that are of use.
-const COUNTER_BUDGET_BYTES: usize = 48 << 20;
+const COUNTER_BUDGET_BYTES: usize = 16 << 20;
 const FEWEST_COUNTERS: usize = 1 << 13;
 const MOST_COUNTERS: usize = 96 << 10;
 /// Two cache lines, since CPUs fetch them in pairs.
@@ -17,24 +17,22 @@ const AREA_ALIGNMENT: usize = 128;
 pub(crate) struct CpuAreas {
     memory: Mapping,
     cpus: usize,
-    counters: usize,
     area_bytes: usize,
 }
 
 impl CpuAreas {
     pub fn counters_for(cpus: usize) -> usize {
-        (COUNTER_BUDGET_BYTES / size_of::<counter>() / cpus).clamp(FEWEST_COUNTERS, MOST_COUNTERS)
+        (COUNTER_BUDGET_BYTES / size_of::<u64>() / cpus).clamp(FEWEST_COUNTERS, MOST_COUNTERS)
     }
 
     pub fn area_bytes(counters: usize) -> usize {
-        (size_of::<cpu_area>() + counters * size_of::<counter>()).next_multiple_of(AREA_ALIGNMENT)
+        (size_of::<cpu_area>() + counters * size_of::<u64>()).next_multiple_of(AREA_ALIGNMENT)
     }
 
     pub fn new(memory: Mapping, cpus: usize, counters: usize) -> Self {
         let areas = Self {
             memory,
             cpus,
-            counters,
             area_bytes: Self::area_bytes(counters),
         };
         let seeds = RandomState::new();
@@ -67,30 +65,7 @@ impl CpuAreas {
     }
 
     pub fn hits(&self, id: u32) -> u64 {
-        self.sum(counter_offset(id) + offset_of!(counter, hits))
-    }
-
-    /// Whether an audit has found the stack's layout wrong.
-    pub fn is_refuted(&self, id: u32) -> bool {
-        let mut flags = self.starts(counter_offset(id) + offset_of!(counter, refuted));
-        flags.any(|flag| self.memory.u16(flag).load(Relaxed) != 0)
-    }
-
-    pub fn suspect_hits(&self) -> u64 {
-        let refuted = (0..self.counters as u32).filter(|&id| self.is_refuted(id));
-        refuted.map(|id| self.unvouched_hits(id)).sum()
-    }
-
-    /// The stack's remembered hits since each CPU's last good audit of it.
-    fn unvouched_hits(&self, id: u32) -> u64 {
-        let on_cpu = |start: usize| {
-            let low_bits = |field| self.memory.u32(start + field).load(Relaxed);
-            let known = low_bits(offset_of!(counter, unwound))
-                .wrapping_add(low_bits(offset_of!(counter, vouched)));
-            let hits = self.memory.u64(start + offset_of!(counter, hits));
-            u64::from((hits.load(Relaxed) as u32).wrapping_sub(known))
-        };
-        self.starts(counter_offset(id)).map(on_cpu).sum()
+        self.sum(counter_offset(id))
     }
 
     fn sum(&self, offset: usize) -> u64 {
@@ -105,5 +80,5 @@ impl CpuAreas {
 }
 
 fn counter_offset(id: u32) -> usize {
-    size_of::<cpu_area>() + id as usize * size_of::<counter>()
+    size_of::<cpu_area>() + id as usize * size_of::<u64>()
 }

@@ -83,7 +83,7 @@ impl Syscalls {
 
         let reader = CallReader::new(object.mapping(".data.books")?, Box::new(sink));
         let mut syscalls = Self {
-            consumer: RingThread::start(&object, &["records"], reader)?,
+            consumer: RingThread::start(&object, reader)?,
             sweep: Sweep::load(kernel, &object, filters.code())?,
             helpers: Helpers::attach(kernel, &object, helpers)?,
             hooks: Result::from_iter(hooks.iter().map(|it| it.attach(kernel, &object)))?,

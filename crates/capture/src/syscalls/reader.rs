@@ -50,7 +50,7 @@ impl CallReader {
 }
 
 impl Reader for CallReader {
-    fn record(&mut self, _: usize, bytes: &[u8]) {
+    fn record(&mut self, bytes: &[u8]) {
         let Some((record, memory)) = types::syscall_record::split_from(bytes) else {
             return;
         };

@@ -19,11 +19,11 @@ use kflame_profile::{Accounting, Frame, Metric, Profile, Unit};
 
 use crate::bpf::types::{self, record_kind, timing_limit};
 use crate::bpf::{Mapping, Plain, Reader, RingThread};
-use crate::callers::{Consumer, RINGS};
+use crate::callers::Consumer;
 use crate::counter::Counter;
 use crate::error::Error;
 use crate::losses::Remedies;
-use crate::options::{HookOptions, Progress, Transport};
+use crate::options::{HookOptions, Progress, Transport, Unwinder};
 use crate::probes::{Probes, settle, so_far};
 pub use costs::{Cost, FunctionCost, TimingReport};
 use counters::PerfCounters;
@@ -42,6 +42,7 @@ pub struct TimingOptions {
     /// How many frames of callers, and of each sleep, to keep. 1 takes no stacks at all.
     pub depth: usize,
     pub offsets: bool,
+    pub unwinder: Unwinder,
     pub counters: Vec<Counter>,
     /// Evaluated at the outermost hooked call.
     pub by: Option<Expression>,
@@ -102,12 +103,12 @@ struct TimingConsumer {
 }
 
 impl Reader for TimingConsumer {
-    fn record(&mut self, ring: usize, bytes: &[u8]) {
-        let start = types::node_record::split_from(bytes).filter(|_| ring == 0);
+    fn record(&mut self, bytes: &[u8]) {
+        let start = types::node_record::split_from(bytes);
         match start.map(|(record, _)| (record_kind(record.kind), record)) {
             Some((record_kind::RECORD_NODE, record)) => self.new_nodes.push(record),
             Some((record_kind::RECORD_TIMELINE, _)) => self.recorder.read_record(bytes),
-            _ => self.stacks.record(ring, bytes),
+            _ => self.stacks.record(bytes),
         }
     }
 
@@ -147,7 +148,7 @@ impl Timing {
             new_nodes: Vec::new(),
             recorder: Recorder::new(names.collect()),
         };
-        let consumer = RingThread::start(&prepared.object, &RINGS, consumer)?;
+        let consumer = RingThread::start(&prepared.object, consumer)?;
         let probes = prepared.attach(progress)?;
         let calibrate = |backend| calibration::calibrate(kernel, &probes.object, backend);
         Ok(Self {

@@ -14,7 +14,6 @@ use crate::selection::Timed;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/timing.bpf.o"));
 
-const AUDIT_ONE_IN: u32 = 1024;
 const RING_BYTES: u32 = 4 << 20;
 /// The nodes of all CPUs together take at most this much, down to the fewest that are of use.
 const NODE_BUDGET_BYTES: usize = 64 << 20;
@@ -29,8 +28,7 @@ pub(super) fn stack_options(options: &TimingOptions) -> CallersOptions {
         depth: options.depth,
         offsets: options.offsets,
         transport: Some(Transport::Counts),
-        remember: true,
-        audit: AUDIT_ONE_IN,
+        unwinder: options.unwinder,
         ring_bytes: Some(RING_BYTES),
         through_work: options.through_work,
         user: options.user,
@@ -93,6 +91,7 @@ pub(super) fn load<'a>(
     let object = &mut setup.object;
     object.set(".rodata.timing", &settings)?;
     object.set_entries("nodes", nodes)?;
+    object.set_entries("node_keys", nodes)?;
     object.set_entries("node_stats", nodes * setup.cpus)?;
     object.set_entries("histograms", buckets)?;
     object.set_entries("buckets", buckets)?;

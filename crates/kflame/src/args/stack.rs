@@ -1,3 +1,5 @@
+use kflame_capture::Unwinder;
+
 /// The deepest stack that the kernel's unwinder gives by default.
 const MAX_DEPTH: u8 = 127;
 
@@ -13,6 +15,30 @@ pub struct StackArgs<const DEFAULT_DEPTH: u8> {
     /// Keep call sites apart, as `name+0x25`
     #[arg(long)]
     pub offsets: bool,
+
+    /// Walk and remember stacks in kflame's programs, or run the kernel's unwinder on every one
+    #[arg(long, value_enum, default_value_t = Unwind::Remembered, help_heading = "Tuning")]
+    unwind: Unwind,
+
+    /// Check one stack in N against the kernel's unwinder
+    #[arg(long, value_name = "N", default_value_t = Unwinder::DEFAULT_AUDIT)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..), help_heading = "Tuning")]
+    audit: u32,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Unwind {
+    Remembered,
+    Kernel,
+}
+
+impl<const DEFAULT_DEPTH: u8> StackArgs<DEFAULT_DEPTH> {
+    pub fn unwinder(&self) -> Unwinder {
+        match self.unwind {
+            Unwind::Remembered => Unwinder::Own { audit: self.audit },
+            Unwind::Kernel => Unwinder::Kernel,
+        }
+    }
 }
 
 /// `default_value_t` keeps its text in a static, which all instances of a generic type would share.

@@ -51,6 +51,7 @@ impl TimingArgs {
             hooks,
             depth: stack.depth.into(),
             offsets: stack.offsets,
+            unwinder: stack.unwinder(),
             counters,
             by: self.by.as_deref().map(expression).transpose()?,
             slower_than: self.slower_than,

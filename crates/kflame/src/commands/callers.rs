@@ -50,15 +50,6 @@ struct TuningArgs {
     #[arg(long, value_enum, default_value_t = TransportChoice::Auto)]
     transport: TransportChoice,
 
-    /// Recognise stacks seen before, or run the kernel's unwinder on every hit
-    #[arg(long, value_enum, default_value_t = Unwind::Remembered)]
-    unwind: Unwind,
-
-    /// Check one remembered hit in N against the kernel's unwinder
-    #[arg(long, value_name = "N", default_value_t = 1024)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    audit: u32,
-
     /// The size of the ring buffer (64K, 8M), rounded up to a power of two
     #[arg(long, value_name = "BYTES", value_parser = units::ring_size)]
     ring_size: Option<u32>,
@@ -69,12 +60,6 @@ enum TransportChoice {
     Auto,
     Counts,
     Rows,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Unwind {
-    Remembered,
-    Kernel,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -111,8 +96,7 @@ impl Args {
                 TransportChoice::Counts => Some(Transport::Counts),
                 TransportChoice::Rows => Some(Transport::Rows),
             },
-            remember: self.tuning.unwind == Unwind::Remembered,
-            audit: self.tuning.audit,
+            unwinder: self.stack.unwinder(),
             ring_bytes: self.tuning.ring_size,
         })
     }

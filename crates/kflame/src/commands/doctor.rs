@@ -79,6 +79,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             problem
         });
         checks.push(Check::ok("perf-events", "allowed").unless(Status::Warn, problem));
+        checks.push(match kflame_capture::walk_by(&kernel) {
+            Ok(way) => Check::ok("unwinder", way.to_string()),
+            Err(problem) => Check::problem("unwinder", Status::Warn, problem),
+        });
         let probed = kflame_capture::probe_backends(&kernel).into_iter();
         let probed = probed.map(|it| (it.backend.to_string(), it.result));
         checks.extend(backend_checks(probed.collect()));

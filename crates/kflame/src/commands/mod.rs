@@ -19,8 +19,11 @@ use kflame_kernel::{Kernel, Site, Target};
 
 /// Checks that the kernel can be traced, and finds what the targets stand for.
 fn find_sites(targets: &[Target], hooks: &HookOptions) -> anyhow::Result<(Kernel, Vec<Site>)> {
-    let kernel = Kernel::open()?;
+    let mut kernel = Kernel::open()?;
     kernel.preflight()?;
+    if targets.iter().any(|it| matches!(it, Target::Function(_))) {
+        kernel = kernel.with_kallsyms_from(kflame_capture::open_kallsyms);
+    }
     let resolution = match hooks.follow_reload {
         true => kernel.resolve_or_await(targets)?,
         false => kernel.resolve(targets)?,

@@ -108,8 +108,8 @@ fn warnings(accounting: &Accounting) -> Vec<String> {
     }
     if accounting.audit_mismatches > 0 || accounting.suspect > 0 {
         warnings.push(format!(
-            "the kernel's unwinder disagreed with a remembered stack in {}, which leaves {} suspect\n  \
-             `--unwind kernel` unwinds every hit",
+            "the kernel's unwinder disagreed with kflame's in {} and took over, which leaves {} suspect\n  \
+             this is a bug in kflame: please report it, and meanwhile use `--unwind kernel`",
             counted(accounting.audit_mismatches, "audit"),
             counted(accounting.suspect, "hit")
         ));

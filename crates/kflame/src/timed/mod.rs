@@ -123,11 +123,10 @@ fn probe_time(report: &TimingReport) -> String {
     let probes = time(report.probe_ns);
     match report.trampoline_ns.map(time) {
         Some(trampolines) => format!(
-            "kflame's probes ran for {probes}, and the kernel's trampolines for about {trampolines}; \
-             both are taken off the times"
+            "taken off the times: {probes} in kflame's probes, and about {trampolines} in the kernel's trampolines"
         ),
         None => format!(
-            "kflame's probes ran for {probes}, which is taken off the times; \
+            "taken off the times: {probes} in kflame's probes; \
              the kernel's trampolines could not be timed, and stay in"
         ),
     }

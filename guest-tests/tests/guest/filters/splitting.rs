@@ -35,7 +35,7 @@ fn tpm_commands_are_split_by_their_code() {
 
 #[test]
 fn a_remembered_stack_is_still_split() {
-    guest_only!(RememberedStacks);
+    guest_only!();
     let driver = Driver::load();
     let mut watcher = Watcher::start("kft_typed -n 2 --by round%3 --interval 100ms");
     for batch in 1..=3 {

@@ -121,5 +121,5 @@ fn the_trampolines_are_timed() {
     assert!(possible.contains(&taken_off), "{timed}");
     timed
         .run
-        .assert_says(&["trampolines", "both are taken off"]);
+        .assert_says(&["taken off the times", "in the kernel's trampolines"]);
 }

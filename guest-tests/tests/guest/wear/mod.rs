@@ -2,6 +2,7 @@
 //!
 //! The name sorts last, so that no other test meets a kernel that these have suspended or unplugged.
 
+mod audits;
 mod company;
 mod hammer;
 mod kernel_log;

@@ -63,6 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             0
         },
         offsets: args.frames.offsets,
+        unwinder: args.frames.unwinder(),
         ring_bytes: args.ring_size,
         urgent: false,
     };

@@ -96,6 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         scope: args.scope.scope(),
         depth: args.stack.depth.into(),
         offsets: args.stack.offsets,
+        unwinder: args.stack.unwinder(),
         user: args.user,
         beneath: Vec::new(),
     };

@@ -65,6 +65,7 @@ impl<'a> Comparison<'a> {
             scope: timing_options.hooks.scope.clone(),
             depth: SAMPLED_DEPTH,
             offsets: false,
+            unwinder: timing_options.unwinder,
             beneath: Vec::new(),
         };
         let mut timing = Timing::start(kernel, sites, timing_options, progress)?;
@@ -145,12 +146,14 @@ impl Source for Comparison<'_> {
     }
 
     fn findings(&mut self, _: &Profile) -> Findings {
-        let probe_ns = self.timing.report().probe_ns;
+        let report = self.timing.report();
+        let probe_ns = report.probe_ns;
+        let taken_off = probe_ns + report.trampoline_ns.unwrap_or(0);
         let cpu_time = self.length * online_cpus();
         let run = Run {
             cpu_ns: cpu_time.as_nanos() as u64,
             samples_due: (cpu_time * self.options.hertz).as_secs(),
-            probe_ns_per_call: probe_ns as f64 / self.timed.total(CALLS).max(1) as f64,
+            probe_ns_per_call: taken_off as f64 / self.timed.total(CALLS).max(1) as f64,
         };
         let rows = shares::of(self.tallies(), &run);
 

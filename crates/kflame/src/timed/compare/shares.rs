@@ -8,7 +8,7 @@ use super::tally::Tally;
 
 /// The two sides do not start and stop at quite the same moment.
 const TOLERANCE: f64 = 0.02;
-/// Trampolines cannot be timed. They are taken to cost at most this many times the programs.
+/// What stays in the times of the hooks' cost is taken to be at most this many times what was taken off.
 const TRAMPOLINE_FACTOR: f64 = 2.0;
 const FEWEST_EXPECTED_SAMPLES: f64 = 5.0;
 

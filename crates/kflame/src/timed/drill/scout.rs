@@ -41,6 +41,7 @@ impl Drill<'_> {
             scope: self.options.hooks.scope.clone(),
             depth: DEPTH,
             offsets: false,
+            unwinder: self.options.unwinder,
             user: false,
             beneath: Vec::new(),
         };

@@ -67,6 +67,7 @@ impl Trigger {
                     show: Vec::new(),
                     depth: 0,
                     offsets: false,
+                    unwinder: Default::default(),
                     ring_bytes: Some(RING_BYTES),
                     urgent: true,
                 };

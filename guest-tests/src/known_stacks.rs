@@ -1,6 +1,6 @@
 //! Fault injection into a running kflame's remembered stacks.
 //!
-//! The constants follow `struct turn` in crates/capture/bpf/shared.h.
+//! The constants follow `struct step` in crates/capture/bpf/step.h.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
@@ -13,15 +13,15 @@ use crate::process::Process;
 
 /// The start of the table, which is ample for a few stacks.
 const MAPPED_BYTES: usize = 1 << 16;
-/// A leaf's first word, which holds only `op`.
-const TURN_COUNT: u64 = 1;
+/// The `op` of a leaf.
+const STEP_COUNT: u16 = 1;
 
-/// The `layouts` map of one kflame.
-pub struct Layouts(*mut libc::c_void);
+/// The `known_stacks` map of one kflame.
+pub struct KnownStacks(*mut libc::c_void);
 
-impl Layouts {
+impl KnownStacks {
     pub fn of(kflame: &Process) -> Self {
-        let map = bpf::map_of(kflame, "layouts");
+        let map = bpf::map_of(kflame, "known_stacks");
         let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, map.as_raw_fd());
         // SAFETY: a new mapping, at an address of the kernel's choice.
         let start = unsafe {
@@ -36,7 +36,7 @@ impl Layouts {
         };
         assert!(
             start != libc::MAP_FAILED,
-            "cannot map the layouts: {}",
+            "cannot map the known stacks: {}",
             io::Error::last_os_error()
         );
         Self(start)
@@ -51,27 +51,27 @@ impl Layouts {
     /// Makes the hits of one remembered stack move another's counter.
     pub fn misdirect(&self, from: u32, to: u32) {
         for leaf in self.leaves().filter(|leaf| counter_in(leaf) == from) {
-            leaf.fetch_xor(u64::from(from ^ to) << 32, SeqCst);
+            leaf.fetch_xor(u64::from(from ^ to), SeqCst);
         }
     }
 
-    /// Each leaf's second word.
+    /// Each leaf's counter.
     fn leaves(&self) -> impl Iterator<Item = &AtomicU64> {
         // SAFETY: the mapping is page-aligned, this long, and lives as long as self.
         let words: &[AtomicU64] =
             unsafe { slice::from_raw_parts(self.0.cast(), MAPPED_BYTES / size_of::<u64>()) };
         let leaves = words
-            .windows(2)
-            .filter(|it| it[0].load(SeqCst) == TURN_COUNT);
-        leaves.map(|turn| &turn[1])
+            .chunks(2)
+            .filter(|it| (it[1].load(SeqCst) >> 32) as u16 == STEP_COUNT);
+        leaves.map(|step| &step[0])
     }
 }
 
 fn counter_in(leaf: &AtomicU64) -> u32 {
-    (leaf.load(SeqCst) >> 32) as u32
+    leaf.load(SeqCst) as u32
 }
 
-impl Drop for Layouts {
+impl Drop for KnownStacks {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `of` made, and nothing borrows it.
         unsafe { libc::munmap(self.0, MAPPED_BYTES) };
