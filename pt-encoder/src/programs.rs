@@ -9,6 +9,8 @@ use kflame_branch::step;
 
 /// A program whose calls all return, in rounds that [`crate::encode_repeated`] can repeat.
 pub const ROUNDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/rounds.c");
+/// The same, with some 350 instructions and 100 conditional branches to each call.
+pub const BRANCHY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/branchy.c");
 /// Static, since the dynamic linker takes long to step.
 pub const NO_TAIL_CALLS: [&str; 3] = ["-O1", "-fno-inline", "-static"];
 

@@ -11,8 +11,12 @@ use super::usage::fastest;
 use crate::process::Run;
 use crate::{cargo, packages, paths};
 
-/// In instructions. perf is timed only on the first.
-const SIZES: [&str; 2] = ["100000000", "500000000"];
+/// Each program, with what marks it and the sizes of its traces in instructions. perf is timed only
+/// on the first size.
+const TRACES: [(&str, &str, &[&str]); 2] = [
+    ("rounds", "many calls", &["100000000", "500000000"]),
+    ("branchy", "many conditional branches", &["238000000"]),
+];
 const TARGET: f64 = 3.0;
 
 pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
@@ -20,6 +24,12 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
     if !no_build {
         cargo::build(&["--package", "kflame-pt-encoder", "--example", "repeat"])?;
     }
+    TRACES
+        .iter()
+        .try_for_each(|&(program, mark, sizes)| measure(programs, program, mark, sizes))
+}
+
+fn measure(programs: &[PathBuf], program: &str, mark: &str, sizes: &[&str]) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let kflame = programs.iter().find(|path| path.ends_with("kflame"));
     let kflame = kflame.context("kflame is not built")?;
@@ -37,12 +47,14 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
         anyhow::Ok(seconds)
     };
     let mut encoder = Command::new(paths::target().join("release/examples/repeat"));
-    let counts = encoder.arg(folder.path()).args(SIZES).read()?;
+    let counts = encoder.arg(program).arg(folder.path()).args(sizes).read()?;
 
     let cores = thread::available_parallelism()?;
-    println!("\none real round of a loop, repeated and encoded as Intel PT; {cores} cores");
+    println!(
+        "\none real round of a loop with {mark}, repeated and encoded as Intel PT; {cores} cores"
+    );
     let mut ratio = 0.0;
-    for (size, instructions) in SIZES.into_iter().zip(counts.lines()) {
+    for (size, instructions) in sizes.iter().zip(counts.lines()) {
         let file = format!("{size}.data");
         let megabytes = fs::metadata(folder.path().join(&file))?.len() / 1_000_000;
         println!("\n{instructions} instructions, {megabytes} MB");
@@ -59,7 +71,7 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
         );
         let ours = row("kflame view", view("kflame.svg"))?;
         ensure_drawn(&folder.path().join("kflame.svg"))?;
-        if size == SIZES[0] {
+        if *size == sizes[0] {
             let script = |options| command(&perf, &format!("script -i {file} {options}"));
             let errors = script("--itrace=e").read()?;
             ensure!(errors.is_empty(), "perf cannot decode it: {errors:.300}");

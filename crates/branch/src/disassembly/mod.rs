@@ -2,7 +2,9 @@
 
 mod listing;
 
-use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind};
+use iced_x86::{
+    Code, Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind, Register,
+};
 use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64;
 
@@ -26,6 +28,48 @@ pub struct Instruction {
     pub is_conditional: bool,
     /// Where a direct branch goes.
     pub target: Option<u64>,
+}
+
+/// What Intel PT says of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traced {
+    Plain,
+    /// Nothing, but tracing can end there.
+    WritesCr3,
+    Conditional,
+    /// A jump or a near call, with a packet unless it is direct.
+    Near,
+    /// It may be compressed into a bit.
+    Return,
+    /// Always with a packet, and no part of the stack of return addresses.
+    Far,
+}
+
+impl Traced {
+    pub fn decode(code: &[u8], address: u64) -> Option<(Instruction, Self)> {
+        use Mnemonic as M;
+        let decoded = x86(code, address)?;
+        let instruction = x86_flow(&decoded);
+        let is_far = matches!(
+            decoded.code(),
+            Code::Call_m1616
+                | Code::Call_m1632
+                | Code::Call_m1664
+                | Code::Jmp_m1616
+                | Code::Jmp_m1632
+                | Code::Jmp_m1664
+        );
+        let traced = match decoded.mnemonic() {
+            _ if instruction.is_conditional => Self::Conditional,
+            M::Call | M::Jmp if !is_far => Self::Near,
+            M::Ret => Self::Return,
+            M::Vmlaunch | M::Vmresume | M::Vmcall | M::Uiret => Self::Far,
+            M::Mov if decoded.op0_register() == Register::CR3 => Self::WritesCr3,
+            _ if instruction.branch.is_some() => Self::Far,
+            _ => Self::Plain,
+        };
+        Some((instruction, traced))
+    }
 }
 
 impl Isa {

@@ -1,103 +1,86 @@
-//! Gives libipt the code of each space, as the trace comes to need it.
-
-use std::ops::Range;
+//! The code of each space, as blocks.
 
 use rustc_hash::FxHashMap;
 
-use super::libipt::{Block, Image, Sections};
-use crate::disassembly::{Instruction, MOST_BYTES};
+use crate::disassembly::{Instruction, MOST_BYTES, Traced};
 use crate::flow::Space;
 use crate::recording::Recording;
 
-/// libipt reserves several bytes of cache for each byte of a section.
-const SECTION_BYTES: u64 = 16 << 20;
-/// libipt searches them one by one.
-const MOST_SECTIONS: u32 = 4096;
-const MOST_SPACES: usize = 256;
-const MOST_INSTRUCTIONS: usize = 1 << 18;
+const MOST_BLOCKS: usize = 1 << 17;
+/// Longer stretches with no branch are several blocks.
+const MOST_BLOCK_BYTES: usize = 256;
 
-#[derive(Default)]
-struct Loaded {
-    image: Image,
-    addresses: Vec<Range<u64>>,
+/// Instructions in a row, of which only the last can be a branch.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub instructions: u32,
+    /// The address of the last
+    pub last_at: u64,
+    pub last: Instruction,
+    pub traced: Traced,
+}
+
+impl Block {
+    pub fn end(&self) -> u64 {
+        self.last_at.wrapping_add(self.last.length.into())
+    }
+
+    /// It ends early where the next instruction would be at `stop`, or cannot be read.
+    fn read(recording: &Recording, space: Space, start: u64, stop: Option<u64>) -> Option<Self> {
+        let mut bytes = [0; MOST_BLOCK_BYTES + MOST_BYTES];
+        let code = recording.read_code(space, start, &mut bytes);
+        let (mut block, mut offset) = (None::<Self>, 0);
+        loop {
+            let last_at = start.wrapping_add(offset as u64);
+            let Some((last, traced)) = Traced::decode(&code[offset..], last_at) else {
+                return block;
+            };
+            let longer = block.insert(Self {
+                instructions: block.map_or(1, |it| it.instructions + 1),
+                last_at,
+                last,
+                traced,
+            });
+            offset += usize::from(last.length);
+            if traced != Traced::Plain || offset >= MOST_BLOCK_BYTES || stop == Some(longer.end()) {
+                return block;
+            }
+        }
+    }
 }
 
 /// Only a cache: what is decoded never depends on what it holds.
 #[derive(Default)]
-pub struct Code {
-    space: Space,
-    loaded: Loaded,
-    others: FxHashMap<Space, Loaded>,
-    sections: Sections,
-    highest_section: u32,
-    /// By section and address. libipt does not say how long a block's last instruction is.
-    instructions: FxHashMap<(i32, u64), Option<Instruction>>,
-}
+pub struct Code(FxHashMap<(Space, u64), Block>);
 
 impl Code {
-    pub fn image(&mut self) -> &mut Image {
-        &mut self.loaded.image
+    /// `None` if there is no whole instruction at `start`.
+    pub fn block(
+        &mut self,
+        recording: &Recording,
+        space: Space,
+        start: u64,
+        stop: Option<u64>,
+    ) -> Option<Block> {
+        let block = match self.0.get(&(space, start)) {
+            Some(&known) => known,
+            None => self.add(recording, space, start)?,
+        };
+        match stop {
+            Some(at) if at > start && at <= block.last_at => {
+                Block::read(recording, space, start, stop)
+            }
+            _ => Some(block),
+        }
     }
 
-    pub fn is_overgrown(&self) -> bool {
-        self.highest_section > MOST_SECTIONS
-    }
-
-    /// Says whether that is a change.
-    pub fn select(&mut self, space: Space) -> bool {
-        if space == self.space {
-            return false;
+    #[cold]
+    fn add(&mut self, recording: &Recording, space: Space, start: u64) -> Option<Block> {
+        if self.0.len() == MOST_BLOCKS {
+            self.0.clear();
         }
-        let loaded = self.others.remove(&space).unwrap_or_default();
-        if self.others.len() == MOST_SPACES {
-            self.others.clear();
-        }
-        let old = std::mem::replace(&mut self.loaded, loaded);
-        (self.others).insert(std::mem::replace(&mut self.space, space), old);
-        true
-    }
-
-    /// Adds what an instruction at the address may lie in, and says whether any of that was new.
-    pub fn load(&mut self, recording: &Recording, address: u64) -> bool {
-        let (mut at, mut is_new) = (address, false);
-        while at - address < MOST_BYTES as u64 {
-            let known = self.loaded.addresses.iter().find(|it| it.contains(&at));
-            let known = known.map(|it| it.end);
-            let Some(end) = known.or_else(|| self.add(recording, at)) else {
-                break;
-            };
-            (at, is_new) = (end, is_new || known.is_none());
-        }
-        is_new
-    }
-
-    /// Gives the section's end.
-    fn add(&mut self, recording: &Recording, address: u64) -> Option<u64> {
-        let source = recording.source(self.space, address)?;
-        let window = address - address % SECTION_BYTES;
-        let start = source.addresses.start.max(window);
-        let end = (source.addresses.end).min(window.saturating_add(SECTION_BYTES));
-        let offset = source.offset + (start - source.addresses.start);
-        let path = &source.file.path;
-        let added = (self.loaded.image).add(&mut self.sections, path, offset, &(start..end));
-        self.highest_section = self.highest_section.max(added.ok()?);
-        self.loaded.addresses.push(start..end);
-        Some(end)
-    }
-
-    pub fn last_of(&mut self, recording: &Recording, block: &Block) -> Option<Instruction> {
-        if let Some(bytes) = block.straddler() {
-            return recording.isa.decode(bytes, block.last());
-        }
-        let key = (block.section(), block.last());
-        if let Some(&known) = self.instructions.get(&key) {
-            return known;
-        }
-        if self.instructions.len() == MOST_INSTRUCTIONS {
-            self.instructions.clear();
-        }
-        let instruction = recording.instruction(self.space, block.last());
-        self.instructions.insert(key, instruction);
-        instruction
+        let block = Block::read(recording, space, start, None)?;
+        self.0.insert((space, start), block);
+        Some(block)
     }
 }

@@ -1,7 +1,8 @@
 //! Decodes one piece.
 
-use super::code::Code;
-use super::libipt::{Block, Blocks, Failure, What};
+use super::code::{Block, Code};
+use super::control::Control;
+use super::libipt::{Failure, What};
 use super::pieces::Piece;
 use super::scout::{Landmark, Scout};
 use super::script::{Batch, Place, Script};
@@ -22,7 +23,7 @@ pub struct Decoder<'a> {
     recording: &'a Recording,
     setup: &'a Setup,
     piece: Piece,
-    blocks: Blocks,
+    control: Control,
     pub code: Code,
     script: Script<'a>,
     scout: Option<Scout>,
@@ -55,7 +56,7 @@ impl<'a> Decoder<'a> {
         let mut decoder = Self {
             recording,
             setup,
-            blocks: Blocks::new(&setup.cpu, &piece.trace),
+            control: Control::new(&setup.cpu, &piece.trace),
             piece,
             code,
             script: Script::new(recording, turns, time),
@@ -69,8 +70,8 @@ impl<'a> Decoder<'a> {
             untraced_steps: 0,
             vouched_for: 0,
         };
-        let started = decoder.blocks.start_at(0, decoder.code.image());
-        decoder.is_beginning = started.is_ok() && decoder.blocks.is_enabled();
+        let started = decoder.control.start_at(0);
+        decoder.is_beginning = started.is_ok() && decoder.control.at().is_some();
         decoder.stop = started.err().map(|it| decoder.stop_for(it));
         decoder
     }
@@ -91,33 +92,27 @@ impl<'a> Decoder<'a> {
     }
 
     fn step(&mut self) -> Result<(), Stop> {
-        if self.blocks.has_notice() {
+        if self.control.has_notice() {
             return self.take_notice();
         }
-        self.code.select(self.script.space);
-        let is_at_end = self.blocks.is_at_end();
-        let is_enabled = self.blocks.is_enabled();
-        // libipt's cache ignores the mode, so reading code in another would spoil it.
-        if is_enabled && !self.blocks.is_64_bit() {
+        let (at, stop) = (self.control.at(), self.control.next_stop());
+        let Some(start) = at else {
+            return Err(self.stop_for(stop.err().unwrap_or(Failure::Other)));
+        };
+        if !self.control.is_64_bit() {
             return Err(Stop::Gap(Gap::Undecodable));
         }
-        let (block, outcome) = self.blocks.next(self.code.image());
-        if is_enabled {
-            self.arrive(block.start());
-        }
-        match outcome {
-            _ if is_at_end => Err(Stop::End),
-            // Damage can make libipt walk on from where tracing was turned off.
-            Err(Failure::NoCode) if !is_enabled => Err(Stop::Gap(Gap::Undecodable)),
-            _ if !is_enabled && block.instructions() > 0 => Err(Stop::Gap(Gap::Undecodable)),
-            Err(Failure::NoCode) => self.fetch_code(&block),
-            _ => {
-                self.take_block(&block)?;
-                outcome.map_err(|it| self.stop_for(it))?;
-                self.read_clock();
-                Ok(())
-            }
-        }
+        self.arrive(start);
+        let (stop, space) = (stop.map_err(|it| self.stop_for(it))?, self.script.space);
+        let Some(block) = self.code.block(self.recording, space, start, stop) else {
+            let missing = Gap::MissingCode { address: start };
+            let source = self.recording.source(space, start);
+            return Err(Stop::Gap(source.map_or(missing, |_| Gap::Undecodable)));
+        };
+        self.take_block(start, &block)?;
+        self.control.leave(&block).map_err(|it| self.stop_for(it))?;
+        self.read_clock();
+        Ok(())
     }
 
     fn arrive(&mut self, address: u64) {
@@ -136,18 +131,10 @@ impl<'a> Decoder<'a> {
         self.missing = None;
     }
 
-    fn take_block(&mut self, block: &Block) -> Result<(), Stop> {
-        if block.instructions() == 0 {
-            return match self.blocks.has_notice() {
-                true => Ok(()),
-                false => self.count_untraced_step(),
-            };
-        }
-        let last = self.code.last_of(self.recording, block);
-        let last = last.ok_or(Stop::Gap(Gap::Undecodable))?;
-        let end = block.last().wrapping_add(last.length.into());
-        self.script.run(block.start(), end, block.instructions());
-        self.script.ended_with(block.last(), last);
+    fn take_block(&mut self, start: u64, block: &Block) -> Result<(), Stop> {
+        let last = block.last;
+        self.script.run(start, block.end(), block.instructions);
+        self.script.ended_with(block.last_at, last);
         match last.branch {
             None => {}
             Some(_) if last.target.is_some() && !last.is_conditional => {
@@ -171,23 +158,8 @@ impl<'a> Decoder<'a> {
         Err(Stop::Gap(Gap::Undecodable))
     }
 
-    fn fetch_code(&mut self, block: &Block) -> Result<(), Stop> {
-        // Failing again tells where. The block may count the instruction that it failed at.
-        let address = self.blocks.next(self.code.image()).0.start();
-        let count = (block.instructions()).saturating_sub((block.last() == address).into());
-        self.script.run(block.start(), address, count);
-        if self.code.select(self.script.space) || self.code.load(self.recording, address) {
-            return Ok(());
-        }
-        let source = self.recording.source(self.script.space, address);
-        Err(Stop::Gap(
-            source.map_or(Gap::MissingCode { address }, |_| Gap::Undecodable),
-        ))
-    }
-
     fn take_notice(&mut self) -> Result<(), Stop> {
-        let notice = self.blocks.notice(self.code.image());
-        let what = notice.map_err(|it| self.stop_for(it))?.what;
+        let what = self.control.take_notice().map_err(|it| self.stop_for(it))?;
         if let What::Overflow { .. } = what {
             self.is_beginning = false;
             self.script.gap(Gap::Overflow);
@@ -224,10 +196,10 @@ impl<'a> Decoder<'a> {
     fn read_clock(&mut self) {
         let tsc = match &mut self.scout {
             Some(scout) => {
-                scout.catch_up(self.blocks.offset());
+                scout.catch_up(self.control.offset());
                 scout.tsc
             }
-            None => self.blocks.tsc(),
+            None => self.control.tsc,
         };
         self.set_clock(tsc);
     }
@@ -243,7 +215,7 @@ impl<'a> Decoder<'a> {
 
     fn stop_for(&self, failure: Failure) -> Stop {
         // Only what follows a header tells whether tracing is really on (erratum BDM70).
-        let is_in_next_header = self.blocks.offset() > self.piece.length;
+        let is_in_next_header = self.control.offset() > self.piece.length;
         match failure {
             Failure::End => Stop::End,
             _ if is_in_next_header && self.script.place() == Place::Outside => Stop::End,
@@ -256,7 +228,7 @@ impl<'a> Decoder<'a> {
     fn recover(&mut self, gap: Gap) -> Result<(), Stop> {
         (self.is_beginning, self.is_aborting, self.last_gap) = (false, false, gap);
         self.lose(gap);
-        let from = self.blocks.offset();
+        let from = self.control.offset();
         loop {
             let new = || Scout::new(&self.setup.cpu, self.piece.trace.clone());
             let scout = self.scout.get_or_insert_with(new);
@@ -264,8 +236,8 @@ impl<'a> Decoder<'a> {
             self.set_clock(tsc);
             let started = match landmark.ok_or(Stop::End)? {
                 Landmark::Psb(psb) => {
-                    let started = self.blocks.start_at(psb, self.code.image());
-                    if started.is_ok() && !self.blocks.is_enabled() && !has_skipped {
+                    let started = self.control.start_at(psb);
+                    if started.is_ok() && self.control.at().is_none() && !has_skipped {
                         self.script.close_gap();
                     }
                     started
@@ -283,7 +255,7 @@ impl<'a> Decoder<'a> {
                         self.lose(Gap::MissingCode { address });
                         continue;
                     }
-                    (self.blocks).start_within(offset, address, self.code.image())
+                    self.control.start_within(offset, address)
                 }
             };
             if started.is_ok() {

@@ -5,6 +5,7 @@
 //! slices in order, and those of all rings are merged by time and [`stitch`]ed together.
 
 mod code;
+mod control;
 mod counts;
 mod decoder;
 mod lane;

@@ -36,7 +36,7 @@ pub struct Scout {
 impl Scout {
     pub fn new(cpu: &Cpu, trace: Arc<[u8]>) -> Self {
         let mut scout = Self {
-            events: Events::new(cpu, trace.clone()),
+            events: Events::new(cpu, &trace),
             next_psb: find_psb(&trace, PSB.len()),
             trace,
             ahead: None,

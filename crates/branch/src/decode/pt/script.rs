@@ -89,7 +89,7 @@ impl<'a> Script<'a> {
         self.place
     }
 
-    /// Only at places that do not depend on what libipt has cached.
+    /// Not within a run.
     pub fn can_pause(&self) -> bool {
         let is_at_branch = self.last.is_some_and(|it| it.1.branch.is_some());
         (self.turn, self.space) == (self.slice.turn, self.written_space)
@@ -166,8 +166,7 @@ impl<'a> Script<'a> {
     pub fn run(&mut self, start: u64, end: u64, count: u32) {
         self.place = Place::At(end);
         match self.batch.events[self.slice.events.start..].last_mut() {
-            _ if count == 0 => {}
-            // Where libipt ends a block depends on what it has cached.
+            // A branch that is not taken ends a block, but no run.
             Some(Event::Run {
                 end: before,
                 instructions,

@@ -82,7 +82,7 @@ fn work<'a>(
     let (batch, is_last) = decoder.decode(batch_events);
     let unfinished = match is_last {
         true => {
-            *spare = Some(decoder.code).filter(|it| !it.is_overgrown());
+            *spare = Some(decoder.code);
             None
         }
         false => Some(decoder),

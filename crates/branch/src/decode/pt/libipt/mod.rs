@@ -1,16 +1,11 @@
 //! Safe wrappers for the parts of libipt that are used.
 
-mod blocks;
 mod events;
-mod image;
 mod packets;
-mod returns;
 
 use libipt_sys as sys;
 
-pub use self::blocks::{Block, Blocks};
 pub use self::events::{Events, Notice, What};
-pub use self::image::{Image, Sections};
 pub use self::packets::{PacketKind, Packets};
 
 /// The packet at which a decoder can start.
@@ -19,8 +14,6 @@ pub const PSB: [u8; 16] = *b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x0
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     End,
-    /// The image has no whole instruction at the address.
-    NoCode,
     /// A return was compressed, and the decoder started after its call.
     CallNotSeen,
     Other,
@@ -67,8 +60,6 @@ impl Cpu {
 fn checked(status: i32) -> Result<u32, Failure> {
     u32::try_from(status).map_err(|_| match status.unsigned_abs() {
         sys::pt_error_code_pte_eos => Failure::End,
-        sys::pt_error_code_pte_nomap | sys::pt_error_code_pte_bad_insn => Failure::NoCode,
-        sys::pt_error_code_pte_retstack_empty => Failure::CallNotSeen,
         _ => Failure::Other,
     })
 }

@@ -31,6 +31,18 @@ fn follows_calls_returns_and_system_calls() {
 }
 
 #[test]
+fn an_address_may_come_after_the_bits_of_later_branches() {
+    let in_order = enabled_at(U + 6).tnt("N").tip(U + 6).tnt("T");
+    let deferred = enabled_at(U + 6).tnt("NT").tip(U + 6);
+    for trace in [in_order, deferred] {
+        assert_eq!(
+            rig_of(trace).flow(),
+            "[1] enter:6 6-a/2 SystemCall:6 6-8/1 Jump:0"
+        );
+    }
+}
+
+#[test]
 fn follows_an_interrupt_into_the_kernel_and_back() {
     let trace = enabled_at(U).fup(U + 0x10).tip(K + 0x40).tip(U + 0x10);
     assert_eq!(
