@@ -29,7 +29,7 @@ pub struct Args {
     processor: Processor,
     #[arg(long, default_value = kernel::DEFAULT, help = kernel::CHOICES)]
     kernel: String,
-    /// Seconds for each scenario [default: 600 at the highest hit rate, 30 to 60 for the others]
+    /// Seconds for each scenario [default: 600 at the highest hit rate, 30 to 90 for the others]
     #[arg(long, short, value_name = "S")]
     duration: Option<u32>,
     /// Fixes the random moments at which signals are sent

@@ -16,6 +16,9 @@ use crate::guest::PROGRAMS;
 use crate::process::Run;
 
 const DRIVER: &str = "tpm";
+const THOUSANDS: &str = "*";
+/// Functions, and seconds
+const THOUSANDS_TARGET: (usize, f64) = (20_000, 30.0);
 
 pub fn run(places: &[String], measurer: &Measurer) -> Result<()> {
     let measure = |place: &String| measurer.in_guest(place, Clock::Real, &["measure-attach"]);
@@ -86,6 +89,34 @@ pub fn measure() -> Result<()> {
     let target = if has_multi { 0.5 } else { 1.0 };
     let verdict = if ratio <= target { "met" } else { "MISSED" };
     println!("\nkflame takes {ratio:.3} of bpftrace's best time: {verdict} (at most {target})\n");
+    match has_multi {
+        true => hook_thousands(programs),
+        false => Ok(()),
+    }
+}
+
+fn hook_thousands(programs: &Path) -> Result<()> {
+    let args = [
+        "callers",
+        THOUSANDS,
+        "--where",
+        "$retval == 12345",
+        "-o",
+        "stacks.folded",
+    ];
+    let traced = gate::kflame(programs, &args, || Ok(()))?;
+    let count = traced.result["targets"].as_array().map_or(0, Vec::len);
+    let seconds = print_row(
+        &format!("kflame, the returns of {count} functions"),
+        &traced,
+    );
+    let (fewest, most_seconds) = THOUSANDS_TARGET;
+    let verdict = if count >= fewest && seconds <= most_seconds {
+        "met"
+    } else {
+        "MISSED"
+    };
+    println!("\n{verdict} (at least {fewest} functions, in at most {most_seconds} s)\n");
     Ok(())
 }
 
