@@ -27,7 +27,10 @@ static KFT_FRAME void kft_variable(unsigned int bytes)
 #else
 	char *space = __builtin_alloca(bytes);
 #endif
+	/* With both, GCC finds the caller's frame by a saved pointer to it. */
+	char aligned[64] __aligned(64);
 
+	barrier_data(aligned);
 	barrier_data(space);
 	kft_realigned();
 	barrier_data(space);

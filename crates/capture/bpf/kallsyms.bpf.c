@@ -9,6 +9,8 @@
 #define ADDRESS_DIGITS 16
 /* The first four bytes of `__pfx_`, the padding before each function */
 #define PFX 0x66705f5f
+/* Those of `kprobe_insn_page` and its kin */
+#define KPRO 0x6f72706b
 
 struct context {
 	struct {
@@ -57,6 +59,15 @@ static __always_inline bool is_kept(void *symbol)
 	return false;
 }
 
+/* At its end the iterator shows the last symbol once more, in the module `__builtin__kprobes`. */
+static __always_inline bool is_last_again(void *symbol)
+{
+	const char *module = MEMBER(char, module_name);
+
+	return module[0] == '_' && module[10] == '_' && module[11] == 'k' &&
+	       four_bytes(MEMBER(char, name)) != KPRO;
+}
+
 /* It is loaded as an iterator. For that section, libbpf would read all of BTF once more. */
 SEC("raw_tp")
 int kflame_kallsyms(struct context *ctx)
@@ -65,7 +76,7 @@ int kflame_kallsyms(struct context *ctx)
 	u64 address, end = ADDRESS_DIGITS + 3;
 	long bytes;
 
-	if (!symbol || !MEMBER(char, name)[0] || !is_kept(symbol))
+	if (!symbol || !MEMBER(char, name)[0] || !is_kept(symbol) || is_last_again(symbol))
 		return 0;
 	address = *MEMBER(int, show_value) ? *MEMBER(u64, value) : 0;
 	((u64 *)line)[0] = eight_digits(address >> 32);

@@ -75,8 +75,9 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw,
 		return bytes;
 	if (settings.frame_pointers && (is_kprobe_entry(kind) || kind == HOOK_FENTRY))
 		return restore_caller(ctx, kind, raw, (u64)bytes / sizeof(u64));
-	/* arm64 gives an event's first frame twice. One with no name is dropped as the probe's. */
-	if (HAS_LINK_REGISTER && kind == HOOK_TRACE_EVENT && raw[0] == raw[1])
+	/* Some kernels give an event's first frame twice. One with no name is dropped as the
+	 * probe's. */
+	if (kind == HOOK_TRACE_EVENT && raw[0] == raw[1])
 		raw[0] = 1;
 	return (u64)bytes / sizeof(u64);
 }

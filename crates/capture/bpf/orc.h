@@ -68,6 +68,9 @@ struct orc_search {
 	u64 generation;
 	u64 ips;
 	u64 entries;
+	/* The code can be freed with no tracepoint to say so: it is generated, or a module's init.
+	 */
+	u64 is_transient;
 	/* The entries that are still in question */
 	u64 first;
 	u64 count;
@@ -113,6 +116,7 @@ static long kflame_try_module(u32 step, struct orc_search **context)
 		return search->module == settings.modules;
 	}
 	search->last_module = module;
+	search->is_transient = !holds(module + settings.layout.module_text, search->address);
 	search->ips = word_at(module + settings.layout.module_orc_ips);
 	search->entries = word_at(module + settings.layout.module_orc_entries);
 	search->count = (u32)word_at(module + settings.layout.module_orc_count);
@@ -126,10 +130,12 @@ static __always_inline void choose_table(struct orc_search *search)
 	u64 highest = orc_address(settings.orc_ips, settings.orc_entry_count - 1);
 
 	search->first = search->count = 0;
+	search->is_transient = true;
 	if (search->address - lowest <= highest - lowest) {
 		search->ips = settings.orc_ips;
 		search->entries = settings.orc_entries;
 		search->count = settings.orc_entry_count;
+		search->is_transient = false;
 	} else if (settings.modules) {
 		if (search->generation != READ_ONCE(control.generation))
 			search->last_module = settings.modules;
@@ -204,7 +210,8 @@ static __always_inline union rule rule_for(struct orc_search *search, struct row
 	rule.word = READ_ONCE(*cached);
 	if (unlikely(rule.word >> RULE_TAG_SHIFT != tag)) {
 		rule.word = kflame_find_rule(search, row, address) | tag << RULE_TAG_SHIFT;
-		WRITE_ONCE(*cached, rule.word);
+		if (!search->is_transient)
+			WRITE_ONCE(*cached, rule.word);
 	}
 	return rule;
 }

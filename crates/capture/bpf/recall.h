@@ -113,7 +113,7 @@ static __always_inline bool take_move(const struct step *step, u32 op, struct pl
 	if (unlikely(pointer - at->base - step->move.sp > MAX_FRAME_BYTES) &&
 	    !on_task_stack(pointer))
 		return false;
-	at->base = pointer - CALL_BYTES;
+	at->base = pointer - BASE_BELOW_POINTER;
 	return true;
 }
 

@@ -25,10 +25,11 @@ static long kflame_take_sampled_frame(u32 index, struct walk_context *context)
 /* One frame past the depth tells a cut stack from a whole one. Mending may drop another. */
 static __always_inline u32 frames_to_unwind(void)
 {
-	return settings.depth + 1 + HAS_LINK_REGISTER;
+	return settings.depth + 2;
 }
 
-/* `is_short` says that there may be more frames than were unwound. */
+/* `link` is 0 for made-up registers. `is_short` says that there may be more frames than were
+ * unwound. */
 __noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
 {
 	struct walk *walk = walk_at(0);
@@ -37,7 +38,7 @@ __noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
 
 	if (!walk)
 		return false;
-	frames = mend_sample(link, walk, unwound);
+	frames = link ? mend_sample(link, walk, unwound) : drop_repeated_frame(walk->raw, unwound);
 	walk->at = (struct walk_progress){
 		.state = IN_CALLERS,
 		.generation = READ_ONCE(control.generation),
@@ -66,6 +67,12 @@ static __always_inline bool sample_by_walker(struct saved_registers *regs, struc
 {
 	struct walker *walker = &walk->walker;
 
+	/*
+	 * An NMI can find x86's entry code with a process's stack and frame pointers, which may
+	 * point anywhere. Only ORC says so.
+	 */
+	if (!HAS_LINK_REGISTER && settings.frame_pointers && !on_task_stack(regs->sp))
+		return false;
 	/* The context that the kernel has in place of this one starts with a pointer to them. */
 	if (are_interrupted(regs))
 		place_walker(walker, (struct frame){regs->ip, regs->sp, regs->bp},

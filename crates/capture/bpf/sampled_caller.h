@@ -3,6 +3,20 @@
 
 #include "unwind.h"
 
+/*
+ * An event such as a context switch has made-up registers, which repeat the first frame: on arm64,
+ * and on x86 from 5.2 until a revert that 6.18 has.
+ */
+static __always_inline long drop_repeated_frame(u64 *raw, long frames)
+{
+	if (frames < 2 || raw[0] != raw[1])
+		return frames;
+#pragma nounroll
+	for (int i = 1; i < MAX_FRAMES; i++)
+		WRITE_ONCE(raw[i], raw[i + 1]);
+	return frames - 1;
+}
+
 #if HAS_LINK_REGISTER
 
 /* x30 can also hold data. */
@@ -45,13 +59,6 @@ static __always_inline long mend_sample(u64 link, struct walk *walk, long frames
 
 	if (frames < 1)
 		return frames;
-	/* An event such as a context switch has made-up registers, which repeat the first frame. */
-	if (!link && frames > 1 && raw[0] == raw[1]) {
-#pragma nounroll
-		for (int i = 1; i < MAX_FRAMES; i++)
-			WRITE_ONCE(raw[i], raw[i + 1]);
-		return frames - 1;
-	}
 	if (caller == raw[1] || is_return_trampoline(caller) || !follows_call(caller))
 		return frames;
 	start = kflame_function_start(&walk->row, caller, false);
@@ -68,5 +75,5 @@ static __always_inline long mend_sample(u64 link, struct walk *walk, long frames
 
 #else
 #define mend_sample(link, walk, frames) (frames)
-#define link_register_of(regs) 0
+#define link_register_of(regs) are_interrupted(regs)
 #endif

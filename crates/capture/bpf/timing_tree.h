@@ -49,6 +49,7 @@ struct {
 /* By a hash of the key, what was last found in the two hash maps, whose look-ups cost ten times
  * more */
 struct {
+	/* Plus 1 */
 	u32 nodes[1 << RECENT_BITS];
 	u32 buckets[1 << RECENT_BITS];
 } recent SEC(".data.recent");
@@ -116,15 +117,14 @@ static __always_inline u32 node_of(enum node_kind kind, u64 parent, u64 hook, u6
 {
 	u64 low = kind | parent << 32, high = hook | stack << 32;
 	u32 *place = &recent.nodes[place_among_recent(low + 0x10001 * high)],
-	    node = READ_ONCE(*place);
+	    node = READ_ONCE(*place) - 1;
 	u32 index = node;
 	union node_words *known = bpf_map_lookup_elem(&node_keys, &index);
 
-	/* No key is zeros, as those of nodes yet to come are: a root has NO_NODE for a parent. */
 	if (likely(known && known->word[0] == low && known->word[1] == high))
 		return node;
 	node = kflame_node(low, high);
-	WRITE_ONCE(*place, node);
+	WRITE_ONCE(*place, node + 1);
 	return node;
 }
 

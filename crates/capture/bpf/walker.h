@@ -13,6 +13,8 @@
 #endif
 
 #define MAX_NOTED_STEPS 256
+/* A return address can lie right below a pointer, and no check may have an offset of 0. */
+#define BASE_BELOW_POINTER (2 * CALL_BYTES)
 #define SAVED_AT(member) __builtin_offsetof(struct saved_registers, member)
 
 /* How far the steps have been added to the table of known stacks */
@@ -107,7 +109,7 @@ static __always_inline bool move(struct walker *walker, u64 link)
 					       frame->sp - base};
 	walker->bp_slot = 0;
 	frame->sp = pointer;
-	walker->base = pointer - CALL_BYTES;
+	walker->base = pointer - BASE_BELOW_POINTER;
 	return true;
 }
 

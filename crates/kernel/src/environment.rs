@@ -220,7 +220,9 @@ impl Environment {
     pub fn stack_depth_problem(&self) -> Option<Problem> {
         let limit = self.perf_event_max_stack.filter(|&n| n < FULL_DEPTH)?;
         Some(Problem::new(
-            format!("kernel.perf_event_max_stack cuts every stack to {limit} frames"),
+            format!(
+                "kernel.perf_event_max_stack cuts the stacks that the kernel unwinds to {limit} frames"
+            ),
             format!("run `sudo sysctl kernel.perf_event_max_stack={FULL_DEPTH}`"),
         ))
     }

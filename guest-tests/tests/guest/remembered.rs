@@ -158,6 +158,7 @@ fn every_command_agrees_with_the_kernels_unwinder() {
         "callers vfs_write --where '$retval > 0'",
         "callers kft_leaf --through-work",
         "sample",
+        "sample --event context-switches",
         "cost kft_write kft_leaf --metric wall",
     ];
     let runs = Timers::start(commands.map(|it| format!("{it} --audit 1")));
