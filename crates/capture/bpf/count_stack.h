@@ -14,7 +14,7 @@
 #endif
 
 static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
-					 struct walk *walk)
+					 struct walk *walk, u64 start)
 {
 	u32 bytes = sizeof(struct stack_header) + settings.value_bytes +
 		    settings.depth * sizeof(struct row);
@@ -24,7 +24,7 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 	if (!packet)
 		return false;
 	context.rows = (void *)(packet + 1) + settings.value_bytes;
-	if (!unwind(ctx, kind, cpu, &context, 0)) {
+	if (!unwind(ctx, kind, cpu, &context, start)) {
 		bpf_ringbuf_discard(packet, BPF_RB_NO_WAKEUP);
 		return false;
 	}
@@ -122,7 +122,7 @@ static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook
 	if (origin == USER_STACK_LOST)
 		id = RING_FULL;
 	else if (settings.rows)
-		id = publish_rows(ctx, kind, cpu, walk) ? COUNTED_BY_RECORD : RING_FULL;
+		id = publish_rows(ctx, kind, cpu, walk, start) ? COUNTED_BY_RECORD : RING_FULL;
 	else
 		id = count_unwound(ctx, kind, cpu, walk, start, recalled);
 	if (id != RING_FULL)
@@ -142,7 +142,7 @@ DEFINE_FOR_EACH_KIND(count_slowly, (void *ctx, u32 hook, void *arguments, u64 st
 static __always_inline u32 count_stack(void *ctx, enum hook_kind kind, u32 hook,
 				       struct cpu_area *cpu, void *arguments)
 {
-	u64 start = settings.walks ? start_of(kind, arguments) : 0;
+	u64 start = start_of(kind, arguments);
 	u64 recalled = settings.remember ? recall(ctx, kind, hook, start) : NO_COUNTER;
 
 	barrier_var(recalled);

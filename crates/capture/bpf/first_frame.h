@@ -132,13 +132,13 @@ static __always_inline u64 true_address(const struct frame *frame)
 }
 
 /* At a function's entry, the address that it will return to. 0 if that is unknown. */
-static __always_inline u64 caller_of(void *ctx, enum hook_kind kind)
+static __always_inline u64 caller_of(void *ctx, enum hook_kind kind, u64 start)
 {
 	struct frame frame;
 
 	if (!is_kprobe_entry(kind) && (kind != HOOK_FENTRY || HAS_LINK_REGISTER))
 		return 0;
-	frame = first_frame(ctx, kind, start_of(kind, NULL));
+	frame = first_frame(ctx, kind, start);
 	return is_return_trampoline(frame.ip) || !knows_trampolines() ? true_address(&frame)
 								      : frame.ip;
 }

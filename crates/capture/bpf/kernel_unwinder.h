@@ -4,7 +4,7 @@
 #include "first_frame.h"
 
 /* A program's frames and its trampoline's come before the hooked address. */
-#define MAX_PROBE_FRAMES 4
+#define MAX_PROBE_FRAMES 5
 
 /*
  * The kernel unwinds into a buffer of the CPU's, behind a recursion count that is not atomic.
@@ -35,9 +35,10 @@ static __always_inline u64 hooked_address(void *ctx, enum hook_kind kind)
  * A frame-pointer unwinder misses the caller of a function that has not yet pushed its frame. The
  * hooked address is not wanted, so the caller takes its place.
  */
-static __always_inline u64 restore_caller(void *ctx, enum hook_kind kind, u64 *raw, u64 frames)
+static __always_inline u64 restore_caller(void *ctx, enum hook_kind kind, u64 start, u64 *raw,
+					  u64 frames)
 {
-	u64 hooked = hooked_address(ctx, kind), caller = caller_of(ctx, kind);
+	u64 hooked = hooked_address(ctx, kind), caller = caller_of(ctx, kind, start);
 
 	if (!caller)
 		return frames;
@@ -60,7 +61,8 @@ static __always_inline u64 restore_caller(void *ctx, enum hook_kind kind, u64 *r
 }
 
 /* Inlined, since each BPF function on the way would be one more frame to unwind. */
-static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw, u64 limit)
+static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 start, u64 *raw,
+				       u64 limit)
 {
 	long bytes;
 
@@ -74,7 +76,7 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 *raw,
 	if (bytes <= 0)
 		return bytes;
 	if (settings.frame_pointers && (is_kprobe_entry(kind) || kind == HOOK_FENTRY))
-		return restore_caller(ctx, kind, raw, (u64)bytes / sizeof(u64));
+		return restore_caller(ctx, kind, start, raw, (u64)bytes / sizeof(u64));
 	/* Some kernels give an event's first frame twice. One with no name is dropped as the
 	 * probe's. */
 	if (kind == HOOK_TRACE_EVENT && raw[0] == raw[1])

@@ -38,7 +38,7 @@ static __always_inline bool continues_call(void *ctx, enum hook_kind kind, u32 h
 	if (!facts || !facts->family)
 		return false;
 
-	struct last_start now = {anchor_of(ctx, kind), caller_of(ctx, kind), hook};
+	struct last_start now = {anchor_of(ctx, kind), caller_of(ctx, kind, 0), hook};
 	struct family_key key = {bpf_get_current_task(), facts->family,
 				 on_task_stack(now.stack_pointer)};
 

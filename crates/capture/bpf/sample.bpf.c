@@ -53,7 +53,7 @@ __noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
 
 static __always_inline bool sample_by_kernel(struct saved_registers *regs, struct walk *walk)
 {
-	long unwound = get_frames(regs, HOOK_SAMPLE, walk->raw, frames_to_unwind());
+	long unwound = get_frames(regs, HOOK_SAMPLE, 0, walk->raw, frames_to_unwind());
 
 	if (unwound < 0) {
 		walk->loss = LOSS_UNWINDER;

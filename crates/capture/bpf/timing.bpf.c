@@ -358,7 +358,8 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		return false;
 	}
 	if (!(opened & IS_ROOT)) {
-		stack = kflame_link(opened, stack_pointer, caller_of(ctx, kind));
+		stack = kflame_link(opened, stack_pointer,
+				    caller_of(ctx, kind, start_of(kind, NULL)));
 		/* Each stack takes a node, and the last nodes are kept for counting the calls. */
 		if (stack == NO_COUNTER && READ_ONCE(next_node) < timing.nodes / 4 * 3)
 			stack = plain_stack(ctx, kind);

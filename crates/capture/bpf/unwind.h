@@ -79,7 +79,7 @@ static __always_inline bool unwind_by_walker(void *ctx, enum hook_kind kind, str
 
 /* Unwinds no further than it must. */
 static __always_inline bool unwind_by_kernel(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
-					     struct walk_context *context)
+					     struct walk_context *context, u64 start)
 {
 	enum walk_state state =
 		starts_at_caller(kind) && kind != HOOK_FENTRY ? AFTER_PROBE : IN_PROBE;
@@ -99,7 +99,7 @@ static __always_inline bool unwind_by_kernel(void *ctx, enum hook_kind kind, str
 		limit = MAX_FRAMES;
 #pragma nounroll
 	for (int attempt = 0; attempt < 2; attempt++) {
-		long frames = get_frames(ctx, kind, walk->raw, limit);
+		long frames = get_frames(ctx, kind, start, walk->raw, limit);
 
 		if (frames < 0) {
 			walk->loss = LOSS_UNWINDER;
@@ -129,5 +129,5 @@ static __always_inline bool unwind(void *ctx, enum hook_kind kind, struct cpu_ar
 
 	walk->hooked_address = hooked_address(ctx, kind);
 	return TAKE_STACK(walk, cpu, unwind_by_walker(ctx, kind, walk, start),
-			  unwind_by_kernel(ctx, kind, cpu, context));
+			  unwind_by_kernel(ctx, kind, cpu, context, start));
 }
