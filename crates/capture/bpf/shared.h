@@ -118,7 +118,7 @@ enum loads {
 	LOADS_BY_HELPER,
 	/* From 6.2 on, by a cast of each address */
 	LOADS_BY_CAST,
-	/* From 6.17 on, at any offset from one cast to void */
+	/* In 7.3, at any offset from one cast to void */
 	LOADS_UNTYPED,
 };
 

@@ -19,12 +19,19 @@ const ANYWHERE: [&str; 7] = [
     "] PREEMPT SMP",
 ];
 
+/// The kernel's ORC tables are wrong for one instruction there, and its unwinder says so once to
+/// whoever has taken a stack in an interrupt.
+const KNOWN_FLAW: &str = "stack going in the wrong direction? at return_to_handler+";
+
 /// The first line that reports an oops, a warning, a stall or a panic.
 pub fn trouble(console: &str) -> Option<&str> {
-    console.lines().map(message).find(|message| {
-        STARTS.iter().any(|sign| message.starts_with(sign))
-            || ANYWHERE.iter().any(|sign| message.contains(sign))
-    })
+    let messages = console.lines().map(message);
+    messages
+        .filter(|it| !it.contains(KNOWN_FLAW))
+        .find(|message| {
+            STARTS.iter().any(|sign| message.starts_with(sign))
+                || ANYWHERE.iter().any(|sign| message.contains(sign))
+        })
 }
 
 /// Drops the time and the caller, which the kernel puts in brackets before a message.

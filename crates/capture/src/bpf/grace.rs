@@ -5,8 +5,22 @@ use std::os::fd::{AsFd, AsRawFd};
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
 use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
 
-/// The kernel waits so after any update of a map of maps. `membarrier` would not on one CPU.
 pub(crate) fn wait_for_running_programs() -> libbpf_rs::Result<()> {
+    // It does not wait if one CPU is online, and is refused with `nohz_full`.
+    // SAFETY: neither call takes a pointer.
+    let has_waited = unsafe {
+        libc::sysconf(libc::_SC_NPROCESSORS_ONLN) > 1
+            && libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_GLOBAL, 0, 0) == 0
+    };
+    if has_waited {
+        Ok(())
+    } else {
+        update_a_map_of_maps()
+    }
+}
+
+/// The kernel waits after that too, but skips kprobes on the CPU during the update.
+fn update_a_map_of_maps() -> libbpf_rs::Result<()> {
     let create = |kind, inner_map_fd| {
         let options = bpf_map_create_opts {
             sz: size_of::<bpf_map_create_opts>() as _,

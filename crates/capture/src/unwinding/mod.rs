@@ -29,6 +29,9 @@ const ORC_HASHES: [([u8; 8], orc_format); 2] = [
 /// The last to have no such header and no signal bit
 const LAST_WITH_END_BIT: (u32, u32) = (6, 2);
 
+/// 6.17 brought casts to void, but 6.18's verifier takes a number plus such a pointer for a number.
+const ADDS_UNTYPED_POINTERS: (u32, u32) = (7, 3);
+
 /// What kflame's own walk of a stack goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WalkBy {
@@ -117,8 +120,7 @@ pub(crate) fn configure(
     settings.frame_pointers = has_frame_pointers.into();
     settings.loads = match btf.function("bpf_rdonly_cast") {
         None => loads::LOADS_BY_HELPER.0,
-        // BPF_FEAT_RDONLY_CAST_TO_VOID is its first member.
-        Some(_) if btf.has_type("bpf_features") => loads::LOADS_UNTYPED.0,
+        Some(_) if kernel.version() >= ADDS_UNTYPED_POINTERS => loads::LOADS_UNTYPED.0,
         Some(_) => loads::LOADS_BY_CAST.0,
     };
     // The kernel has as many bits of address as a process, whose first stack is at their top.

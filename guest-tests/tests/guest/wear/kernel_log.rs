@@ -8,8 +8,10 @@ use super::trial::tell;
 
 const WARNING: u8 = 4;
 
-/// What any guest says when its host is busy, or soon after booting.
-const EMULATION: [&str; 5] = [
+/// What any guest says when its host is busy, or soon after booting; and the kernel's unwinder, once,
+/// of the one instruction for which its ORC tables are wrong.
+const HARMLESS: [&str; 6] = [
+    "WARNING: stack going in the wrong direction? at return_to_handler+",
     "hrtimer: interrupt took",
     "perf: interrupt took too long",
     "clocksource: ",
@@ -42,7 +44,7 @@ impl KernelLog {
     pub fn assert_quiet(&self) {
         let mut unexpected = Vec::new();
         while let Some((level, message)) = self.next_record() {
-            if EMULATION.iter().any(|start| message.starts_with(start)) {
+            if HARMLESS.iter().any(|start| message.starts_with(start)) {
                 tell(&format!("the kernel logged: {message}"));
             } else if !self.allows_notices || (level <= WARNING && !message.contains(UNPINNED)) {
                 unexpected.push(message);
