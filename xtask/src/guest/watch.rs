@@ -41,8 +41,10 @@ pub fn until_done(
         relay(&mut stdout, &mut out)?;
         relay(&mut stderr, &mut err)?;
         if console_file.read_to_end(&mut console)? > 0 && troubled_since.is_none() {
-            troubled_since =
-                console::trouble(&String::from_utf8_lossy(&console)).map(|_| Instant::now());
+            // Half a line can look like trouble.
+            let text = String::from_utf8_lossy(&console);
+            let lines = text.rsplit_once('\n').unwrap_or_default().0;
+            troubled_since = console::trouble(lines).map(|_| Instant::now());
         }
         if INTERRUPT.load(Ordering::Relaxed) != 0 {
             bail!("interrupted");
@@ -57,6 +59,7 @@ pub fn until_done(
     };
     // Read first: QEMU would add that it was told to stop.
     let log = fs::read_to_string(run.join(qemu::LOG))?;
+    let ending = qemu.ended()?.map(|status| format!(" (QEMU's {status})"));
     drop(qemu);
 
     let console = String::from_utf8_lossy(&console);
@@ -67,7 +70,10 @@ pub fn until_done(
     } else if let Ok(status) = fs::read_to_string(status)?.trim().parse() {
         return Ok(status);
     } else {
-        "the guest stopped before its command ended".to_owned()
+        format!(
+            "the guest stopped before its command ended{}",
+            ending.unwrap_or_default()
+        )
     };
     for (title, text) in [
         ("the guest's console", &*console),

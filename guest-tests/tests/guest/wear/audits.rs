@@ -1,18 +1,15 @@
 //! Every stack is checked against the kernel's unwinder, while all that can disturb one goes on.
 
+use std::thread;
+
 use kflame_guest_tests::timing::Timers;
 use kflame_guest_tests::tracers::Tracer;
-use kflame_guest_tests::{crowd, guest_only, load};
+use kflame_guest_tests::{crowd, guest_only, kernel, load};
 
 use super::trial::{Trial, tell};
 
 const HOOKED: &str = "kmem_cache_free kfree ktime_get try_to_wake_up kft_leaf";
-const DISTURBED: [&str; 4] = [
-    "vfs_write",
-    "do_sys_openat2",
-    "udp_recvmsg",
-    "kft_chain_middle",
-];
+const DISTURBED: [&str; 3] = ["udp_recvmsg", "kft_chain_middle", "kft_variable"];
 
 #[test]
 #[ignore = "`remembered::other_tracers_cause_no_mismatch` is its short form"]
@@ -21,13 +18,19 @@ fn every_stack_of_a_mixed_load() {
     let trial = Trial::begin(90);
     let callers = format!("callers {HOOKED} tp:sched:sched_switch -n 127");
     let runs = Timers::start([&callers, "sample"].map(|it| format!("{it} --audit 1")));
+    // 6.18's fprobe_return warns if function_graph comes and goes on other functions than kprobe-multi's.
+    let graph_is_safe = !kernel::read("/proc/sys/kernel/osrelease").starts_with("6.18.");
     trial.repeat(&[], |round| {
-        let tracer = [Tracer::function_graph, Tracer::kprobes].get(round as usize % 3);
-        let _tracer = tracer.map(|attach| attach(&DISTURBED));
+        let _tracer = match round % 3 {
+            1 if graph_is_safe => Some(Tracer::function_graph(&DISTURBED)),
+            0 => None,
+            _ => Some(Tracer::kprobes(&DISTURBED)),
+        };
         trial.driver.visit(['a', 'b'][round as usize % 2], 40);
-        load::mixed(2).unwrap();
-        crowd::run(10, || {
-            for command in ["chain 100", "frames 50 8", "spread 400 400", "irq"] {
+        crowd::run(5, || trial.driver.run("irq"));
+        thread::scope(|scope| {
+            scope.spawn(|| load::mixed(10).unwrap());
+            for command in ["chain 10000", "frames 10000 8", "spread 20000 400"] {
                 trial.driver.run(command);
             }
         });
