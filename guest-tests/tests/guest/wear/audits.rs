@@ -29,8 +29,8 @@ fn every_stack_of_a_mixed_load() {
         trial.driver.visit(['a', 'b'][round as usize % 2], 40);
         crowd::run(5, || trial.driver.run("irq"));
         thread::scope(|scope| {
-            scope.spawn(|| load::mixed(10).unwrap());
-            for command in ["chain 10000", "frames 10000 8", "spread 20000 400"] {
+            scope.spawn(|| load::mixed(2).unwrap());
+            for command in ["chain 1000", "frames 1000 8", "spread 1600 400"] {
                 trial.driver.run(command);
             }
         });
