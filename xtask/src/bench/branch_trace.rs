@@ -70,7 +70,7 @@ fn measure(programs: &[PathBuf], program: &str, mark: &str, sizes: &[&str]) -> R
             "kflame counts {counted}"
         );
         let ours = row("kflame view", view("kflame.svg"))?;
-        ensure_drawn(&folder.path().join("kflame.svg"))?;
+        ensure_drawn(&folder.path().join("kflame.svg"), "one_round")?;
         if *size == sizes[0] {
             let script = |options| command(&perf, &format!("script -i {file} {options}"));
             let errors = script("--itrace=e").read()?;

@@ -76,7 +76,7 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
     let inferno = r#""$INFERNO" collapse | "$INFERNO" flamegraph >inferno.svg"#;
     let theirs = row("perf script | inferno", &format!("{script} | {inferno}"))?;
     for picture in ["kflame.svg", "inferno.svg"] {
-        ensure_drawn(&folder.path().join(picture))?;
+        ensure_drawn(&folder.path().join(picture), "add_up")?;
     }
     record(3 * SAMPLES)?;
     row("kflame view", view)?;
@@ -92,8 +92,8 @@ pub fn total(folded: &str) -> u64 {
     folded.lines().filter_map(count).sum()
 }
 
-pub fn ensure_drawn(picture: &Path) -> Result<()> {
-    let has_names = fs::read_to_string(picture)?.contains("add_up");
+pub fn ensure_drawn(picture: &Path, function: &str) -> Result<()> {
+    let has_names = fs::read_to_string(picture)?.contains(function);
     ensure!(
         has_names,
         "{} lacks the workload's functions",

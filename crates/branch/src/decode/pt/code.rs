@@ -7,6 +7,7 @@ use crate::flow::Space;
 use crate::recording::Recording;
 
 const MOST_BLOCKS: usize = 1 << 17;
+const RECENT_BLOCKS: usize = 1 << 10;
 /// Longer stretches with no branch are several blocks.
 const MOST_BLOCK_BYTES: usize = 256;
 
@@ -50,37 +51,56 @@ impl Block {
 }
 
 /// Only a cache: what is decoded never depends on what it holds.
-#[derive(Default)]
-pub struct Code(FxHashMap<(Space, u64), Block>);
+pub struct Code {
+    blocks: FxHashMap<(Space, u64), Block>,
+    /// By the low bits of the address. Loops come back to the same few.
+    recent: Box<[Option<(Space, u64, Block)>]>,
+    /// The last that had to end early
+    cut: Option<Block>,
+}
+
+impl Default for Code {
+    fn default() -> Self {
+        Self {
+            blocks: FxHashMap::default(),
+            recent: vec![None; RECENT_BLOCKS].into(),
+            cut: None,
+        }
+    }
+}
 
 impl Code {
     /// `None` if there is no whole instruction at `start`.
+    #[inline]
     pub fn block(
         &mut self,
         recording: &Recording,
         space: Space,
         start: u64,
         stop: Option<u64>,
-    ) -> Option<Block> {
-        let block = match self.0.get(&(space, start)) {
-            Some(&known) => known,
-            None => self.add(recording, space, start)?,
-        };
-        match stop {
-            Some(at) if at > start && at <= block.last_at => {
-                Block::read(recording, space, start, stop)
-            }
-            _ => Some(block),
+    ) -> Option<&Block> {
+        let place = start as usize % RECENT_BLOCKS;
+        if !matches!(&self.recent[place], Some(it) if it.1 == start && it.0 == space) {
+            self.recent[place] = Some((space, start, self.find(recording, space, start)?));
         }
+        let (.., block) = self.recent[place].as_ref()?;
+        if stop.is_some_and(|at| at > start && at <= block.last_at) {
+            self.cut = Block::read(recording, space, start, stop);
+            return self.cut.as_ref();
+        }
+        Some(block)
     }
 
-    #[cold]
-    fn add(&mut self, recording: &Recording, space: Space, start: u64) -> Option<Block> {
-        if self.0.len() == MOST_BLOCKS {
-            self.0.clear();
+    #[inline(never)]
+    fn find(&mut self, recording: &Recording, space: Space, start: u64) -> Option<Block> {
+        if let Some(&known) = self.blocks.get(&(space, start)) {
+            return Some(known);
+        }
+        if self.blocks.len() == MOST_BLOCKS {
+            self.blocks.clear();
         }
         let block = Block::read(recording, space, start, None)?;
-        self.0.insert((space, start), block);
+        self.blocks.insert((space, start), block);
         Some(block)
     }
 }

@@ -1,6 +1,6 @@
 //! Decodes one piece.
 
-use super::code::{Block, Code};
+use super::code::Code;
 use super::control::Control;
 use super::libipt::{Failure, What};
 use super::pieces::Piece;
@@ -109,8 +109,18 @@ impl<'a> Decoder<'a> {
             let source = self.recording.source(space, start);
             return Err(Stop::Gap(source.map_or(missing, |_| Gap::Undecodable)));
         };
-        self.take_block(start, &block)?;
-        self.control.leave(&block).map_err(|it| self.stop_for(it))?;
+        let last = block.last;
+        self.script.run(start, block.end(), block.instructions);
+        self.script.ended_with(block.last_at, last);
+        let left = self.control.leave(block);
+        match last.branch {
+            None => {}
+            Some(_) if last.target.is_some() && !last.is_conditional => {
+                self.count_untraced_step()?;
+            }
+            Some(_) => self.vouch(),
+        }
+        left.map_err(|it| self.stop_for(it))?;
         self.read_clock();
         Ok(())
     }
@@ -129,20 +139,6 @@ impl<'a> Decoder<'a> {
         self.script.look_for_task(address, was_disabled);
         self.script.enter(address, self.setup.is_timed);
         self.missing = None;
-    }
-
-    fn take_block(&mut self, start: u64, block: &Block) -> Result<(), Stop> {
-        let last = block.last;
-        self.script.run(start, block.end(), block.instructions);
-        self.script.ended_with(block.last_at, last);
-        match last.branch {
-            None => {}
-            Some(_) if last.target.is_some() && !last.is_conditional => {
-                self.count_untraced_step()?;
-            }
-            Some(_) => self.vouch(),
-        }
-        Ok(())
     }
 
     fn vouch(&mut self) {
