@@ -16,7 +16,7 @@ use crate::guest::PROGRAMS;
 use crate::process::Run;
 
 const DRIVER: &str = "tpm";
-const THOUSANDS: &str = "*";
+const THOUSANDS: &str = "[_a-o]*";
 /// Functions, and seconds
 const THOUSANDS_TARGET: (usize, f64) = (20_000, 30.0);
 

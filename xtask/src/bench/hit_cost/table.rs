@@ -97,7 +97,7 @@ impl Table {
 
     fn peers(&self, depth: u8) -> impl Iterator<Item = &Row> {
         let rows = self.rows.iter();
-        rows.filter(move |row| row.tracer.kind() == Kind::Bpftrace && row.tracer.depth == depth)
+        rows.filter(move |row| row.tracer.is_exact_peer() && row.tracer.depth == depth)
     }
 
     fn cheapest_peer(&self, depth: u8) -> Option<f64> {
@@ -148,7 +148,7 @@ impl Table {
         };
         writeln!(
             out,
-            "\nratio: `{column}` over that of bpftrace's cheapest hook at the same depth\n"
+            "\nratio: `{column}` over that of bpftrace's cheapest exact hook at the same depth\n"
         )?;
         Ok(())
     }

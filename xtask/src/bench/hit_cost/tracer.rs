@@ -81,6 +81,11 @@ impl Tracer {
         }
     }
 
+    /// fentry is left out, since it loses calls where the kernel preempts.
+    pub fn is_exact_peer(&self) -> bool {
+        matches!(self.tool, Tool::Bpftrace { hook } if hook != peer::fentry_and_fexit().0)
+    }
+
     pub fn trace(
         &self,
         case: Case,
