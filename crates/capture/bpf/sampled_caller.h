@@ -1,4 +1,4 @@
-/* Mends the top of a sampled stack, where the caller may be only in the link register. */
+/* Mends the top of a sampled stack, which may repeat a frame, or lack the link register's. */
 #pragma once
 
 #include "unwind.h"
