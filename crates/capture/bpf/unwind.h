@@ -22,6 +22,14 @@ static __always_inline u32 frames_wanted(enum hook_kind kind)
 	return settings.depth - is_function(kind);
 }
 
+/* Global, so that it is verified once. */
+__noinline int kflame_take_plain_records(struct walk *walk)
+{
+	if (walk)
+		take_plain_records(&walk->walker, &walk->raw[walk->walker.frames % FRAME_SLOTS]);
+	return 0;
+}
+
 static long kflame_walk_frame(u32 round, struct walk **context)
 {
 	struct walk *walk = *context;
@@ -32,15 +40,19 @@ static long kflame_walk_frame(u32 round, struct walk **context)
 		return 1;
 	}
 	walk->raw[walker->frames++ % FRAME_SLOTS] = walker->frame.ip;
-	return 0;
+	if (!settings.frame_pointers || settings.loads == LOADS_BY_HELPER)
+		return 0;
+	kflame_take_plain_records(walk);
+	return walker->frames >= walker->frames_wanted;
 }
 
 /* Fills `raw` further, up to this many frames. */
 __noinline int kflame_walk_to(struct walk *walk, u32 frames)
 {
-	if (walk)
-		bpf_loop((frames < FRAME_SLOTS ? frames : FRAME_SLOTS) - walk->walker.frames,
-			 kflame_walk_frame, &walk, 0);
+	if (!walk)
+		return 0;
+	walk->walker.frames_wanted = frames < FRAME_SLOTS ? frames : FRAME_SLOTS;
+	bpf_loop(walk->walker.frames_wanted - walk->walker.frames, kflame_walk_frame, &walk, 0);
 	return 0;
 }
 

@@ -13,6 +13,7 @@
 #endif
 
 #define MAX_NOTED_STEPS 256
+#define PLAIN_RECORDS_AT_ONCE 16
 /* A return address can lie right below a pointer, and no check may have an offset of 0. */
 #define BASE_BELOW_POINTER (2 * CALL_BYTES)
 #define SAVED_AT(member) __builtin_offsetof(struct saved_registers, member)
@@ -41,6 +42,7 @@ struct walker {
 	u32 has_stopped;
 	u32 has_ended;
 	u32 frames;
+	u32 frames_wanted;
 	u32 steps;
 	/* Later steps depend on more than the words that they read. */
 	u32 repeatable_steps;
@@ -160,12 +162,18 @@ static __always_inline bool take_record(struct walker *walker)
 
 #if HAS_LINK_REGISTER
 
+/* Whether the frame pointer leads to anything but another function's record. */
+static __always_inline bool is_last_record(u64 sp, u64 bp, u64 stack_top)
+{
+	return bp == stack_top + settings.layout.frame_record;
+}
+
 static __always_inline bool step_outwards(struct walker *walker, struct row *row)
 {
 	struct frame *frame = &walker->frame;
 	u64 record_in_regs = settings.layout.frame_record;
 
-	if (frame->bp == walker->stack_top + record_in_regs) {
+	if (is_last_record(frame->sp, frame->bp, walker->stack_top)) {
 		walker->has_ended = true;
 		return false;
 	}
@@ -177,6 +185,11 @@ static __always_inline bool step_outwards(struct walker *walker, struct row *row
 }
 
 #else
+
+static __always_inline bool is_last_record(u64 sp, u64 bp, u64 stack_top)
+{
+	return bp & 1 || sp == stack_top;
+}
 
 static __always_inline bool step_by_frame_pointer(struct walker *walker)
 {
@@ -289,6 +302,47 @@ static __always_inline bool next_frame(struct walker *walker, struct row *row)
 		note(walker, STEP_FIRST, walker->frame.ip);
 	walker->steps_to[walker->frames % FRAME_SLOTS] = walker->steps_to_next;
 	return true;
+}
+
+/* What next_frame does with ordinary frame records, in a fraction of the time. */
+static __always_inline void take_plain_records(struct walker *walker, u64 *raw)
+{
+	u64 steps = walker->steps, count = walker->frames_wanted - walker->frames;
+	u8 *steps_to = &walker->steps_to[walker->frames % FRAME_SLOTS];
+	struct step *step = &walker->step[steps % MAX_NOTED_STEPS];
+	u64 sp = walker->frame.sp, bp = walker->frame.bp, i;
+
+	if (steps > MAX_NOTED_STEPS - PLAIN_RECORDS_AT_ONCE)
+		return;
+#pragma unroll
+	for (i = 0; i < PLAIN_RECORDS_AT_ONCE; i++) {
+		const u64 *record;
+		u64 next, ip;
+
+		if (i == count || bp - sp > MAX_FRAME_BYTES - FRAME_RECORD_BYTES ||
+		    is_last_record(sp, bp, walker->stack_top))
+			break;
+		record = two_words_at(bp);
+		next = READ_ONCE(record[0]);
+		ip = without_signature(READ_ONCE(record[1]));
+		if (!next || is_return_trampoline(ip))
+			break;
+		raw[i] = ip;
+		sp = bp + FRAME_RECORD_BYTES;
+		bp = next;
+		if (settings.remember) {
+			step[i] = (struct step){.word = ip, .op = STEP_RECORD};
+			steps_to[i] = steps + i;
+		}
+	}
+	if (!i)
+		return;
+	walker->frames += i;
+	walker->frame = (struct frame){raw[(i - 1) % PLAIN_RECORDS_AT_ONCE], sp, bp};
+	walker->base = sp - FRAME_RECORD_BYTES;
+	walker->exact = false;
+	if (settings.remember)
+		walker->steps += i;
 }
 
 /* `regs` is the address of the pt_regs that the frame is from, or 0. */
