@@ -29,6 +29,12 @@ static __always_inline u64 return_address(struct pt_regs *regs, u64 sp)
 #endif
 }
 
+/* At a function's first instruction: the frame of its caller, but for the address. */
+static __always_inline struct frame unread_caller(struct pt_regs *regs)
+{
+	return (struct frame){0, regs->sp + CALL_BYTES, FRAME_POINTER(regs)};
+}
+
 #if HAS_LINK_REGISTER
 
 /* Its own frame record lies right below its caller's BPF frame pointer. */
@@ -103,9 +109,10 @@ static __always_inline struct frame first_frame(void *ctx, enum hook_kind kind, 
 	struct pt_regs *regs = ctx;
 
 	if (is_kprobe_entry(kind)) {
-		u64 sp = regs->sp, bp = FRAME_POINTER(regs);
+		struct frame frame = unread_caller(regs);
 
-		return (struct frame){return_address(regs, sp), sp + CALL_BYTES, bp};
+		frame.ip = return_address(regs, frame.sp - CALL_BYTES);
+		return frame;
 	}
 	if (kind == HOOK_RETURN_KPROBE)
 		return (struct frame){without_signature(INSTRUCTION_POINTER(regs)),

@@ -27,6 +27,11 @@ struct manner {
 	struct window *window;
 };
 
+static __always_inline u64 word_in_window(const struct step *step, struct window *window)
+{
+	return *(u64 *)((void *)window + (step->offset_in_window & MAX_WINDOW_BYTES));
+}
+
 /* `base` is as checked_base gives it. */
 static __always_inline u64 checked_word(const struct step *step, u64 offset, u64 base,
 					struct manner manner)
@@ -42,7 +47,7 @@ static __always_inline u64 checked_word(const struct step *step, u64 offset, u64
 	bytes = step->window_bytes & MAX_WINDOW_BYTES;
 	if (bytes)
 		bpf_probe_read_kernel(manner.window, bytes, (void *)offset);
-	return *(u64 *)((void *)manner.window + (step->offset_in_window & MAX_WINDOW_BYTES));
+	return word_in_window(step, manner.window);
 }
 
 static __always_inline u64 checked_base(u64 base, struct manner manner)
@@ -106,7 +111,10 @@ static __always_inline bool take_move(const struct step *step, u32 op, struct pl
 	u64 pointer;
 
 	if (op & MOVE_LOADS_BP)
-		at->bp = load_word(at->base + step->move.bp_slot, manner.loads != LOADS_BY_HELPER);
+		at->bp = manner.loads == LOADS_BY_HELPER && step->offset_in_window & BP_IN_WINDOW
+				 ? word_in_window(step, manner.window)
+				 : load_word(at->base + step->move.bp_slot,
+					     manner.loads != LOADS_BY_HELPER);
 	pointer = op & MOVE_BY_LINK
 			  ? load_word(at->base + step->move.link, manner.loads != LOADS_BY_HELPER)
 			  : at->bp;
@@ -199,11 +207,23 @@ static __always_inline u32 take_all_runs(struct place *place, struct window *win
 	return counter;
 }
 
-/* Apart, so that the window takes no room in the frames that lie beneath a walk. */
+/*
+ * Apart, so that the window takes no room in the frames that lie beneath a walk. A first word of 0
+ * has yet to be read.
+ */
 __noinline u32 kflame_recall_by_helper(struct place *place)
 {
 	struct window window = {};
 
+	if (place && !by_records()) {
+		u64 word = checked_word(step_at(place->step), 0, place->base,
+					(struct manner){false, LOADS_BY_HELPER, &window});
+
+		if (!place->word)
+			place->word = is_return_trampoline(word)
+					      ? kflame_true_address(word, place->base)
+					      : word;
+	}
 	return take_all_runs(place, &window);
 }
 
@@ -232,7 +252,9 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u64 
 	if (unlikely(root >> 32 != READ_ONCE(control.generation)))
 		return NO_COUNTER;
 	step = step_at(root);
-	frame = first_frame(ctx, kind, start);
+	frame = settings.loads == LOADS_BY_HELPER && !by_records() && is_kprobe_entry(kind)
+			? unread_caller(ctx)
+			: first_frame(ctx, kind, start);
 	at = (struct place){frame.sp - CALL_BYTES, frame.bp, .word = frame.ip};
 	/* Most stacks of a few frames need one run, and no call. */
 	if (settings.loads != LOADS_BY_HELPER && likely(at.word == step->word)) {
@@ -250,7 +272,7 @@ static __always_inline u32 recall(void *ctx, enum hook_kind kind, u64 hook, u64 
 			return step->word;
 	} else {
 		at.step = step->index;
-		if (is_return_trampoline(frame.ip))
+		if (frame.ip && is_return_trampoline(frame.ip))
 			at.word = true_address(&frame);
 	}
 	place = at;

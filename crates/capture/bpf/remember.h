@@ -17,8 +17,11 @@ static __always_inline u32 share_window(struct step *step, u32 fetcher)
 {
 	struct step *first = step_at(fetcher);
 	u32 offset = step->offset - first->offset;
+	u32 bp_offset = step->move.bp_slot - first->offset;
 
-	if (step->op != STEP_CHECK)
+	if (step->op >= STEP_MOVE && fetcher && bp_offset < first->window_bytes)
+		step->offset_in_window = bp_offset | BP_IN_WINDOW;
+	if (step->op != STEP_CHECK && step->op != STEP_FIRST)
 		return 0;
 	if (!fetcher || offset - first->window_bytes > WIDEST_GAP_IN_WINDOW ||
 	    offset >= MAX_WINDOW_BYTES) {

@@ -19,6 +19,8 @@ enum step_op {
 	MOVE_BY_LINK = 2,
 };
 
+#define BP_IN_WINDOW 1
+
 /* Offsets from the base */
 struct move {
 	s16 bp_slot;
@@ -36,7 +38,7 @@ struct step {
 	/*
 	 * Where each read is a helper call, which costs as much as copying ten words, one step
 	 * fetches a window from its own word on. The next steps find theirs in it, and have no
-	 * bytes.
+	 * bytes. So may a move find its frame pointer, and is then marked BP_IN_WINDOW.
 	 */
 	u8 offset_in_window;
 	u8 window_bytes;
