@@ -99,8 +99,8 @@ static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook
 					u64 start, u32 recalled)
 {
 	struct cpu_area *cpu = this_cpu();
-	u32 id = RING_FULL, origin = 0;
 	struct walk *walk;
+	u32 id;
 
 	if (!cpu)
 		return RING_FULL;
@@ -113,15 +113,17 @@ static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook
 	if (!walk)
 		return RING_FULL;
 	if (settings.value_bytes) {
-		origin = origin_of(ctx, kind, true);
+		u32 origin = origin_of(ctx, kind, true);
+
 		__builtin_memset(&walk->split, 0, sizeof(walk->split));
 		walk->split.origin = origin;
-	}
-	if (settings.value_bytes && origin != USER_STACK_LOST)
+		if (origin == USER_STACK_LOST) {
+			end_walk(walk, cpu, false);
+			return RING_FULL;
+		}
 		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
-	if (origin == USER_STACK_LOST)
-		id = RING_FULL;
-	else if (settings.rows)
+	}
+	if (settings.rows)
 		id = publish_rows(ctx, kind, cpu, walk, start) ? COUNTED_BY_RECORD : RING_FULL;
 	else
 		id = count_unwound(ctx, kind, cpu, walk, start, recalled);

@@ -28,9 +28,8 @@ static __always_inline u32 frames_to_unwind(void)
 	return settings.depth + 2;
 }
 
-/* `link` is 0 for made-up registers. `is_short` says that there may be more frames than were
- * unwound. */
-__noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
+/* `is_short` says that there may be more frames than were unwound. */
+__noinline int kflame_name_sample(bool made_up, u64 link, u32 unwound, bool is_short)
 {
 	struct walk *walk = walk_at(0);
 	struct walk_context context = {walk};
@@ -38,7 +37,8 @@ __noinline int kflame_name_sample(u64 link, u32 unwound, bool is_short)
 
 	if (!walk)
 		return false;
-	frames = link ? mend_sample(link, walk, unwound) : drop_repeated_frame(walk->raw, unwound);
+	frames = made_up ? drop_repeated_frame(walk->raw, unwound)
+			 : mend_sample(link, walk, unwound);
 	walk->at = (struct walk_progress){
 		.state = IN_CALLERS,
 		.generation = READ_ONCE(control.generation),
@@ -59,7 +59,7 @@ static __always_inline bool sample_by_kernel(struct saved_registers *regs, struc
 		walk->loss = LOSS_UNWINDER;
 		return false;
 	}
-	return kflame_name_sample(link_register_of(regs), unwound,
+	return kflame_name_sample(are_made_up(regs), link_register_of(regs), unwound,
 				  unwound >= settings.kernel_max_frames);
 }
 
@@ -81,7 +81,8 @@ static __always_inline bool sample_by_walker(struct saved_registers *regs, struc
 		place_walker(walker, frame_after(regs->sp), 0);
 	kflame_walk_to(walk, frames_to_unwind());
 	return (!walker->has_stopped || walker->has_ended) &&
-	       kflame_name_sample(link_register_of(regs), walker->frames, !walker->has_stopped) &&
+	       kflame_name_sample(are_made_up(regs), link_register_of(regs), walker->frames,
+				  !walker->has_stopped) &&
 	       !walk->at.has_unnamed_frame;
 }
 
@@ -91,7 +92,7 @@ static __always_inline bool take_sample(struct saved_registers *regs, struct cpu
 	walk->key.hook = sampled_user_mode(regs);
 	walk->source = FROM_WALKER;
 	if (walk->key.hook)
-		return kflame_name_sample(0, 0, false);
+		return kflame_name_sample(true, 0, 0, false);
 	return TAKE_STACK(walk, cpu, sample_by_walker(regs, walk), sample_by_kernel(regs, walk));
 }
 

@@ -72,8 +72,10 @@ static __always_inline long mend_sample(u64 link, struct walk *walk, long frames
 }
 
 #define link_register_of(regs) ((regs)->link)
+#define are_made_up(regs) (!(regs)->link)
 
 #else
 #define mend_sample(link, walk, frames) (frames)
-#define link_register_of(regs) are_interrupted(regs)
+#define link_register_of(regs) 0
+#define are_made_up(regs) (!are_interrupted(regs))
 #endif
