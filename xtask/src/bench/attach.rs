@@ -46,11 +46,8 @@ pub fn measure() -> Result<()> {
     gate::kflame(programs, &["cost", "tpm_transmit"], use_the_tpm)?;
     gate::bpftrace("kprobe:tpm_transmit { @ = count(); }", use_the_tpm)?;
 
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    println!(
-        "\nSeconds to hook and unhook the TPM driver on {}",
-        release.trim()
-    );
+    let release = peer::running_release();
+    println!("\nSeconds to hook and unhook the TPM driver on {release}");
     println!("{:<44} {:>7} {:>7} {:>7}", "", "attach", "detach", "both");
     let ours = gate::kflame(programs, &["driver", DRIVER], use_the_tpm)?;
     let books = &ours.result;
@@ -133,7 +130,7 @@ fn use_the_tpm() -> Result<()> {
 fn bpftrace(hooks: [&str; 2], targets: &BTreeSet<String>) -> Result<Traced<(), String>> {
     // bpftrace 0.17 cannot attach two globs that share an action.
     let (globs, names): (Vec<_>, Vec<_>) = targets.iter().partition(|name| name.ends_with('*'));
-    let mut program = String::new();
+    let mut program = peer::past_missing_probes().to_owned();
     for hook in hooks {
         for group in globs.chunks(1).chain(names.chunks(usize::MAX)) {
             let probes: Vec<_> = group.iter().map(|name| format!("{hook}:{name}")).collect();

@@ -60,6 +60,14 @@ pub fn bpftrace() -> Command {
     command
 }
 
+/// The start of a program whose globs may match functions that cannot be hooked.
+pub fn past_missing_probes() -> &'static str {
+    match unpacked() {
+        Some(_) => "config = { missing_probes = warn }\n",
+        None => "",
+    }
+}
+
 /// What this bpftrace calls fentry and fexit.
 pub fn fentry_and_fexit() -> (&'static str, &'static str) {
     match unpacked() {

@@ -87,8 +87,8 @@ pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
 }
 
 fn print(ours: &Figures, peer: &Figures) -> Result<()> {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    println!("\nStarting on {}", release.trim());
+    let release = super::peer::running_release();
+    println!("\nStarting on {release}");
     println!("{:<24} {:>9} {:>9}  ratio", "", "kflame", "bpftrace");
     let verdict = |met| if met { "met" } else { "MISSED" };
     for (name, ours, peer, target) in [

@@ -44,8 +44,8 @@ pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
 
 /// Runs in the guest, and prints the table.
 pub fn measure() -> Result<()> {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    println!("syscalls on {}: instructions for each call", release.trim());
+    let release = super::peer::running_release();
+    println!("syscalls on {release}: instructions for each call");
     for workload in WORKLOADS {
         let alone = cost_of_a_call("", workload)?;
         let strace = cost_of_a_call(STRACE, workload)? - alone;

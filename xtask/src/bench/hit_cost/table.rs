@@ -1,6 +1,5 @@
 //! The results: printing them, and checking that they can be believed.
 
-use std::fs;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
@@ -195,9 +194,9 @@ impl Table {
 
 /// Says what was measured, and where.
 pub fn print_heading(out: &mut impl Write, title: &str, baseline: &Timing) -> Result<()> {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let release = peer::running_release();
     let peer = peer::bpftrace().arg("--version").read()?;
-    writeln!(out, "\n{title}\nLinux {}, {}", release.trim(), peer.trim())?;
+    writeln!(out, "\n{title}\nLinux {release}, {}", peer.trim())?;
     let (fastest, mean) = (baseline.fastest(), baseline.mean());
     writeln!(
         out,
