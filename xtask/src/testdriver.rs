@@ -1,4 +1,4 @@
-//! Building testdriver/ for a guest's kernel.
+//! Building tests/driver for a guest's kernel.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,7 +12,7 @@ use crate::{cross, packages, paths};
 
 /// Returns the test driver's modules, which are built again if the source or the kernel changed.
 pub fn build(kernel: &Kernel) -> Result<Vec<PathBuf>> {
-    let source = paths::checkout().join("testdriver");
+    let source = paths::checkout().join("tests/driver");
     let Some(headers) = &kernel.headers else {
         eprintln!("warning: no test driver: {} has no headers", kernel.release);
         return Ok(Vec::new());

@@ -1,6 +1,6 @@
 //! `view` and `diff`, as a script uses them.
 
-#[path = "../../../fuzz/checks.rs"]
+#[path = "../../../tests/fuzz/checks.rs"]
 mod fuzz_checks;
 
 use std::fs;

@@ -1,4 +1,4 @@
-//! Control of the test driver. testdriver/README.md lists its commands.
+//! Control of the test driver. tests/driver/README.md lists its commands.
 
 use std::path::Path;
 

@@ -12,7 +12,7 @@ use kflame_pt_encoder::{Decoded, Encoded, Execution, Layout, Overflow, Settings,
 
 const PROGRAMS: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../crates/branch/tests/programs"
+    "/../../crates/branch/tests/programs"
 );
 const STATIC: &str = "-static-pie";
 

@@ -1,4 +1,4 @@
-//! Each feature of the language, against the constant in testdriver/typed.c.
+//! Each feature of the language, against the constant in tests/driver/typed.c.
 
 use std::collections::BTreeSet;
 

@@ -39,7 +39,7 @@ fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
     guest_only!(Tpm);
     let release = kernel::read("/proc/sys/kernel/osrelease");
     let series = Vec::from_iter(release.split('.').take(2)).join(".");
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/stacks");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/stacks");
     let listed = |series| fs::read_to_string(format!("{folder}/tpm-functions-{series}.tsv"));
     let is_listed = listed(series.as_str()).is_ok();
     let Ok(truth) = listed(&series).or_else(|_| listed("6.12")) else {

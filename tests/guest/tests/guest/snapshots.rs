@@ -10,7 +10,7 @@ use kflame_guest_tests::process::{Finished, shell};
 use tempfile::TempDir;
 
 const RECORD: &str = "branches record --source timer --user-only -o trace";
-const STAND_IN: &str = include_str!("../../../crates/kflame/tests/stand_in_perf.sh");
+const STAND_IN: &str = include_str!("../../../../crates/kflame/tests/stand_in_perf.sh");
 
 /// Keeps the CPU busy under a name, for long enough to fill a small buffer several times.
 fn spin(name: &str) -> String {
