@@ -11,7 +11,7 @@ use crate::{cargo, packages, testdriver};
 
 /// Runs each endurance test of the program `$0` whose name contains `$1`.
 const IN_GUEST: &str = r#"
-all=$("$0" --list wear:: | sed -n 's/: test$//p')
+all=$("$0" --list soak:: | sed -n 's/: test$//p')
 if ! chosen=$(echo "$all" | grep -F -e "$1"); then
     printf 'no scenario matches `%s`; there are:\n%s\n' "$1" "$all" >&2
     exit 2

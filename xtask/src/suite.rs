@@ -34,10 +34,10 @@ const CORE: [&str; 14] = [
 ];
 
 /// The tests' names, in two parts that take about as long. Two guests share the longest run.
-const HALVES: [&str; 2] = ["[t-z]", "[a-s]"];
+const HALVES: [&str; 2] = ["soak|[t-z]", "[a-r]|s[^o]"];
 
 /// Runs the tests of the program `$0` that contain `$1`, and whose start matches `$3`.
-/// Lockdown cannot be undone, so its tests come last.
+/// No other test should meet a kernel that the soak has suspended, and lockdown cannot be undone.
 const IN_GUEST: &str = r#"
 export KFLAME_GUEST=1
 # Only the first packet passes neigh_resolve_output, and no test should be the one to send it.
@@ -45,12 +45,11 @@ kflame-load udp 1 >/dev/null
 "$0" --list $1 | sed -n 's/: test$//p' | grep -E "^($3)" >/run/chosen
 [ -s /run/chosen ] || { echo "no guest test matches \`$1\`" >&2; exit "$2"; }
 status=0
-if first=$(grep -v lockdown:: /run/chosen); then
-    "$0" --test-threads=1 --exact $first || status=$?
-fi
-if last=$(grep lockdown:: /run/chosen); then
-    "$0" --test-threads=1 --exact $last || status=$?
-fi
+for group in '-Ev ^(soak|lockdown)::' ^soak:: ^lockdown::; do
+    if tests=$(grep $group /run/chosen); then
+        "$0" --test-threads=1 --exact $tests || status=$?
+    fi
+done
 exit $status
 "#;
 
@@ -194,7 +193,7 @@ impl Suite<'_> {
         let mut guest = self.guest(prepared);
         guest.icount = true;
         let tests = cargo::guest_test_program(self.programs)?;
-        let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip wear:: $1"#;
+        let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip soak:: $1"#;
         check(guest.run(&["sh", "-c", script, tests, self.filter])?)
     }
 }

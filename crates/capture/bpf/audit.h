@@ -27,7 +27,7 @@ static __always_inline bool is_audit_due(struct cpu_area *cpu)
 /* All stacks rest on the same rules, so the kernel unwinds every one from here on. */
 static __always_inline void fail_audit(struct cpu_area *cpu)
 {
-	bump(cpu->books.audit_mismatches);
+	bump(cpu->stats.audit_mismatches);
 	STORE_LAST(control.distrusts_walker, true);
 	bump(control.generation);
 }
@@ -106,10 +106,10 @@ __noinline int kflame_judge(struct walk *walk, bool was_unwound)
 	})
 
 /* For a stack that is a hit's. */
-static __always_inline void book_source(struct cpu_area *cpu, const struct walk *walk)
+static __always_inline void count_source(struct cpu_area *cpu, const struct walk *walk)
 {
 	if (walk->source == FROM_KERNEL)
-		bump(cpu->books.unwound);
+		bump(cpu->stats.unwound);
 	else if (walk->source == FROM_BOTH)
-		bump(cpu->books.audited);
+		bump(cpu->stats.audited);
 }

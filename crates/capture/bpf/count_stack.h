@@ -128,7 +128,7 @@ static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook
 	else
 		id = count_unwound(ctx, kind, cpu, walk, start, recalled);
 	if (id != RING_FULL)
-		book_source(cpu, walk);
+		count_source(cpu, walk);
 	end_walk(walk, cpu, id != RING_FULL);
 	return id;
 }
@@ -138,8 +138,8 @@ DEFINE_FOR_EACH_KIND(count_slowly, (void *ctx, u32 hook, void *arguments, u64 st
 		     ctx, hook, arguments, start, recalled)
 
 /*
- * Returns the counter that user space knows, COUNTED_BY_RECORD, or RING_FULL for a hit that is in
- * the books as lost or missed.
+ * Returns the counter that user space knows, COUNTED_BY_RECORD, or RING_FULL for a hit that has
+ * been counted as lost or missed.
  */
 static __always_inline u32 count_stack(void *ctx, enum hook_kind kind, u32 hook,
 				       struct cpu_area *cpu, void *arguments)

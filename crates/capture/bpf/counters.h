@@ -27,9 +27,9 @@ static __always_inline u32 new_counter(void *map, const void *key, bool may_keep
 {
 	u32 counter;
 
-	if (READ_ONCE(supply.next_counter) >= settings.counters)
+	if (READ_ONCE(serials.next_counter) >= settings.counters)
 		return NO_COUNTER;
-	counter = __sync_fetch_and_add(&supply.next_counter, 1);
+	counter = __sync_fetch_and_add(&serials.next_counter, 1);
 	if (counter >= settings.counters)
 		return NO_COUNTER;
 	if (may_keep)

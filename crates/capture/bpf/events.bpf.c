@@ -16,7 +16,7 @@ static __always_inline bool publish(const struct stack_key *key, u32 hook, struc
 		return false;
 	/* Taken after reserving: once the ring is empty, no event to come can be an earlier one. */
 	event->time_ns = bpf_ktime_get_ns();
-	event->lost_before = READ_ONCE(supply.lost_events);
+	event->lost_before = READ_ONCE(serials.lost_events);
 	event->cpu = bpf_get_smp_processor_id();
 	event->pid = visible_tgid();
 	event->tid = visible_tid();
@@ -50,7 +50,7 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 			       publish(&walk->key, hook, cpu, arguments);
 
 		if (counted)
-			book_source(cpu, walk);
+			count_source(cpu, walk);
 		end_walk(walk, cpu, counted);
 	}
 	return false;

@@ -53,9 +53,9 @@ static __always_inline bool admit(void *ctx, enum hook_kind kind, u32 hook, u64 
 	note_failed_reads(cpu, verdict >> 1);
 	if (!(verdict & 1) || continues_call(ctx, kind, hook))
 		return false;
-	bump(cpu->books.hits);
+	bump(cpu->stats.hits);
 	if (settings.measure_below >> 32 == 0 && random_32_bits(cpu) >= settings.measure_below) {
-		bump(cpu->books.skipped);
+		bump(cpu->stats.skipped);
 		return false;
 	}
 	return on_hit(ctx, kind, hook, cpu, arguments);

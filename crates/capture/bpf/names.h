@@ -203,10 +203,10 @@ static __noinline u32 kflame_name_id(struct row *row)
 	record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
 	if (!record)
 		return 0;
-	serial = __sync_fetch_and_add(&supply.next_name, 1) + 1;
+	serial = __sync_fetch_and_add(&serials.next_name, 1) + 1;
 	id = serial;
 	if (serial >= SINGLE_USE_NAME || bpf_map_update_elem(&name_ids, row, &id, BPF_NOEXIST))
-		id = __sync_fetch_and_add(&supply.next_single_use_name, 1) % SINGLE_USE_NAME |
+		id = __sync_fetch_and_add(&serials.next_single_use_name, 1) % SINGLE_USE_NAME |
 		     SINGLE_USE_NAME;
 	record->kind = RECORD_NAME;
 	record->id = id;

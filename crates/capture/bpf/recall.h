@@ -126,8 +126,8 @@ static __always_inline bool take_move(const struct step *step, u32 op, struct pl
 }
 
 /* The step after the one that a run has come to, or 0. */
-static __always_inline u64 take_turn(const struct step *step, u32 op, struct place *at,
-				     struct manner manner)
+static __always_inline u64 step_after_run(const struct step *step, u32 op, struct place *at,
+					  struct manner manner)
 {
 	if (op >= STEP_MOVE)
 		return take_move(step, op, at, manner) ? at->step + 1 : 0;
@@ -154,7 +154,7 @@ static __always_inline u32 take_runs(struct place *place, struct manner manner)
 		barrier_var(runs);
 		if (runs == RUNS_AT_ONCE)
 			break;
-		next = take_turn(step, op, &at, manner);
+		next = step_after_run(step, op, &at, manner);
 		if (!next)
 			return NO_COUNTER;
 		at.step = take_run(step_at(next), &at, manner);

@@ -55,7 +55,7 @@ __noinline u32 kflame_new_branch(struct walker *walker)
 	if (!walker)
 		return 0;
 	steps = walker->steps - walker->merge.noted;
-	first = __sync_fetch_and_add(&supply.steps_used, steps) + 1;
+	first = __sync_fetch_and_add(&serials.steps_used, steps) + 1;
 	if (first + steps > TABLE_STEPS)
 		return 0;
 	walker->merge.branch = first;
@@ -106,7 +106,7 @@ __noinline int kflame_remember(struct walk *walk, u32 counter)
 	u32 steps;
 
 	barrier_var(hook);
-	if (!walk || hook >= settings.hooks || READ_ONCE(supply.steps_used) >= TABLE_STEPS ||
+	if (!walk || hook >= settings.hooks || READ_ONCE(serials.steps_used) >= TABLE_STEPS ||
 	    !may_walk())
 		return 0;
 	root = root_of(hook);

@@ -58,24 +58,24 @@ static __always_inline bool take_call(u64 return_slot, u32 hook, struct saved_ca
 }
 
 /* NULL unless the task's calls count. */
-static __always_inline struct books *books_in_scope(void)
+static __always_inline struct stats *books_in_scope(void)
 {
 	struct cpu_area *cpu = READ_ONCE(control.counting) && in_scope() ? this_cpu() : NULL;
 
-	return cpu ? &cpu->books : NULL;
+	return cpu ? &cpu->stats : NULL;
 }
 
 static __always_inline int hit_at_return(struct pt_regs *regs, u32 hook, u64 return_slot,
 					 struct saved_call *call)
 {
-	struct books *books;
+	struct stats *stats;
 
 	if (!settings.saves_arguments || take_call(return_slot, hook, call)) {
 		call->retval = RESULT(regs);
 		call->return_slot = return_slot;
 		admit(regs, HOOK_RETURN_KPROBE, hook, generated_filter(call), call);
-	} else if ((books = books_in_scope())) {
-		bump(books->unmatched_returns);
+	} else if ((stats = books_in_scope())) {
+		bump(stats->unmatched_returns);
 	}
 	return 0;
 }
@@ -102,14 +102,14 @@ int kflame_session(struct pt_regs *regs, u32 hook, u64 verdict, u64 *cookie, boo
 {
 	struct task_struct___returns *task = (void *)bpf_get_current_task_btf();
 	struct saved_call call = {};
-	struct books *books;
+	struct stats *stats;
 
 	if (returns)
 		return hit_at_return(regs, hook, flip_cookie(*cookie), &call);
 	if (bpf_core_field_exists(struct fprobe, hlist_array) &&
 	    task->curr_ret_stack > MAX_SHADOW_DEPTH) {
-		if ((books = books_in_scope()))
-			bump(books->too_deep);
+		if ((stats = books_in_scope()))
+			bump(stats->too_deep);
 		return SKIP_RETURN;
 	}
 	*cookie = flip_cookie(regs->sp);

@@ -117,10 +117,10 @@ static __always_inline int sample(struct saved_registers *regs, bool with_user_s
 	if (!walk || !cpu || !READ_ONCE(control.counting))
 		return 0;
 	if (random_32_bits(cpu) >= settings.measure_below || !in_scope()) {
-		bump(cpu->books.skipped);
+		bump(cpu->stats.skipped);
 		return 0;
 	}
-	bump(cpu->books.hits);
+	bump(cpu->stats.hits);
 	walk->loss = LOSS_RING;
 	if (with_user_stack)
 		id = count_with_user_stack(regs, cpu, walk);
@@ -132,7 +132,7 @@ static __always_inline int sample(struct saved_registers *regs, bool with_user_s
 	if (id == RING_FULL)
 		lose_hit(cpu, walk->loss);
 	else
-		book_source(cpu, walk);
+		count_source(cpu, walk);
 	return 0;
 }
 

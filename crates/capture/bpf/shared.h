@@ -241,7 +241,7 @@ struct control {
 };
 
 /* Written only when something new is seen, and kept off the cache line of `control`. */
-struct supply {
+struct serials {
 	u64 next_name;
 	u32 next_single_use_name;
 	u32 next_counter;
@@ -253,7 +253,7 @@ struct supply {
 	u64 next_object;
 };
 
-struct books {
+struct stats {
 	u64 hits;
 	u64 lost[LOSSES];
 	u64 skipped;
@@ -282,7 +282,7 @@ struct cpu_area {
 	u64 random;
 	s64 hits_before_audit;
 	u64 audit_gaps;
-	struct books books;
+	struct stats stats;
 	/* How many frames the probe itself put on the last stack, by hook_kind. */
 	u8 probe_frames[8];
 	/* The most that the unwinder has given */

@@ -1,11 +1,11 @@
-/* The settings, and each CPU's books and counters. */
+/* The settings, and each CPU's stats and counters. */
 #pragma once
 
 #include "control.h"
 #include "ring.h"
 
 const volatile struct stack_settings settings SEC(".rodata.stacks");
-struct supply supply SEC(".data.supply");
+struct serials serials SEC(".data.serials");
 
 /* An entry for each CPU. Unlike a per-CPU map it can be mapped, and read with no system call. */
 struct {
@@ -55,15 +55,15 @@ static __always_inline void lose_hit(struct cpu_area *cpu, u64 cause)
 {
 	barrier_var(cause);
 	if (cause < LOSSES)
-		bump(cpu->books.lost[cause]);
+		bump(cpu->stats.lost[cause]);
 	if (settings.places_losses)
-		bump(supply.lost_events);
+		bump(serials.lost_events);
 }
 
 static __always_inline void note_failed_reads(struct cpu_area *cpu, u64 count)
 {
 	if (count)
-		__sync_fetch_and_add(&cpu->books.failed_reads, count);
+		__sync_fetch_and_add(&cpu->stats.failed_reads, count);
 }
 
 /* Knuth's linear congruential generator, whose high bits are good and cost four instructions. */

@@ -19,7 +19,7 @@ struct linux_binprm___calls {
 #pragma clang attribute pop
 
 const volatile struct syscall_settings settings SEC(".rodata.syscalls");
-struct syscall_books books SEC(".data.books");
+struct syscall_stats stats SEC(".data.stats");
 
 struct {
 	struct syscall_rule of[2 * SYSCALL_SLOTS];
@@ -46,7 +46,7 @@ static __always_inline bool has_failed(struct syscall_record *record)
 static __always_inline void lose_untracked(u64 *cause)
 {
 	bump(*cause);
-	bump(books.lost);
+	bump(stats.lost);
 }
 
 /* Both an exit and the final sweep may want a call. Only one gets it. */
@@ -68,7 +68,7 @@ static __always_inline bool admit(struct call *call, enum syscall_outcome outcom
 		return false;
 	verdict = call->early_verdict ? call->early_verdict - 1 : generated_filter(record);
 	if (verdict >> 1)
-		__sync_fetch_and_add(&books.failed_reads, verdict >> 1);
+		__sync_fetch_and_add(&stats.failed_reads, verdict >> 1);
 	if (!(verdict & 1))
 		return false;
 	record->outcome = outcome;
@@ -92,12 +92,12 @@ static __always_inline void publish(struct task_struct___calls *task, struct cal
 
 	call->record.comm[0] = comm[0];
 	call->record.comm[1] = comm[1];
-	call->record.lost = books.lost;
+	call->record.lost = stats.lost;
 	barrier_var(used);
 	if (used > sizeof(call->memory) ||
 	    bpf_ringbuf_output(&records, &call->record, sizeof(call->record) + used,
 			       wakeup_flags()))
-		bump(books.lost);
+		bump(stats.lost);
 }
 
 /* Turns socketcall(N, args) into the call that it makes, if its arguments can be read. */
@@ -154,7 +154,7 @@ ON_TRACEPOINT(enter)
 	compat = IN_32_BIT_CALL(task);
 	if (compat && !KNOWS_32_BIT_CALLS) {
 		if (in_scope())
-			bump(books.foreign);
+			bump(stats.foreign);
 		return 0;
 	}
 	slot = at_most(number, UNKNOWN_SLOT) + (compat ? SYSCALL_SLOTS : 0);
@@ -166,7 +166,7 @@ ON_TRACEPOINT(enter)
 	call = call_of(task, CREATE_STORAGE);
 	if (!call) {
 		if (process_id(task) != scope.own_pid)
-			lose_untracked(&books.no_storage);
+			lose_untracked(&stats.no_storage);
 		return 0;
 	}
 	identify(task, call);
@@ -175,7 +175,7 @@ ON_TRACEPOINT(enter)
 		return 0;
 	/* The last call's exit was not seen. */
 	if (claim(call))
-		lose_untracked(&books.unpaired);
+		lose_untracked(&stats.unpaired);
 
 	read_syscall_arguments((void *)bpf_task_pt_regs((void *)task), compat, call->record.args);
 	call->record.number = number;
@@ -224,7 +224,7 @@ ON_TRACEPOINT(exit)
 	if (!claim(call))
 		return 0;
 	if (is_another_call(task, call)) {
-		lose_untracked(&books.unpaired);
+		lose_untracked(&stats.unpaired);
 		return 0;
 	}
 	/* The ABI is that of the entry: an exec may have changed the task's. */
@@ -278,7 +278,7 @@ ON_TRACEPOINT(exec)
 		facts[0] = BPF_CORE_READ(binary, argc);
 		facts[1] = BPF_CORE_READ(binary, interp) != filename;
 		start = task->mm->arg_start;
-		bytes = at_most(task->mm->arg_end - start, MAX_PIECE_BYTES);
+		bytes = at_most(task->mm->arg_end - start, MAX_BLOB_BYTES);
 		append(call, argv->argument, PART_NEW_COUNT, (u64)facts, sizeof(facts),
 		       KERNEL_BYTES);
 		kflame_copy_bytes(call, argv->argument, PART_NEW_ARGUMENTS, start, bytes);
@@ -303,7 +303,7 @@ int kflame_sweep(u64 *context)
 		return 0;
 	/* A filter may ask about the current task, which here is kflame. */
 	if (call->record.filter) {
-		bump(books.unjudged);
+		bump(stats.unjudged);
 		return 0;
 	}
 	if (admit(call, OUTCOME_UNFINISHED) && !settings.only_counts)

@@ -33,12 +33,12 @@ static __always_inline int append(struct call *call, u32 argument, u32 part, u64
 				  enum source source)
 {
 	u64 start = call->used;
-	struct piece_header *header;
+	struct blob_header *header;
 	long result;
 
 	barrier_var(start);
 	barrier_var(bytes);
-	if (start > LAST_PIECE_START || bytes > MAX_PIECE_BYTES)
+	if (start > LAST_BLOB_START || bytes > MAX_BLOB_BYTES)
 		return 0;
 	header = (void *)&call->memory[start];
 	if (source == USER_BYTES)
@@ -51,7 +51,7 @@ static __always_inline int append(struct call *call, u32 argument, u32 part, u64
 		result = bpf_probe_read_kernel_str(header + 1, bytes, (void *)address);
 	if (result < 0)
 		return 1;
-	*header = (struct piece_header){argument, part, result};
+	*header = (struct blob_header){argument, part, result};
 	call->used = start + sizeof(*header) + result;
 	return 0;
 }

@@ -33,7 +33,7 @@ enum copy_shape {
 };
 
 /* As `part` in kflame-syscalls. */
-enum piece_part {
+enum blob_part {
 	PART_WHOLE = 0,
 	PART_ITEM = 1,
 	PART_ITEM_ADDRESS = 128,
@@ -74,7 +74,7 @@ struct syscall_settings {
 	u32 filter_needs_result;
 };
 
-/* Pieces of memory follow it in the ring. The generated filter reads the first three fields. */
+/* Blobs of memory follow it in the ring. The generated filter reads the first three fields. */
 struct syscall_record {
 	u64 args[6];
 	s64 result;
@@ -98,7 +98,7 @@ struct syscall_count {
 	u64 total_ns;
 };
 
-struct syscall_books {
+struct syscall_stats {
 	u64 lost;
 	/* Those of the lost calls that were never judged or counted: the task got no memory, */
 	u64 no_storage;

@@ -9,9 +9,9 @@
 #define TASK_STORAGE_MAP 29
 #define CREATE_STORAGE 1
 
-/* A piece may start up to here, and be this long. A task's storage then fits in 8 KiB. */
-#define LAST_PIECE_START 3400
-#define MAX_PIECE_BYTES 4100
+/* A blob may start up to here, and be this long. A task's storage then fits in 8 KiB. */
+#define LAST_BLOB_START 3400
+#define MAX_BLOB_BYTES 4100
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -40,7 +40,7 @@ enum role {
 	ROLE_LAUNCHER,
 };
 
-struct piece_header {
+struct blob_header {
 	u8 argument;
 	u8 part;
 	u16 bytes;
@@ -59,7 +59,7 @@ struct call {
 	/* For an exec, the filter's verdict at entry, plus 1; else 0 */
 	u64 early_verdict;
 	struct syscall_record record;
-	u8 memory[LAST_PIECE_START + sizeof(struct piece_header) + MAX_PIECE_BYTES];
+	u8 memory[LAST_BLOB_START + sizeof(struct blob_header) + MAX_BLOB_BYTES];
 };
 
 /* It lives and dies with the task, so no table can fill up. */

@@ -334,7 +334,7 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	 */
 	if (kind == HOOK_KPROBE && knows_trampolines() &&
 	    !is_return_trampoline(return_address(ctx, stack_pointer))) {
-		bump(cpu->books.unarmed);
+		bump(cpu->stats.unarmed);
 		return false;
 	}
 	level = interrupt_level(ctx, stack_pointer);
@@ -346,11 +346,11 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	else
 		opened = kflame_open(stack_pointer, hook, level, skip);
 	if (opened == PASSED_OVER) {
-		bump(cpu->books.skipped);
+		bump(cpu->stats.skipped);
 		return true;
 	}
 	if (opened == THREAD_BUSY) {
-		bump(cpu->books.reentered);
+		bump(cpu->stats.reentered);
 		return false;
 	}
 	if (opened < 0) {

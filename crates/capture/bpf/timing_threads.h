@@ -126,7 +126,7 @@ static __always_inline void pause(struct thread *thread, struct cpu_area *cpu,
 	thread->resumed[MEASURE_WALL] = now;
 	trampoline_ns -= since(trampoline_ns, elapsed);
 	elapsed -= trampoline_ns;
-	__sync_fetch_and_add(&cpu->books.trampoline_ns, trampoline_ns);
+	__sync_fetch_and_add(&cpu->stats.trampoline_ns, trampoline_ns);
 	for_each_measure(m)
 	{
 		u64 delta = elapsed;
@@ -153,7 +153,7 @@ __noinline int kflame_pause(struct thread *thread, u64 now, u64 trampoline_ns)
 }
 
 /* What lies between a pause and this is the probe's own cost, and is charged to no call. The CPU's
- * books get it, unless that is NULL. */
+ * stats get it, unless that is NULL. */
 static __always_inline void resume(struct thread *thread, struct cpu_area *cpu)
 {
 	u64 now;
@@ -165,7 +165,7 @@ static __always_inline void resume(struct thread *thread, struct cpu_area *cpu)
 	}
 	now = bpf_ktime_get_ns();
 	if (cpu)
-		__sync_fetch_and_add(&cpu->books.probe_ns,
+		__sync_fetch_and_add(&cpu->stats.probe_ns,
 				     since(now, thread->resumed[MEASURE_WALL]));
 	thread->resumed[MEASURE_WALL] = now;
 }

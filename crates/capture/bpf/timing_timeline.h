@@ -74,6 +74,6 @@ __noinline int kflame_send_timeline(u32 slot)
 	if (bpf_ringbuf_output(&records, timeline,
 			       sizeof(timeline->header) + marks * sizeof(struct mark),
 			       settings.urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flags()))
-		bump(supply.lost_events);
+		bump(serials.lost_events);
 	return 0;
 }

@@ -96,7 +96,7 @@ static __always_inline int number_object(struct file *file, struct path_walk *pa
 	known = bpf_map_lookup_elem(&user_objects, &record->identity);
 	if (known)
 		return *known;
-	if (READ_ONCE(supply.next_object) >= MAX_OBJECTS)
+	if (READ_ONCE(serials.next_object) >= MAX_OBJECTS)
 		return OBJECT_UNKNOWN;
 
 	visible = visible_path(file);
@@ -116,7 +116,7 @@ static __always_inline int number_object(struct file *file, struct path_walk *pa
 	sent = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
 	if (!sent)
 		return -1;
-	record->object = FIRST_FILE_OBJECT + __sync_fetch_and_add(&supply.next_object, 1);
+	record->object = FIRST_FILE_OBJECT + __sync_fetch_and_add(&serials.next_object, 1);
 	bpf_probe_read_kernel(sent, sizeof(*record), record);
 	/* At once, since the surest way to the file is through the living process. */
 	bpf_ringbuf_submit(sent, BPF_RB_FORCE_WAKEUP);

@@ -115,7 +115,7 @@ static __always_inline u32 number_user_stack(struct user_walk *walk)
 	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) + sizeof(u64) + bytes >=
 	    bpf_ringbuf_query(&records, BPF_RB_RING_SIZE))
 		return USER_STACK_LOST;
-	serial = __sync_fetch_and_add(&supply.next_user_stack, 1);
+	serial = __sync_fetch_and_add(&serials.next_user_stack, 1);
 	header->kind = RECORD_USER_STACK;
 	header->origin = USER_ORIGIN | serial % USER_ORIGIN;
 	if (serial >= MAX_USER_STACKS)

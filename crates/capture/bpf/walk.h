@@ -166,7 +166,7 @@ __noinline int kflame_claim(u64 mark)
 	return NO_FREE_WALK;
 }
 
-/* For a stack that is no hit's, so that the books need not know. NULL if none is free. */
+/* For a stack that is no hit's, so that its loss is not counted. NULL if none is free. */
 static __always_inline struct walk *claim_walk(u64 mark, u32 hook)
 {
 	struct walk *walk = walk_at(kflame_claim(mark));
@@ -178,7 +178,7 @@ static __always_inline struct walk *claim_walk(u64 mark, u32 hook)
 	return walk;
 }
 
-/* NULL if there is none to be had, and then the hit is already in the books. */
+/* NULL if there is none to be had, and then the hit has been counted as lost or missed. */
 static __always_inline struct walk *begin_walk(void *ctx, enum hook_kind kind, u32 hook,
 					       struct cpu_area *cpu)
 {
@@ -189,7 +189,7 @@ static __always_inline struct walk *begin_walk(void *ctx, enum hook_kind kind, u
 		walk->key.hook = hook;
 		walk->at.own_call = false;
 	} else if (claimed == WALK_REENTERED) {
-		bump(cpu->books.reentered);
+		bump(cpu->stats.reentered);
 	} else {
 		lose_hit(cpu, LOSS_UNWINDER);
 	}
@@ -205,7 +205,7 @@ static __always_inline void release_walk(struct walk *walk)
 static __always_inline void end_walk(struct walk *walk, struct cpu_area *cpu, bool counted)
 {
 	if (!counted && walk->at.own_call)
-		bump(cpu->books.reentered);
+		bump(cpu->stats.reentered);
 	else if (!counted)
 		lose_hit(cpu, walk->loss);
 	release_walk(walk);

@@ -1,4 +1,4 @@
-/* --through-work: notes who queued each piece of work, and which a worker is running. */
+/* --through-work: notes who queued each work item, and which a worker is running. */
 #pragma once
 
 #include "counters.h"
@@ -75,7 +75,7 @@ int kflame_queue(u64 *args)
 	/* Even with its queuer lost, the work stays in scope. */
 	origin = publish_queuer(args, cpu);
 	if (bpf_map_update_elem(&queued_work, &work, &origin, BPF_ANY) || origin == LOST_QUEUER)
-		bump(cpu->books.lost_queuers);
+		bump(cpu->stats.lost_queuers);
 	return 0;
 }
 

@@ -2,7 +2,7 @@
 
 use kflame_profile::text::counted;
 
-use crate::bpf::types::{books, loss, timing_limit};
+use crate::bpf::types::{loss, stats, timing_limit};
 
 /// Which flags the command has that would help.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub(crate) fn any_of(steps: &[(&str, bool)]) -> String {
 }
 
 /// `fewer` says how to have fewer hits.
-pub(crate) fn of_hits(books: &books, remedies: Remedies, fewer: &str) -> Vec<String> {
+pub(crate) fn of_hits(stats: &stats, remedies: Remedies, fewer: &str) -> Vec<String> {
     let lower_depth = ("lower --depth", remedies.depth);
     let too_deep = format!(
         "beneath {} other hooked calls",
@@ -66,7 +66,7 @@ pub(crate) fn of_hits(books: &books, remedies: Remedies, fewer: &str) -> Vec<Str
         ),
     ];
     let warning = |(cause, words, advice): (loss, &str, String)| {
-        lacks(books.lost[cause.0 as usize], "hit", words, &advice)
+        lacks(stats.lost[cause.0 as usize], "hit", words, &advice)
     };
     causes.into_iter().filter_map(warning).collect()
 }
@@ -88,16 +88,16 @@ mod tests {
 
     #[test]
     fn each_cause_has_its_own_count_and_only_advice_that_applies() {
-        let mut books = books::default();
+        let mut stats = stats::default();
         let remedies = Remedies {
             ring_size: false,
             depth: true,
         };
-        assert!(of_hits(&books, remedies, "raise --every").is_empty());
-        books.lost[loss::LOSS_RING.0 as usize] = 1;
-        books.lost[loss::LOSS_DEPTH.0 as usize] = 2;
+        assert!(of_hits(&stats, remedies, "raise --every").is_empty());
+        stats.lost[loss::LOSS_RING.0 as usize] = 1;
+        stats.lost[loss::LOSS_DEPTH.0 as usize] = 2;
         assert_eq!(
-            of_hits(&books, remedies, "raise --every"),
+            of_hits(&stats, remedies, "raise --every"),
             [
                 "the result lacks 1 hit that found the ring full\n  lower --depth, or raise --every",
                 "the result lacks 2 hits beneath 48 other hooked calls\n  hook fewer functions"

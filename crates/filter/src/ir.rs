@@ -12,8 +12,8 @@
 //! An address in the lower half of the address space is user memory, any other is kernel memory.
 //! Nothing can be read in the first 4,096 bytes.
 
-/// Strings are compared in pieces of this many bytes. A piece that is not needed is not read.
-pub const PIECE_BYTES: usize = 64;
+/// Strings are compared in chunks of this many bytes. A chunk that is not needed is not read.
+pub const CHUNK_BYTES: usize = 64;
 /// A glob sees this many bytes. A string that does not end within them counts as a failed read.
 pub const MAX_GLOB_TEXT: usize = 256;
 /// The most parts that a glob may have.

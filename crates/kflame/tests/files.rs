@@ -120,22 +120,26 @@ fn files_of_any_kind_merge_in_any_order() {
 }
 
 #[test]
-fn a_conversion_keeps_the_books_and_the_orientation() {
+fn a_conversion_keeps_the_accounting_and_the_orientation() {
     let folder = Folder::with(&[]);
     folder.save("in", &[(Metric::count("hits"), 9)], |profile| {
         (profile.orientation, profile.duration) = (Orientation::Callers, Duration::from_secs(2));
-        let books = &mut profile.accounting;
-        (books.hits, books.counted, books.lost) = (10, 9, 1);
+        let accounting = &mut profile.accounting;
+        (accounting.hits, accounting.counted, accounting.lost) = (10, 9, 1);
     });
     let ran = folder.run("view in in -o sum.pb.gz -o sum.html");
     assert!(
         ran.code == 0 && ran.stdout.is_empty() && ran.stderr.contains("2 lost"),
         "{ran:?}"
     );
-    folder.stdout("view sum.pb.gz -o sum.svg --summary books");
-    let books: Value = serde_json::from_str(&folder.read("books")).unwrap();
+    folder.stdout("view sum.pb.gz -o sum.svg --summary accounting");
+    let accounting: Value = serde_json::from_str(&folder.read("accounting")).unwrap();
     assert_eq!(
-        [&books["hits"], &books["lost"], &books["duration_ns"]],
+        [
+            &accounting["hits"],
+            &accounting["lost"],
+            &accounting["duration_ns"]
+        ],
         [20, 2, 4_000_000_000_u64]
     );
     assert!(folder.read("sum.svg").contains("inverted = true"));
@@ -455,13 +459,13 @@ fn small_changes_are_listed_but_rounding_is_not() {
 }
 
 #[test]
-fn a_difference_has_the_later_books_and_json_fit_for_a_terminal() {
+fn a_difference_has_the_later_accounting_and_json_fit_for_a_terminal() {
     let folder = Folder::with(&[("a", "f 1\n"), ("b", "g\u{9b}\u{7f} 1\n")]);
     save_hits(&folder, "before", 3);
     save_hits(&folder, "after", 5);
-    folder.stdout("diff before after --summary books");
+    folder.stdout("diff before after --summary accounting");
     assert_eq!(
-        serde_json::from_str::<Value>(&folder.read("books")).unwrap()["hits"],
+        serde_json::from_str::<Value>(&folder.read("accounting")).unwrap()["hits"],
         5
     );
     let rows = folder.stdout("diff a b --json");

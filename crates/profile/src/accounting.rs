@@ -54,7 +54,7 @@ pub struct TargetHits {
 }
 
 impl Accounting {
-    /// Adds another run's books.
+    /// Adds another run's accounting.
     pub fn merge(&mut self, other: &Self) {
         self.combine(other, u64::saturating_add);
         self.every = self.every.max(other.every);
@@ -71,7 +71,7 @@ impl Accounting {
         }
     }
 
-    /// What has happened since an earlier state of the same books.
+    /// What has happened since an earlier state of the same accounting.
     pub(crate) fn since(&self, earlier: &Self) -> Self {
         let mut rest = self.clone();
         rest.combine(earlier, u64::saturating_sub);

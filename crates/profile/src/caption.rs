@@ -8,7 +8,7 @@ impl Profile {
     pub fn caption(&self, metric_index: usize) -> Vec<String> {
         let (accounting, metric) = (&self.accounting, &self.metrics()[metric_index]);
         let mut parts = Vec::new();
-        let has_books = accounting.hits > 0 || !accounting.backend.is_empty();
+        let has_accounting = accounting.hits > 0 || !accounting.backend.is_empty();
         let hits = counted(accounting.hits, "hit");
         match &self.comparison {
             Some(comparison) => parts.extend([
@@ -20,14 +20,14 @@ impl Profile {
                     Normalise::None => "not normalised".into(),
                 },
             ]),
-            None if has_books && self.duration.is_zero() => parts.push(hits),
-            None if has_books => parts.push(format!("{hits} in {}", elapsed(self.duration))),
+            None if has_accounting && self.duration.is_zero() => parts.push(hits),
+            None if has_accounting => parts.push(format!("{hits} in {}", elapsed(self.duration))),
             None => {}
         }
         // Merged folded text adds width but no hits, and a file that was cut off lacks some.
         let scaled = accounting.counted.saturating_mul(accounting.every.max(1));
         let is_explained =
-            has_books && [accounting.hits, scaled].contains(&self.total(metric_index));
+            has_accounting && [accounting.hits, scaled].contains(&self.total(metric_index));
         if self.metrics().len() > 1 || !is_explained {
             let total = amount(self.total(metric_index) as f64, metric.unit);
             let name = metric.to_string();

@@ -2,11 +2,11 @@
 
 use crate::Abi;
 
-/// Which of an argument's pieces of memory is meant.
+/// Which of an argument's blobs of memory is meant.
 pub mod part {
     /// What the argument points to.
     pub const WHOLE: u8 = 0;
-    /// Plus an index: a string of an array, or an iovec's buffer. An empty piece ends an array.
+    /// Plus an index: a string of an array, or an iovec's buffer. An empty blob ends an array.
     pub const ITEM: u8 = 1;
     /// Plus an index: the address of a string that could not be read.
     pub const ITEM_ADDRESS: u8 = 128;
@@ -41,13 +41,13 @@ pub struct Call<'a> {
     pub tid: u32,
     /// It ends at the first NUL, if it has one.
     pub comm: &'a [u8],
-    /// Pieces of memory, each after its argument (`u8`), [`part`] (`u8`) and length (`u16`).
-    /// A string has its NUL. A piece replaces an earlier one with the same argument and part.
+    /// Blobs of memory, each after its argument (`u8`), [`part`] (`u8`) and length (`u16`).
+    /// A string has its NUL. A blob replaces an earlier one with the same argument and part.
     pub memory: &'a [u8],
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn piece(&self, argument: usize, part: u8) -> Option<&'a [u8]> {
+    pub(crate) fn blob(&self, argument: usize, part: u8) -> Option<&'a [u8]> {
         let (mut rest, mut found) = (self.memory, None);
         while let [owner, which, low, high, tail @ ..] = rest {
             let length = u16::from_ne_bytes([*low, *high]).into();

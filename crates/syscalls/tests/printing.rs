@@ -3,7 +3,7 @@
 use kflame_syscalls::{Abi, Call, Outcome, Printer, SLOTS, Style, part};
 use proptest::prelude::*;
 
-type Piece = (u8, u8, Vec<u8>);
+type Blob = (u8, u8, Vec<u8>);
 
 fn print(
     style: Style,
@@ -11,10 +11,10 @@ fn print(
     slot: usize,
     args: [u64; 6],
     result: i64,
-    pieces: &[Piece],
+    blobs: &[Blob],
 ) -> String {
     let mut memory = Vec::new();
-    for (argument, part, bytes) in pieces {
+    for (argument, part, bytes) in blobs {
         memory.extend([argument, part]);
         memory.extend((bytes.len() as u16).to_ne_bytes());
         memory.extend(bytes);
@@ -66,7 +66,7 @@ fn an_unknown_call_shows_its_registers() {
     );
 }
 
-fn any_piece() -> impl Strategy<Value = Piece> {
+fn any_blob() -> impl Strategy<Value = Blob> {
     let parts = prop::sample::select(vec![0, 0, 0, 1, 2, 128, 250, 251, 252, 253]);
     let byte = prop_oneof![0..17u8, any::<u8>()];
     (0..6u8, parts, prop::collection::vec(byte, 0..70))
@@ -80,13 +80,13 @@ proptest! {
         abi in prop::sample::select(&Abi::ALL[..]),
         args in any::<[u64; 6]>(),
         result in prop_oneof![-600..100i64, any::<i64>()],
-        pieces in prop::collection::vec(any_piece(), 0..30),
+        blobs in prop::collection::vec(any_blob(), 0..30),
     ) {
         for slot in (0..SLOTS).filter(|&slot| abi.name(slot).is_some()) {
-            let text = print(Style::Text, abi, slot, args, result, &pieces);
+            let text = print(Style::Text, abi, slot, args, result, &blobs);
             let line = text.strip_suffix('\n').unwrap();
             prop_assert!(line.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{line}");
-            let json = print(Style::Json, abi, slot, args, result, &pieces);
+            let json = print(Style::Json, abi, slot, args, result, &blobs);
             prop_assert!(!json.trim_end().contains(char::is_control), "{json}");
             let object: serde_json::Value = serde_json::from_str(&json).unwrap();
             prop_assert_eq!(&object["ret"], result);

@@ -64,7 +64,7 @@ pub fn all_during(
 
 pub struct Stream {
     pub lines: Vec<Line>,
-    pub books: Books,
+    pub summary: Books,
     pub run: Finished,
 }
 
@@ -76,7 +76,7 @@ impl Stream {
         Self::read(process.wait())
     }
 
-    /// Checks what holds for every run: it succeeded, its books match its lines, and time never
+    /// Checks what holds for every run: it succeeded, its summary matches its lines, and time never
     /// runs backwards.
     #[track_caller]
     pub fn read(run: Finished) -> Self {
@@ -86,23 +86,23 @@ impl Stream {
         };
         let stream = Self {
             lines: run.stdout.lines().map(parse).collect(),
-            books: serde_json::from_str(&run.file(SUMMARY))
+            summary: serde_json::from_str(&run.file(SUMMARY))
                 .unwrap_or_else(|error| panic!("bad summary ({error}) from {run}")),
             run,
         };
-        let books = &stream.books;
+        let summary = &stream.summary;
         let lost = stream.lines.iter().map(|line| match line {
             Line::Loss { lost } => *lost,
             Line::Event(_) => 0,
         });
         assert_eq!(
-            (books.counted, books.lost, books.hits),
+            (summary.counted, summary.lost, summary.hits),
             (
                 stream.events().count() as u64,
                 lost.sum(),
-                books.counted + books.lost + books.skipped
+                summary.counted + summary.lost + summary.skipped
             ),
-            "books of {stream}"
+            "summary of {stream}"
         );
         assert!(
             stream.events().is_sorted_by_key(|event| event.time_ns),
@@ -145,6 +145,6 @@ impl Stream {
 
 impl fmt::Display for Stream {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}  {:?}", self.run, self.books)
+        writeln!(f, "{}  {:?}", self.run, self.summary)
     }
 }

@@ -41,14 +41,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// Reads a run's files, and checks what holds for every run: the books balance, and no audit
+    /// Reads a run's files, and checks what holds for every run: the summary adds up, and no audit
     /// has failed.
     #[track_caller]
     pub fn read(run: Finished) -> Self {
         let report = Self::read_with_any_audits(run);
-        let books = &report.summary;
+        let summary = &report.summary;
         assert_eq!(
-            (books.audit_mismatches, books.suspect),
+            (summary.audit_mismatches, summary.suspect),
             (0, 0),
             "audits of {report}"
         );
@@ -65,18 +65,18 @@ impl Report {
             summary,
             run,
         };
-        let books = &report.summary;
+        let summary = &report.summary;
         assert_eq!(
-            books.hits,
-            books.counted + books.lost + books.skipped,
-            "books of {report}"
+            summary.hits,
+            summary.counted + summary.lost + summary.skipped,
+            "summary of {report}"
         );
-        let by_target: u64 = books.targets.iter().map(|target| target.counted).sum();
-        assert_eq!(by_target, books.counted, "targets of {report}");
-        if books.skipped == 0 {
+        let by_target: u64 = summary.targets.iter().map(|target| target.counted).sum();
+        assert_eq!(by_target, summary.counted, "targets of {report}");
+        if summary.skipped == 0 {
             assert_eq!(
                 report.stacks.total(),
-                books.counted,
+                summary.counted,
                 "folded total of {report}"
             );
         }

@@ -65,7 +65,7 @@ pub struct Timed {
 }
 
 impl Timed {
-    /// Waits for a run that writes the usual two files, and checks that its books balance.
+    /// Waits for a run that writes the usual two files, and checks that its summary adds up.
     pub fn read(process: Process) -> Self {
         let run = process.wait();
         run.assert_exit(0);
@@ -74,18 +74,18 @@ impl Timed {
             summary: serde_json::from_str(&run.file(SUMMARY)).expect("the summary is JSON"),
             run,
         };
-        let parts = ["counted", "lost", "skipped"].map(|name| timed.books(name));
+        let parts = ["counted", "lost", "skipped"].map(|name| timed.stat(name));
         assert_eq!(
-            timed.books("hits"),
+            timed.stat("hits"),
             parts.iter().sum::<u64>(),
-            "books of {timed}"
+            "summary of {timed}"
         );
         timed
     }
 
     /// A number in the summary.
     #[track_caller]
-    pub fn books(&self, name: &str) -> u64 {
+    pub fn stat(&self, name: &str) -> u64 {
         match self.summary[name].as_u64() {
             Some(number) => number,
             None => panic!("no number for `{name}` from {self}"),
@@ -130,7 +130,7 @@ impl Timed {
             "wrong stacks:\n{}from {self}",
             found.differences(expected)
         );
-        assert_eq!(self.books("lost"), 0, "losses of {self}");
+        assert_eq!(self.stat("lost"), 0, "losses of {self}");
     }
 }
 

@@ -50,12 +50,12 @@ pub fn measure() -> Result<()> {
     println!("\nSeconds to hook and unhook the TPM driver on {release}");
     println!("{:<44} {:>7} {:>7} {:>7}", "", "attach", "detach", "both");
     let ours = gate::kflame(programs, &["driver", DRIVER], use_the_tpm)?;
-    let books = &ours.result;
+    let stats = &ours.result;
     ensure!(
-        books["counted"].as_u64() > Some(0),
-        "kflame saw no call: {books}"
+        stats["counted"].as_u64() > Some(0),
+        "kflame saw no call: {stats}"
     );
-    let backend = books["backend"].as_str().unwrap_or_default();
+    let backend = stats["backend"].as_str().unwrap_or_default();
     let ours = print_row(&format!("kflame driver, by {backend}"), &ours);
 
     // Only for a glob does bpftrace use kprobe-multi.

@@ -64,11 +64,11 @@ pub fn measure() -> Result<()> {
         for tracer in KFLAME {
             let added =
                 cost_of_a_call(&format!("{tracer} --summary {SUMMARY} --"), workload)? - alone;
-            let books: serde_json::Value = serde_json::from_slice(&fs::read(SUMMARY)?)?;
-            let complete = books["lost"] == 0 && books["counted"].as_u64() >= Some(CALLS);
+            let stats: serde_json::Value = serde_json::from_slice(&fs::read(SUMMARY)?)?;
+            let complete = stats["lost"] == 0 && stats["counted"].as_u64() >= Some(CALLS);
             ensure!(
                 complete,
-                "`{tracer}` did not see all {CALLS} calls: {books}"
+                "`{tracer}` did not see all {CALLS} calls: {stats}"
             );
             let verdict = match added / strace <= TARGET {
                 _ if tracer != KFLAME[0] => String::new(),

@@ -1,10 +1,10 @@
 //! Runs a recording through the stack machine, for whatever lists, sums or draws it.
 
-mod books;
 mod chains;
 mod graph;
 mod samples;
 mod sleeps;
+mod stats;
 mod timeline;
 mod tree;
 
@@ -12,9 +12,9 @@ use std::ops::ControlFlow;
 
 use kflame_profile::{Frame, FrameKind};
 
-pub use self::books::{Books, MissingCode, cause_of};
 pub use self::graph::Graph;
 pub use self::samples::{Joined, Samples};
+pub use self::stats::{MissingCode, Stats, cause_of};
 pub use self::timeline::{Span, Timeline};
 use crate::decode::{self, Sink};
 use crate::flow::{Event, Exit, Gap, Space, Task};
@@ -111,22 +111,22 @@ pub fn follow(
     folds_thunks: bool,
     follower: &mut impl Follower,
     progress: &mut dyn FnMut(f64),
-) -> Result<Books, Error> {
+) -> Result<Stats, Error> {
     let recording = now.functions.recording;
     let mut feed = Feed {
         machine: Machine::new(folds_thunks),
         relay: Relay {
             now,
             follower,
-            books: Books::default(),
+            stats: Stats::default(),
             times: Vec::new(),
         },
         progress,
     };
     let counts = decode::replay(recording, &mut feed)?;
     feed.machine.finish(&mut feed.relay);
-    feed.relay.books.counts = counts;
-    Ok(feed.relay.books)
+    feed.relay.stats.counts = counts;
+    Ok(feed.relay.stats)
 }
 
 struct Feed<'a, R> {
@@ -152,7 +152,7 @@ impl<F: Follower> Sink for Feed<'_, Relay<'_, '_, F>> {
 struct Relay<'a, 'r, F> {
     now: &'a mut Now<'r>,
     follower: &'a mut F,
-    books: Books,
+    stats: Stats,
     times: Vec<Option<u64>>,
 }
 
@@ -164,7 +164,7 @@ impl<F: Follower> Observer for Relay<'_, '_, F> {
     fn thread(&mut self, thread: ThreadId, task: Task, stack: &[Call]) {
         (self.now.thread, self.now.task) = (thread, task);
         self.now.time = *self.now.own(&mut self.times);
-        self.books.threads = self.times.len() as u64;
+        self.stats.threads = self.times.len() as u64;
         self.follower.thread(self.now, stack);
     }
 
@@ -175,12 +175,12 @@ impl<F: Follower> Observer for Relay<'_, '_, F> {
     fn time(&mut self, nanoseconds: u64) {
         self.now.time = Some(nanoseconds);
         self.times[self.now.thread.0] = self.now.time;
-        self.books.add_time(nanoseconds);
+        self.stats.add_time(nanoseconds);
         self.follower.time(self.now, nanoseconds);
     }
 
     fn pushed(&mut self, stack: &[Call]) {
-        self.books.calls += u64::from(stack.last().is_some_and(is_call));
+        self.stats.calls += u64::from(stack.last().is_some_and(is_call));
         self.follower.pushed(self.now, stack);
     }
 
@@ -190,7 +190,7 @@ impl<F: Follower> Observer for Relay<'_, '_, F> {
 
     #[inline]
     fn run(&mut self, stack: &[Call], start: u64, end: u64, instructions: u32) {
-        self.books.instructions += u64::from(instructions);
+        self.stats.instructions += u64::from(instructions);
         let run = Run {
             start,
             end,
@@ -204,7 +204,7 @@ impl<F: Follower> Observer for Relay<'_, '_, F> {
     }
 
     fn gap(&mut self, gap: Gap) {
-        self.books.add_gap(self.now, gap);
+        self.stats.add_gap(self.now, gap);
         self.follower.gap(self.now, gap);
     }
 }

@@ -49,7 +49,7 @@ impl Consumer {
     /// What the stacks of a run that has stopped lack.
     pub fn final_warnings(&self, probes: &Probes) -> Vec<String> {
         let mut warnings = self.buckets.warnings();
-        if let lost @ 1.. = probes.areas.books().lost_queuers {
+        if let lost @ 1.. = probes.areas.stats().lost_queuers {
             warnings.push(format!(
                 "there was no room to record who queued work, {}: it hangs under [unknown queuer], or no queuer\n  \
                  lower --depth, leave out --user, or narrow the run with --pid or --cgroup",

@@ -10,7 +10,7 @@ use kflame_profile::Frame;
 
 use super::order::TimeOrder;
 use super::{Event, EventSource};
-use crate::bpf::types::{event_header, record_kind, supply};
+use crate::bpf::types::{event_header, record_kind, serials};
 use crate::bpf::{Mapping, Plain, Reader};
 use crate::error::Error;
 use crate::options::Sink;
@@ -29,7 +29,7 @@ pub(super) struct EventReader {
     counted_by_hook: Vec<u64>,
     /// Each event, with the count of losses before it.
     order: TimeOrder<(u64, Event)>,
-    supply: Mapping,
+    serials: Mapping,
     lost_when_drained: u64,
     lost_reported: u64,
     sink: Box<dyn Sink<Event>>,
@@ -68,7 +68,7 @@ impl EventReader {
             stacks,
             counted_by_hook: vec![0; selection.sites.len()],
             order: TimeOrder::new(),
-            supply: prepared.object.mapping(".data.supply")?,
+            serials: prepared.object.mapping(".data.serials")?,
             lost_when_drained: 0,
             lost_reported: 0,
             sink,
@@ -147,8 +147,8 @@ impl Reader for EventReader {
 
     fn drained(&mut self) {
         self.lost_when_drained = self
-            .supply
-            .u64(offset_of!(supply, lost_events))
+            .serials
+            .u64(offset_of!(serials, lost_events))
             .load(SeqCst);
     }
 

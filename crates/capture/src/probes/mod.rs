@@ -1,4 +1,4 @@
-//! What `callers` and `events` share: programs on a set of sites, and the books that they keep.
+//! What `callers` and `events` share: programs on a set of sites, and the stats that they keep.
 
 mod facts;
 mod setup;
@@ -91,20 +91,20 @@ impl Probes {
 
     /// A warning for each cause for which the result lacks something.
     pub fn losses(&self, remedies: Remedies) -> Vec<String> {
-        let books = self.areas.books();
+        let stats = self.areas.stats();
         let fewer = match self.every {
             1 => "measure fewer hits with --every N",
             _ => "raise --every",
         };
-        let mut warnings = losses::of_hits(&books, remedies, fewer);
+        let mut warnings = losses::of_hits(&stats, remedies, fewer);
         let missed = self.accounting(&[]).missed.unwrap_or(0);
         let inexactness = self.hooks.inexactness();
         let no_slot = if inexactness.is_some() {
             0
         } else {
-            books.unarmed.max(self.hooks.missed_for_slots())
+            stats.unarmed.max(self.hooks.missed_for_slots())
         };
-        let (no_slot, too_deep) = (no_slot.min(missed), books.too_deep);
+        let (no_slot, too_deep) = (no_slot.min(missed), stats.too_deep);
         warnings.extend(losses::of_misses(
             missed.saturating_sub(no_slot + too_deep),
             inexactness,
@@ -126,29 +126,29 @@ impl Probes {
 
     /// Adds how the `stacks` that were counted came to be known.
     pub fn with_remembering(&self, accounting: Accounting, stacks: u64) -> Accounting {
-        unwinding::account(accounting, stacks, &self.areas.books())
+        unwinding::account(accounting, stacks, &self.areas.stats())
     }
 
-    /// The books, given the hits that have reached user space from each hook.
+    /// The stats, given the hits that have reached user space from each hook.
     pub fn accounting(&self, counted_by_hook: &[u64]) -> Accounting {
-        let books = self.areas.books();
+        let stats = self.areas.stats();
         let counted: u64 = counted_by_hook.iter().sum();
         let by_hook = self.site_names.iter().zip(counted_by_hook).enumerate();
         let attached = by_hook.filter(|&(hook, _)| self.hooks.is_attached(hook));
         let (by_kernel, helper_misses) = self.missed();
-        let by_programs = books.reentered + books.unmatched_returns + books.too_deep;
+        let by_programs = stats.reentered + stats.unmatched_returns + stats.too_deep;
         Accounting {
-            hits: books.hits.saturating_sub(books.reentered + books.unarmed),
+            hits: stats.hits.saturating_sub(stats.reentered + stats.unarmed),
             counted,
-            lost: books.lost.iter().sum(),
+            lost: stats.lost.iter().sum(),
             helper_misses,
-            skipped: books.skipped,
+            skipped: stats.skipped,
             missed: match by_kernel {
                 // A kernel that keeps count should have the unarmed calls among its own.
-                Some(by_kernel) => Some(by_kernel.max(books.unarmed) + by_programs),
-                None => Some(by_programs + books.unarmed).filter(|&it| it > 0),
+                Some(by_kernel) => Some(by_kernel.max(stats.unarmed) + by_programs),
+                None => Some(by_programs + stats.unarmed).filter(|&it| it > 0),
             },
-            failed_reads: books.failed_reads,
+            failed_reads: stats.failed_reads,
             backend: self.hooks.backend_names(),
             every: self.every,
             targets: attached
@@ -162,22 +162,22 @@ impl Probes {
     }
 }
 
-/// The books while counting goes on. Hits that are still on their way belong to the next picture.
-pub(crate) fn so_far(mut books: Accounting) -> Accounting {
-    books.hits = books.counted + books.lost + books.skipped;
-    books
+/// The stats while counting goes on. Hits that are still on their way belong to the next picture.
+pub(crate) fn so_far(mut stats: Accounting) -> Accounting {
+    stats.hits = stats.counted + stats.lost + stats.skipped;
+    stats
 }
 
-/// The final books, once counting is off.
+/// The final stats, once counting is off.
 pub(crate) fn settle(mut take_stock: impl FnMut() -> Accounting) -> Accounting {
     let shortfall = |it: &Accounting| it.hits.saturating_sub(it.counted + it.lost + it.skipped);
-    let mut books = take_stock();
+    let mut stats = take_stock();
     // A program may be halfway through a hit, or even preempted there.
-    if shortfall(&books) > 0 && wait_for_running_programs().is_ok() {
-        books = take_stock();
+    if shortfall(&stats) > 0 && wait_for_running_programs().is_ok() {
+        stats = take_stock();
     }
-    books.unaccounted = shortfall(&books);
-    books
+    stats.unaccounted = shortfall(&stats);
+    stats
 }
 
 #[cfg(test)]
@@ -186,12 +186,12 @@ mod tests {
 
     #[test]
     fn hits_that_never_arrive_are_not_blamed_on_the_ring() {
-        let books = settle(|| Accounting {
+        let stats = settle(|| Accounting {
             hits: 10,
             counted: 6,
             lost: 1,
             ..Accounting::default()
         });
-        assert_eq!((books.lost, books.unaccounted), (1, 3));
+        assert_eq!((stats.lost, stats.unaccounted), (1, 3));
     }
 }

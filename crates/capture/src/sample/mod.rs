@@ -164,24 +164,24 @@ impl Sampler {
             // One that stays on only runs a program that counts nothing.
             let _ = trigger.set_enabled(false);
         }
-        let mut books = settle(|| {
+        let mut stats = settle(|| {
             self.consumer.drain();
             self.take_stock()
         });
         let is_timer = matches!(self.pace, Pace::Timer { .. });
         if !is_timer && self.prepared.triggers.iter().any(|it| it.is_multiplexed()) {
-            books.multiplexed_counters = 1;
+            stats.multiplexed_counters = 1;
             self.warnings.push(format!(
                 "`{}` was multiplexed: it counted for only part of the time, so there are too few samples\n  \
                  end whatever else uses the hardware counters",
                 self.pace.event()
             ));
         }
-        if books.throttled > 0 {
+        if stats.throttled > 0 {
             self.warnings.push(format!(
                 "the kernel throttled sampling {}, so busy moments have too few samples\n  \
                  sample less often, or raise the sysctl kernel.perf_event_max_sample_rate",
-                counted(books.throttled, "time")
+                counted(stats.throttled, "time")
             ));
         } else if is_timer {
             self.check_rate(elapsed.as_nanos() as u64);
@@ -194,7 +194,7 @@ impl Sampler {
             ));
         }
         self.warnings.extend(self.consumer.reader().0.warnings());
-        self.final_accounting = Some(books);
+        self.final_accounting = Some(stats);
     }
 
     /// The interrupted instructions of the samples that were kept, with their counts, in no order.
@@ -209,7 +209,7 @@ impl Sampler {
             depth: true,
         };
         let mut warnings =
-            losses::of_hits(&self.prepared.areas.books(), remedies, "sample less often");
+            losses::of_hits(&self.prepared.areas.stats(), remedies, "sample less often");
         warnings.extend(self.prepared.helpers.warnings());
         warnings
     }
@@ -228,8 +228,8 @@ impl Sampler {
     fn check_rate(&mut self, elapsed_ns: u64) {
         let triggers = self.prepared.triggers.iter();
         let due: u64 = triggers.map(|it| elapsed_ns / it.period).sum();
-        let books = self.prepared.areas.books();
-        let fired = books.hits + books.skipped;
+        let stats = self.prepared.areas.stats();
+        let fired = stats.hits + stats.skipped;
         if fired < due * 9 / 10 {
             self.warnings.push(format!(
                 "the timers took only {} of the {} due: interrupts were off, a CPU was away, \
@@ -244,11 +244,11 @@ impl Sampler {
     fn take_stock(&mut self) -> Accounting {
         let news = self.consumer.reader().0.take_news();
         self.tally.update(news, &self.prepared.areas);
-        let books = self.prepared.areas.books();
+        let stats = self.prepared.areas.stats();
         let accounting = Accounting {
-            hits: books.hits.saturating_sub(self.tally.left_out),
+            hits: stats.hits.saturating_sub(self.tally.left_out),
             counted: self.tally.kept,
-            lost: books.lost.iter().sum(),
+            lost: stats.lost.iter().sum(),
             helper_misses: self.prepared.helpers.missed(),
             left_out: self.tally.left_out,
             throttled: self.prepared.triggers.throttlings(),
@@ -262,7 +262,7 @@ impl Sampler {
             ..Accounting::default()
         };
         // It is not known how those that were left out were unwound.
-        let (kept, books) = (accounting.counted, self.prepared.areas.books());
-        crate::unwinding::account(accounting, kept, &books)
+        let (kept, stats) = (accounting.counted, self.prepared.areas.stats());
+        crate::unwinding::account(accounting, kept, &stats)
     }
 }

@@ -1,11 +1,11 @@
-//! Each CPU's books and stack counters, read in place.
+//! Each CPU's stats and stack counters, read in place.
 
 use std::hash::{BuildHasher, RandomState};
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::bpf::Mapping;
-use crate::bpf::types::{books, cpu_area};
+use crate::bpf::types::{cpu_area, stats};
 
 /// Counters for all CPUs together take at most this much, down to the fewest that are of use.
 const COUNTER_BUDGET_BYTES: usize = 16 << 20;
@@ -42,25 +42,25 @@ impl CpuAreas {
         areas
     }
 
-    pub fn books(&self) -> books {
-        let sum = |field| self.sum(offset_of!(cpu_area, books) + field);
-        books {
-            hits: sum(offset_of!(books, hits)),
+    pub fn stats(&self) -> stats {
+        let sum = |field| self.sum(offset_of!(cpu_area, stats) + field);
+        stats {
+            hits: sum(offset_of!(stats, hits)),
             lost: std::array::from_fn(|cause| {
-                sum(offset_of!(books, lost) + cause * size_of::<u64>())
+                sum(offset_of!(stats, lost) + cause * size_of::<u64>())
             }),
-            skipped: sum(offset_of!(books, skipped)),
-            reentered: sum(offset_of!(books, reentered)),
-            unmatched_returns: sum(offset_of!(books, unmatched_returns)),
-            unarmed: sum(offset_of!(books, unarmed)),
-            too_deep: sum(offset_of!(books, too_deep)),
-            probe_ns: sum(offset_of!(books, probe_ns)),
-            trampoline_ns: sum(offset_of!(books, trampoline_ns)),
-            failed_reads: sum(offset_of!(books, failed_reads)),
-            unwound: sum(offset_of!(books, unwound)),
-            audited: sum(offset_of!(books, audited)),
-            audit_mismatches: sum(offset_of!(books, audit_mismatches)),
-            lost_queuers: sum(offset_of!(books, lost_queuers)),
+            skipped: sum(offset_of!(stats, skipped)),
+            reentered: sum(offset_of!(stats, reentered)),
+            unmatched_returns: sum(offset_of!(stats, unmatched_returns)),
+            unarmed: sum(offset_of!(stats, unarmed)),
+            too_deep: sum(offset_of!(stats, too_deep)),
+            probe_ns: sum(offset_of!(stats, probe_ns)),
+            trampoline_ns: sum(offset_of!(stats, trampoline_ns)),
+            failed_reads: sum(offset_of!(stats, failed_reads)),
+            unwound: sum(offset_of!(stats, unwound)),
+            audited: sum(offset_of!(stats, audited)),
+            audit_mismatches: sum(offset_of!(stats, audit_mismatches)),
+            lost_queuers: sum(offset_of!(stats, lost_queuers)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The composer's work: adds what the consumer and the kernel's counters have gained to a profile.
+//! Adds what the consumer and the kernel's counters have gained to a profile.
 
 use kflame_profile::{Frame, FrameId, NodeId, Profile};
 

@@ -48,7 +48,7 @@ pub struct Syscalls {
     missed: Option<u64>,
     consumer: RingThread<CallReader>,
     control: Control,
-    books: Mapping,
+    stats: Mapping,
     only_counts: bool,
     selected: usize,
     counts: Vec<Count>,
@@ -81,7 +81,7 @@ impl Syscalls {
         let filled = table.update(&0u32.to_ne_bytes(), &bytes, MapFlags::ANY);
         filled.during("describe the system calls to the kernel")?;
 
-        let reader = CallReader::new(object.mapping(".data.books")?, Box::new(sink));
+        let reader = CallReader::new(object.mapping(".data.stats")?, Box::new(sink));
         let mut syscalls = Self {
             consumer: RingThread::start(&object, reader)?,
             sweep: Sweep::load(kernel, &object, filters.code())?,
@@ -89,7 +89,7 @@ impl Syscalls {
             hooks: Result::from_iter(hooks.iter().map(|it| it.attach(kernel, &object)))?,
             missed: None,
             control: Control::of(&object)?,
-            books: object.mapping(".data.books")?,
+            stats: object.mapping(".data.stats")?,
             only_counts: options.only_counts,
             selected,
             counts: Vec::new(),
@@ -136,9 +136,9 @@ impl Syscalls {
 
     /// What the result lacks and why, once it has stopped.
     pub fn losses(&self) -> Vec<String> {
-        let no_storage = self.book(offset_of!(types::syscall_books, no_storage));
-        let unpaired = self.book(offset_of!(types::syscall_books, unpaired));
-        let lost = self.book(offset_of!(types::syscall_books, lost));
+        let no_storage = self.stat(offset_of!(types::syscall_stats, no_storage));
+        let unpaired = self.stat(offset_of!(types::syscall_stats, unpaired));
+        let lost = self.stat(offset_of!(types::syscall_stats, lost));
         let warnings = [
             losses::lacks(
                 lost.saturating_sub(no_storage + unpaired),
@@ -178,16 +178,16 @@ impl Syscalls {
 
     /// How many calls were under way at `stop`, and so never met the filter.
     pub fn unjudged(&self) -> u64 {
-        self.book(offset_of!(types::syscall_books, unjudged))
+        self.stat(offset_of!(types::syscall_stats, unjudged))
     }
 
     /// How many calls 32-bit Arm programs have made. None of them is traced.
     pub fn foreign(&self) -> u64 {
-        self.book(offset_of!(types::syscall_books, foreign))
+        self.stat(offset_of!(types::syscall_stats, foreign))
     }
 
-    fn book(&self, offset: usize) -> u64 {
-        self.books.u64(offset).load(SeqCst)
+    fn stat(&self, offset: usize) -> u64 {
+        self.stats.u64(offset).load(SeqCst)
     }
 
     fn take_stock(&mut self) -> Accounting {
@@ -208,11 +208,11 @@ impl Syscalls {
         let admitted: u64 = self.counts.iter().map(|count| count.calls).sum();
         Accounting {
             hits: admitted
-                + self.book(offset_of!(types::syscall_books, no_storage))
-                + self.book(offset_of!(types::syscall_books, unpaired)),
+                + self.stat(offset_of!(types::syscall_stats, no_storage))
+                + self.stat(offset_of!(types::syscall_stats, unpaired)),
             counted: targets.iter().map(|target| target.counted).sum(),
-            lost: self.book(offset_of!(types::syscall_books, lost)),
-            failed_reads: self.book(offset_of!(types::syscall_books, failed_reads)),
+            lost: self.stat(offset_of!(types::syscall_stats, lost)),
+            failed_reads: self.stat(offset_of!(types::syscall_stats, failed_reads)),
             missed: self.missed,
             helper_misses: self.helpers.missed(),
             backend: "tracepoint".into(),

@@ -13,7 +13,7 @@ type CallSink = dyn for<'a> Sink<Call<'a>>;
 
 pub(super) struct CallReader {
     sink: Box<CallSink>,
-    books: Mapping,
+    stats: Mapping,
     /// By ABI and slot.
     received: Vec<u64>,
     lost_reported: u64,
@@ -21,10 +21,10 @@ pub(super) struct CallReader {
 }
 
 impl CallReader {
-    pub fn new(books: Mapping, sink: Box<CallSink>) -> Self {
+    pub fn new(stats: Mapping, sink: Box<CallSink>) -> Self {
         Self {
             sink,
-            books,
+            stats,
             received: vec![0; Abi::ALL.len() * SLOTS],
             lost_reported: 0,
             lost_when_drained: 0,
@@ -81,7 +81,7 @@ impl Reader for CallReader {
     }
 
     fn drained(&mut self) {
-        let lost = self.books.u64(offset_of!(types::syscall_books, lost));
+        let lost = self.stats.u64(offset_of!(types::syscall_stats, lost));
         self.lost_when_drained = lost.load(SeqCst);
         self.sink.flush();
     }

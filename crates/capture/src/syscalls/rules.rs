@@ -6,19 +6,19 @@ use kflame_syscalls::{Abi, SLOTS, SOCKETCALL_SLOT, Shape, Signature, UNKNOWN_SLO
 
 use super::SyscallsOptions;
 use super::filters::Filters;
-use crate::bpf::types::{self, copy_shape, piece_part, syscall_flag, syscall_limit};
+use crate::bpf::types::{self, blob_part, copy_shape, syscall_flag, syscall_limit};
 
 const _: () = {
     assert!(syscall_limit::SYSCALL_SLOTS.0 as usize == SLOTS);
     assert!(syscall_limit::UNKNOWN_SLOT.0 as usize == UNKNOWN_SLOT);
     assert!(syscall_limit::SOCKETCALL_SLOT.0 as usize == SOCKETCALL_SLOT);
-    assert!(piece_part::PART_WHOLE.0 as u8 == part::WHOLE);
-    assert!(piece_part::PART_ITEM.0 as u8 == part::ITEM);
-    assert!(piece_part::PART_ITEM_ADDRESS.0 as u8 == part::ITEM_ADDRESS);
-    assert!(piece_part::PART_MESSAGE_HEADER.0 as u8 == part::MESSAGE_HEADER);
-    assert!(piece_part::PART_MESSAGE_NAME.0 as u8 == part::MESSAGE_NAME);
-    assert!(piece_part::PART_NEW_ARGUMENTS.0 as u8 == part::NEW_ARGUMENTS);
-    assert!(piece_part::PART_NEW_COUNT.0 as u8 == part::NEW_COUNT);
+    assert!(blob_part::PART_WHOLE.0 as u8 == part::WHOLE);
+    assert!(blob_part::PART_ITEM.0 as u8 == part::ITEM);
+    assert!(blob_part::PART_ITEM_ADDRESS.0 as u8 == part::ITEM_ADDRESS);
+    assert!(blob_part::PART_MESSAGE_HEADER.0 as u8 == part::MESSAGE_HEADER);
+    assert!(blob_part::PART_MESSAGE_NAME.0 as u8 == part::MESSAGE_NAME);
+    assert!(blob_part::PART_NEW_ARGUMENTS.0 as u8 == part::NEW_ARGUMENTS);
+    assert!(blob_part::PART_NEW_COUNT.0 as u8 == part::NEW_COUNT);
 };
 
 /// A rule for every slot, and how many names are selected.

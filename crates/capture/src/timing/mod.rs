@@ -125,7 +125,7 @@ pub struct Timing {
     tree: CallTree,
     figures: Figures,
     perf_counters: PerfCounters,
-    supply: Mapping,
+    serials: Mapping,
     is_calibrated: bool,
     final_accounting: Option<Accounting>,
     warnings: Vec<String>,
@@ -157,7 +157,7 @@ impl Timing {
             tree: CallTree::new(hooked.into_iter().flatten().collect()),
             figures: Figures::new(&probes.object, nodes)?,
             perf_counters,
-            supply: probes.object.mapping(".data.supply")?,
+            serials: probes.object.mapping(".data.serials")?,
             consumer,
             probes: probes.start(),
             final_accounting: None,
@@ -232,8 +232,8 @@ impl Timing {
             self.warnings.push("the histograms filled up, so means and percentiles are wrong\n  split by something that has fewer values".into());
         }
         let no_room = self
-            .supply
-            .u64(offset_of!(types::supply, lost_events))
+            .serials
+            .u64(offset_of!(types::serials, lost_events))
             .load(Relaxed);
         if let lost @ 1.. = no_room + self.consumer.reader().recorder.dropped() {
             self.warnings.push(format!(
@@ -244,7 +244,7 @@ impl Timing {
 
     /// The cost of each function, as of the last `collect`.
     pub fn report(&self) -> TimingReport {
-        let (books, options) = (self.probes.areas.books(), &self.options);
+        let (stats, options) = (self.probes.areas.stats(), &self.options);
         let counters = options.counters.iter().map(counter_metric);
         let measures = [vec![WALL], options.counter_measures()].concat();
         TimingReport {
@@ -256,8 +256,8 @@ impl Timing {
                 &self.figures.histograms(),
                 options.by.is_some(),
             ),
-            probe_ns: books.probe_ns,
-            trampoline_ns: self.is_calibrated.then_some(books.trampoline_ns),
+            probe_ns: stats.probe_ns,
+            trampoline_ns: self.is_calibrated.then_some(stats.trampoline_ns),
             running_shares: self.perf_counters.running_shares(),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::bpf::types::{limit, supply};
+use crate::bpf::types::{limit, serials};
 use crate::bpf::{Loaded, Mapping, wait_for_running_programs};
 use crate::error::Error;
 
@@ -23,7 +23,7 @@ pub(crate) struct KnownStacks {
 struct Memory {
     table: Mapping,
     table_bytes: usize,
-    supply: Mapping,
+    serials: Mapping,
 }
 
 impl KnownStacks {
@@ -35,7 +35,7 @@ impl KnownStacks {
         let memory = Memory {
             table: object.mapping("known_stacks")?,
             table_bytes: Self::bytes(hooks),
-            supply: object.mapping(".data.supply")?,
+            serials: object.mapping(".data.serials")?,
         };
         Ok(Self {
             memory: Arc::new(memory),
@@ -45,7 +45,7 @@ impl KnownStacks {
     }
 
     pub fn empty_if_full(&mut self) {
-        let used = self.memory.supply.u64(offset_of!(supply, steps_used));
+        let used = self.memory.serials.u64(offset_of!(serials, steps_used));
         if self.emptier.as_ref().is_none_or(JoinHandle::is_finished)
             && used.load(SeqCst) >= limit::TABLE_STEPS.0.into()
             && self.emptied.elapsed() >= SHORTEST_USE
@@ -69,8 +69,8 @@ impl Memory {
         }
         // A program that went on among other stacks' steps could read far off the stack.
         wait_for_running_programs()?;
-        self.supply
-            .u64(offset_of!(supply, steps_used))
+        self.serials
+            .u64(offset_of!(serials, steps_used))
             .store(0, SeqCst);
         Ok(())
     }

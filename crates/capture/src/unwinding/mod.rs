@@ -9,7 +9,7 @@ use std::fmt;
 use kflame_kernel::{Kernel, Problem};
 use kflame_profile::Accounting;
 
-use crate::bpf::types::{books, kernel_symbols, limit, loads, orc_format, stack_settings};
+use crate::bpf::types::{kernel_symbols, limit, loads, orc_format, stack_settings, stats};
 use crate::error::Error;
 use crate::options::Unwinder;
 pub(crate) use known_stacks::KnownStacks;
@@ -149,17 +149,17 @@ pub(crate) fn configure(
     Ok(())
 }
 
-/// Adds how the `stacks` of the hits were found. Read the books after counting those, so that
+/// Adds how the `stacks` of the hits were found. Read the stats after counting those, so that
 /// `remembered` errs low while hits are coming in.
-pub(crate) fn account(accounting: Accounting, stacks: u64, books: &books) -> Accounting {
-    let remembered = stacks.saturating_sub(books.unwound);
+pub(crate) fn account(accounting: Accounting, stacks: u64, stats: &stats) -> Accounting {
+    let remembered = stacks.saturating_sub(stats.unwound);
     Accounting {
         remembered,
-        audited: books.audited,
-        audit_mismatches: books.audit_mismatches,
-        suspect: match books.audit_mismatches {
+        audited: stats.audited,
+        audit_mismatches: stats.audit_mismatches,
+        suspect: match stats.audit_mismatches {
             0 => 0,
-            _ => remembered.saturating_sub(books.audited),
+            _ => remembered.saturating_sub(stats.audited),
         },
         ..accounting
     }

@@ -1,9 +1,9 @@
-//! Reading strings piece by piece, and comparing them with literals.
+//! Reading strings chunk by chunk, and comparing them with literals.
 
 use super::memory::{BYTES, PAGE_BYTES, STRING};
 use super::{ADDRESS, Emitter, Label, Result};
 use crate::insn::{Alu, Helper, R0, R1, R2, R10, Test, alu, call, load, mov, store};
-use crate::ir::{COMM_BYTES, PIECE_BYTES, Pattern, RdonlyCast, Text, Width};
+use crate::ir::{CHUNK_BYTES, COMM_BYTES, Pattern, RdonlyCast, Text, Width};
 
 /// Past this, one helper call is cheaper than direct loads.
 const MAX_DIRECT_BYTES: usize = 32;
@@ -68,22 +68,22 @@ impl Emitter {
         mut visit: impl FnMut(&mut Self, usize, usize),
     ) -> Result {
         let room = match text {
-            Text::Memory { .. } => length.min(PIECE_BYTES),
+            Text::Memory { .. } => length.min(CHUNK_BYTES),
             Text::Context { .. } => 0,
             Text::Comm => COMM_BYTES,
         };
-        self.with_stack(room, |this, piece| {
+        self.with_stack(room, |this, chunk| {
             for position in (0..length).step_by(8) {
                 this.code.check_length()?;
-                let (left, in_piece) = (length - position, position % PIECE_BYTES);
+                let (left, in_chunk) = (length - position, position % CHUNK_BYTES);
                 match text {
-                    Text::Memory { .. } if in_piece == 0 => {
+                    Text::Memory { .. } if in_chunk == 0 => {
                         if position > 0 {
-                            this.code.push(alu(Alu::Add, ADDRESS, PIECE_BYTES as i32));
+                            this.code.push(alu(Alu::Add, ADDRESS, CHUNK_BYTES as i32));
                         }
-                        this.read_piece(piece, left.min(PIECE_BYTES), failed);
+                        this.read_chunk(chunk, left.min(CHUNK_BYTES), failed);
                     }
-                    Text::Comm if position == 0 => this.read_comm(piece),
+                    Text::Comm if position == 0 => this.read_comm(chunk),
                     _ => {}
                 }
                 let bytes = left.min(8);
@@ -92,7 +92,7 @@ impl Emitter {
                 } else {
                     let width = covering(bytes);
                     this.code
-                        .push(load(width, R0, R10, piece + in_piece as i16));
+                        .push(load(width, R0, R10, chunk + in_chunk as i16));
                     if bytes < width.bytes() {
                         this.extract(R0, 0, bytes as u8 * 8, false);
                     }
@@ -109,28 +109,28 @@ impl Emitter {
             .extend([mov(R2, COMM_BYTES as i32), call(Helper::GetCurrentComm)]);
     }
 
-    fn read_piece(&mut self, piece: i16, bytes: usize, failed: Label) {
+    fn read_chunk(&mut self, chunk: i16, bytes: usize, failed: Label) {
         let done = self.code.label();
         if let Some(cast) = self.options.rdonly_cast
             && bytes <= MAX_DIRECT_BYTES
         {
-            self.try_direct_piece(cast, piece, bytes, done);
+            self.try_direct_chunk(cast, chunk, bytes, done);
         }
         // The verifier wants all of the last load's bytes written.
         if covering(bytes % 8).bytes() > bytes % 8 && !bytes.is_multiple_of(8) {
             self.code
-                .push(store(Width::U64, R10, piece + (bytes / 8 * 8) as i16, 0));
+                .push(store(Width::U64, R10, chunk + (bytes / 8 * 8) as i16, 0));
         }
-        self.read(BYTES, (R10, piece), bytes, failed);
+        self.read(BYTES, (R10, chunk), bytes, failed);
         self.code.branch(Test::Eq, R0, 0, done);
         // The string may end before the memory does. Reading up to its NUL is slower.
-        self.read(STRING, (R10, piece), bytes, failed);
+        self.read(STRING, (R10, chunk), bytes, failed);
         self.code.branch(Test::SignedLt, R0, 0, failed);
         self.code.bind(done);
     }
 
     /// A first word that is not 0 shows that its whole page can be read.
-    fn try_direct_piece(&mut self, cast: RdonlyCast, piece: i16, bytes: usize, done: Label) {
+    fn try_direct_chunk(&mut self, cast: RdonlyCast, chunk: i16, bytes: usize, done: Label) {
         let give_up = self.code.label();
         self.guard_direct_load(cast, give_up);
         if bytes > 8 {
@@ -145,7 +145,7 @@ impl Emitter {
                 self.code.branch(Test::Eq, R0, 0, give_up);
             }
             self.code
-                .push(store(Width::U64, R10, piece + position as i16, R0));
+                .push(store(Width::U64, R10, chunk + position as i16, R0));
         }
         self.code.jump(done);
         self.code.bind(give_up);

@@ -1,8 +1,8 @@
 //! What the IR means, in plain Rust.
 
 use kflame_filter::ir::{
-    BinaryOp, CompareOp, Cond, GlobPart, Int, MARK_CUT, MARK_UNREADABLE, MAX_GLOB_TEXT, Options,
-    Output, PIECE_BYTES, Pattern, Source, Text,
+    BinaryOp, CHUNK_BYTES, CompareOp, Cond, GlobPart, Int, MARK_CUT, MARK_UNREADABLE,
+    MAX_GLOB_TEXT, Options, Output, Pattern, Source, Text,
 };
 
 use crate::machine::{CONTEXT, Machine, Verdict};
@@ -176,7 +176,7 @@ impl Evaluator {
             return Some(needed == 0);
         }
         let needed = needed.min(limit);
-        for end in (PIECE_BYTES..needed).step_by(PIECE_BYTES) {
+        for end in (CHUNK_BYTES..needed).step_by(CHUNK_BYTES) {
             if self.head(start, end)? != literal[..end] {
                 return Some(false);
             }

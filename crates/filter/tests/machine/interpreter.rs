@@ -46,20 +46,20 @@ pub fn run(machine: &Machine, code: &[Insn], buffer: &mut [u8]) -> Outcome {
 }
 
 fn translate(code: &[Insn]) -> Vec<Insn> {
-    let mut pieces: Vec<Vec<Insn>> = code.iter().map(|insn| replace(*insn)).collect();
+    let mut chunks: Vec<Vec<Insn>> = code.iter().map(|insn| replace(*insn)).collect();
     let mut starts = vec![0];
-    for piece in &pieces {
-        starts.push(starts[starts.len() - 1] + piece.len());
+    for chunk in &chunks {
+        starts.push(starts[starts.len() - 1] + chunk.len());
     }
     for (index, insn) in code.iter().enumerate() {
         assert_ne!(insn.code, ebpf::EXIT);
         if insn.code & ebpf::BPF_CLS_MASK == ebpf::BPF_JMP && insn.code != ebpf::CALL {
             let skipped = usize::try_from(insn.offset).expect("jumps go forward");
             let distance = starts[index + 1 + skipped] - starts[index + 1];
-            pieces[index][0].offset = distance.try_into().expect("the code is short enough");
+            chunks[index][0].offset = distance.try_into().expect("the code is short enough");
         }
     }
-    pieces.concat()
+    chunks.concat()
 }
 
 fn replace(insn: Insn) -> Vec<Insn> {

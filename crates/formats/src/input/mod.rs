@@ -59,8 +59,8 @@ fn read_plain(
     if is_cut.get() {
         let warning = "the file is cut off; only the stacks before the cut are shown";
         opened.warnings.insert(0, warning.into());
-        let books = &mut opened.profile.accounting;
-        books.damaged_files = books.damaged_files.max(1);
+        let accounting = &mut opened.profile.accounting;
+        accounting.damaged_files = accounting.damaged_files.max(1);
     }
     Ok(opened)
 }

@@ -114,9 +114,9 @@ fn apply_one(json: &str, profile: &mut Profile, warnings: &mut Vec<String>) {
         };
     }
     profile.title = part!(title).unwrap_or_default();
-    let has_books = parts.accounting.is_some();
+    let has_accounting = parts.accounting.is_some();
     profile.accounting = part!(accounting).unwrap_or_else(|| Accounting {
-        damaged_files: has_books.into(),
+        damaged_files: has_accounting.into(),
         ..Accounting::default()
     });
     profile.call_costs = part!(call_costs).unwrap_or_default();

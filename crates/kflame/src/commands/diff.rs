@@ -84,7 +84,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             .unwrap_or(if args.json { usize::MAX } else { ROWS }),
     );
     let mut findings = Findings::default();
-    // The comparison's own books hold both runs, so that the views show the losses of either.
+    // The comparison's own accounting holds both runs, so that the views show the losses of either.
     findings.accounting = Some(after.profile.accounting);
     findings.table = match args.json {
         true => json_lines(

@@ -128,7 +128,7 @@ impl Outputs {
 
     /// For a profile that was only on the screen: adds a new file in this folder, and gives its
     /// name. Where there can be none, it adds standard output.
-    pub fn add_keepsake(&mut self) -> Option<PathBuf> {
+    pub fn add_autosave(&mut self) -> Option<PathBuf> {
         let seconds = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()

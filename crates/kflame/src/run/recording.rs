@@ -43,12 +43,12 @@ pub trait Source: Send {
 /// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
 pub struct Recording {
     lifetime: Lifetime,
-    composer: Composer,
+    redrawer: Redrawer,
     has_table: bool,
     inlines: Wish,
 }
 
-struct Composer {
+struct Redrawer {
     profile: Profile,
     /// With debug files, the source fills this other profile, and the one above is derived from it.
     raw: Option<(Profile, Expander)>,
@@ -85,7 +85,7 @@ impl Recording {
         let lifetime = Lifetime::prepare(run, pid)?;
         Ok(Self {
             inlines: Wish::new(output, outputs.hold_folded_text()),
-            composer: Composer {
+            redrawer: Redrawer {
                 profile,
                 raw: None,
                 views: Views::prepare(wants_terminal, output.serve, outputs.keep_history())?,
@@ -99,14 +99,14 @@ impl Recording {
 
     /// False if all that comes out is a table.
     pub fn shows_stacks(&self) -> bool {
-        self.composer.outputs.hold_profile() || self.composer.views.draw_stacks()
+        self.redrawer.outputs.hold_profile() || self.redrawer.views.draw_stacks()
     }
 
     /// Gives the driver's code its own colour.
     pub fn mark_driver(&mut self, driver: &Driver) {
         let functions = driver.functions.iter();
         let names = functions.map(|it| it.module.clone().unwrap_or_else(|| it.name.clone()));
-        let profile = &mut self.composer.profile;
+        let profile = &mut self.redrawer.profile;
         profile.driver.extend(names);
         if driver.is_guessed {
             profile.title += &format!(" (which functions are {}'s is a guess)", driver.name);
@@ -125,7 +125,7 @@ impl Recording {
         if self.shows_stacks()
             && let Some(expander) = self.inlines.for_running(kernel, innermost, *offsets)?
         {
-            self.composer.raw = Some((self.composer.profile.clone(), expander));
+            self.redrawer.raw = Some((self.redrawer.profile.clone(), expander));
             *offsets = true;
         }
         Ok(())
@@ -140,25 +140,25 @@ impl Recording {
     ) -> anyhow::Result<ExitCode> {
         let Self {
             lifetime,
-            mut composer,
+            mut redrawer,
             has_table,
             ..
         } = self;
         let source = lifetime.attach(attach)?;
         console::say(&format!("attached to {}", source.attached()));
-        composer
+        redrawer
             .views
-            .open(&composer.profile, true, lifetime.sender.clone())?;
-        let mut running = lifetime.start(composer.outputs.use_stdout())?;
+            .open(&redrawer.profile, true, lifetime.sender.clone())?;
+        let mut running = lifetime.start(redrawer.outputs.use_stdout())?;
         let (started, has_command) = (running.started(), running.has_command());
 
         let source = Mutex::new(source);
-        let (keep_composing, stopped) = mpsc::channel();
+        let (keep_redrawing, stopped) = mpsc::channel();
         let duration = thread::scope(|scope| {
             // A status line would overwrite what COMMAND prints.
-            scope.spawn(|| composer.run(&source, started, !has_command, stopped));
+            scope.spawn(|| redrawer.run(&source, started, !has_command, stopped));
             running.wait();
-            drop(keep_composing);
+            drop(keep_redrawing);
             let mut source = lock(&source);
             let duration = started.elapsed();
             source.stop();
@@ -167,18 +167,18 @@ impl Recording {
         });
         console::clear_status();
 
-        let is_unsaved = composer.views.close_terminal() && !has_table;
-        composer.collect(&source);
-        let Composer {
+        let is_unsaved = redrawer.views.close_terminal() && !has_table;
+        redrawer.collect(&source);
+        let Redrawer {
             mut profile,
             mut outputs,
             views,
             ..
-        } = composer;
+        } = redrawer;
         profile.duration = duration;
         let findings = lock(&source).findings(&profile);
         views.end(&profile);
-        let keepsake = (is_unsaved && profile.stack_count() > 0).then(|| outputs.add_keepsake());
+        let autosave = (is_unsaved && profile.stack_count() > 0).then(|| outputs.add_autosave());
         let all_written = outputs.finish(&profile, &findings);
         let code = running.finish();
         report::closing(
@@ -189,7 +189,7 @@ impl Recording {
             &lock(&source).losses(),
         );
         findings.lines.iter().for_each(|line| console::say(line));
-        if let Some(path) = keepsake.flatten().filter(|path| path.exists()) {
+        if let Some(path) = autosave.flatten().filter(|path| path.exists()) {
             console::say(&format!(
                 "saved; `kflame view {}` opens it again",
                 path.display()
@@ -205,7 +205,7 @@ impl Recording {
     }
 }
 
-impl Composer {
+impl Redrawer {
     fn collect(&mut self, source: &Mutex<impl Source>) {
         let Some((raw, expander)) = &mut self.raw else {
             return lock(source).collect(&mut self.profile);
@@ -236,7 +236,7 @@ impl Composer {
     }
 }
 
-/// A panic in the composer is passed on when it is joined; the source must be stopped first.
+/// A panic in the redrawer is passed on when it is joined; the source must be stopped first.
 fn lock<S>(source: &Mutex<S>) -> MutexGuard<'_, S> {
     source.lock().unwrap_or_else(PoisonError::into_inner)
 }

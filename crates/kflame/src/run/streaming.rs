@@ -21,7 +21,7 @@ pub trait Stream {
     /// What it is attached to, such as `2 functions by fentry`.
     fn attached(&self) -> String;
 
-    /// Ends the stream, prints what is left, and gives the books.
+    /// Ends the stream, prints what is left, and gives the accounting.
     fn stop(&mut self) -> Accounting;
 
     /// A warning for each cause for which the result lacks something. Called after `stop`.

@@ -58,12 +58,12 @@ pub fn read_profile(
     let spans = (writer.as_mut()).map(|it| Timeline::new(&recording, |span| it.add(slice(span))));
     let mut followers = ((Graph::new(&recording), Samples::new(&recording)), spans);
     let mut now = Now::new(&recording, names);
-    let books = match follow(&mut now, true, &mut followers, &mut progress_bar()) {
+    let stats = match follow(&mut now, true, &mut followers, &mut progress_bar()) {
         Err(error) if !is_asked_for && !recording.index.samples.is_empty() => {
             console::warn(&format!("cannot follow the trace: {error}"));
             return Ok(None);
         }
-        books => books?,
+        stats => stats?,
     };
     let ((graph, samples), spans) = followers;
     if spans.as_ref().is_some_and(|it| !it.has_times()) {
@@ -75,14 +75,14 @@ pub fn read_profile(
     let mut profile = graph.finish(&now);
     let recorded = source.samples()?.profile;
     let joined = samples.map(|it| add_samples(it, &mut now, &recorded, &mut profile));
-    let report = Report::new(now, &books, joined)?;
+    let report = Report::new(now, &stats, joined)?;
     report.add_losses(&mut profile.accounting);
     profile.duration = report.duration;
     profile.title = recorded.title;
     Ok(Some(Traced { profile, report }))
 }
 
-/// They have the metrics and the books that they would have without the trace.
+/// They have the metrics and the accounting that they would have without the trace.
 fn add_samples(
     samples: Samples,
     now: &mut Now,

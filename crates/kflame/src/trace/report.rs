@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kflame_branch::decode::{TraceKind, kind_of};
-use kflame_branch::follow::{Books, Joined, MissingCode, Now};
+use kflame_branch::follow::{Joined, MissingCode, Now, Stats};
 use kflame_profile::Accounting;
 use kflame_profile::text::{counted, grouped};
 use serde_json::{Map, Value, json};
@@ -23,14 +23,14 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(now: Now, books: &Books, joined: Option<Joined>) -> anyhow::Result<Self> {
+    pub fn new(now: Now, stats: &Stats, joined: Option<Joined>) -> anyhow::Result<Self> {
         let (recording, names) = (now.functions.recording, now.functions.names());
         let (kind, source) = match kind_of(recording)? {
             TraceKind::Pt => ("Intel PT", "pt"),
             TraceKind::Bts => ("BTS", "bts"),
             TraceKind::BranchStacks => ("branch stacks", "lbr"),
         };
-        let missing = books.missing_code(names);
+        let missing = stats.missing_code(names);
         let describe = |it: &MissingCode| {
             let build_id = it.image.and_then(|it| names.machine().build_id(it));
             json!({
@@ -40,27 +40,27 @@ impl Report {
                 "gaps": it.gaps,
             })
         };
-        let gaps = Vec::from_iter(books.gaps.iter().map(|(&cause, &count)| (cause, count)));
+        let gaps = Vec::from_iter(stats.gaps.iter().map(|(&cause, &count)| (cause, count)));
         let mut summary = json!({
             "source": source,
-            "counts": object(&books.counts),
-            "instructions": books.instructions,
-            "calls": books.calls,
-            "threads": books.threads,
+            "counts": object(&stats.counts),
+            "instructions": stats.instructions,
+            "calls": stats.calls,
+            "threads": stats.threads,
             "gaps": object(&gaps),
             "missing_code": Vec::from_iter(missing.iter().map(describe)),
         });
         let mut totals = format!(
             "{} and {} in {}, {}",
-            counted(books.instructions, "instruction"),
-            counted(books.calls, "call"),
-            counted(books.threads, "thread"),
-            counted(books.gap_count(), "gap")
+            counted(stats.instructions, "instruction"),
+            counted(stats.calls, "call"),
+            counted(stats.threads, "thread"),
+            counted(stats.gap_count(), "gap")
         );
         if !gaps.is_empty() {
             totals += &format!(" ({})", list(&gaps));
         }
-        let mut lines = vec![format!("{kind}: {}", list(&books.counts)), totals];
+        let mut lines = vec![format!("{kind}: {}", list(&stats.counts)), totals];
         if let Some(it) = joined {
             let (whole, partial, unmatched) = (it.whole, it.partial, it.unmatched);
             summary["samples"] =
@@ -87,9 +87,9 @@ impl Report {
         );
         warnings.extend(now.functions.finish()?);
         Ok(Self {
-            duration: Duration::from_nanos(books.times.map_or(0, |(first, last)| last - first)),
+            duration: Duration::from_nanos(stats.times.map_or(0, |(first, last)| last - first)),
             summary,
-            gaps: books.gap_count(),
+            gaps: stats.gap_count(),
             is_damaged,
             lines,
             warnings,

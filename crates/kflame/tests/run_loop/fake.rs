@@ -86,9 +86,9 @@ fn add_branches(profile: &mut Profile) {
         profile.add(node, 0, hits);
         profile.add(node, 1, bytes);
     }
-    let books = &mut profile.accounting;
-    (books.counted, books.lost) = (books.counted + 4, 7);
-    books.hits = books.counted + books.lost;
+    let accounting = &mut profile.accounting;
+    (accounting.counted, accounting.lost) = (accounting.counted + 4, 7);
+    accounting.hits = accounting.counted + accounting.lost;
 }
 
 impl Drop for Fake {

@@ -1,4 +1,4 @@
-//! What is said of a recording as a whole: its title, its books and the warnings.
+//! What is said of a recording as a whole: its title, its accounting and the warnings.
 
 use std::time::Duration;
 
@@ -35,12 +35,12 @@ impl Converter {
         profile.shown_metric = samples.find(|&it| profile.total(it) > 0).unwrap_or(0);
         profile.title = title(&header.features);
         profile.duration = Duration::from_nanos(self.times.map_or(0, |(first, last)| last - first));
-        let books = &mut profile.accounting;
-        books.backend = "perf".into();
-        books.damaged_files = (damage.is_some() || self.unreadable_others > 0).into();
-        books.left_out = self.losses.filtered;
-        books.lost = self.losses.lost().saturating_add(self.unreadable_samples);
-        books.hits = books.counted.saturating_add(books.lost);
+        let accounting = &mut profile.accounting;
+        accounting.backend = "perf".into();
+        accounting.damaged_files = (damage.is_some() || self.unreadable_others > 0).into();
+        accounting.left_out = self.losses.filtered;
+        accounting.lost = self.losses.lost().saturating_add(self.unreadable_samples);
+        accounting.hits = accounting.counted.saturating_add(accounting.lost);
         Ok(Opened {
             profile,
             warnings,

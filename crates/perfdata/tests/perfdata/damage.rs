@@ -17,14 +17,17 @@ const SMALL_FILES: [&str; 3] = [
 
 fn samples(bytes: &[u8]) -> Option<u64> {
     let profile = read_bytes(bytes, &Options::default()).ok()?.profile;
-    let books = &profile.accounting;
+    let accounting = &profile.accounting;
     let metrics = (0..profile.metrics().len()).step_by(2);
     assert_eq!(
         metrics.map(|it| profile.total(it)).sum::<u64>(),
-        books.counted
+        accounting.counted
     );
-    assert_eq!(books.hits, books.counted.saturating_add(books.lost));
-    Some(books.counted)
+    assert_eq!(
+        accounting.hits,
+        accounting.counted.saturating_add(accounting.lost)
+    );
+    Some(accounting.counted)
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn a_killed_perf_leaves_its_samples() {
 }
 
 #[test]
-fn the_books_balance_whatever_is_overwritten() {
+fn the_accounting_balance_whatever_is_overwritten() {
     let written = [Writer::default(), Writer::big_endian()].map(|it| small(it).file());
     for bytes in written
         .into_iter()

@@ -101,12 +101,15 @@ fn other_machines_get_no_names_from_this_one() {
 }
 
 #[test]
-fn losses_and_throttles_are_in_the_books() {
+fn losses_and_throttles_are_in_the_accounting() {
     let Some(bytes) = shared("perf.data.lost_samples-4.4") else {
         return;
     };
-    let books = open(&bytes).profile.accounting;
-    assert_eq!((books.hits, books.counted, books.lost), (193, 191, 2));
+    let accounting = open(&bytes).profile.accounting;
+    assert_eq!(
+        (accounting.hits, accounting.counted, accounting.lost),
+        (193, 191, 2)
+    );
     let Some(bytes) = shared("perf.data.branch_stack_spec") else {
         return;
     };

@@ -72,8 +72,11 @@ fn a_loss_that_perf_reports_again_counts_once() {
     writer.stamped(50, 2, 0, &[U64(0), U64(30)]);
     writer.stamped(51, 13, 0, &[U64(4)]);
     writer.stamped(0, 13, 0, &[U64(32)]);
-    let books = open(&writer.file()).profile.accounting;
-    assert_eq!((books.hits, books.counted, books.lost), (38, 2, 36));
+    let accounting = open(&writer.file()).profile.accounting;
+    assert_eq!(
+        (accounting.hits, accounting.counted, accounting.lost),
+        (38, 2, 36)
+    );
 }
 
 fn packed(plain: &[u8]) -> Vec<u8> {

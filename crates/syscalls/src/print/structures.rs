@@ -22,19 +22,19 @@ pub(super) fn write(call: &Call, index: usize, kind: Kind, out: &mut Vec<u8>) ->
         Kind::VectorOut => return vector(call, index, call.args[index + 1], call.count(), out),
         _ => {}
     }
-    let bytes = call.piece(index, part::WHOLE)?;
+    let bytes = call.blob(index, part::WHOLE)?;
     let at = |offset, size| integer(bytes, offset, size);
     match kind {
         Kind::Address => return address(abi, bytes, out),
         Kind::AddressOut => {
             // The kernel reports the address's whole length, even if it had less room.
-            let room = integer(call.piece(index + 1, part::WHOLE)?, 0, 4)? as usize;
+            let room = integer(call.blob(index + 1, part::WHOLE)?, 0, 4)? as usize;
             return address(abi, &bytes[..bytes.len().min(room)], out);
         }
         Kind::Length | Kind::OptionValue => {
             let before = at(0, 4)? as i32;
             out.text("[").number(before);
-            let filled = call.piece(index - 1, part::WHOLE).map(<[u8]>::len);
+            let filled = call.blob(index - 1, part::WHOLE).map(<[u8]>::len);
             if let Some(after) = filled.filter(|&it| it as i32 != before) {
                 out.text(" => ").number(after);
             }
@@ -137,7 +137,7 @@ fn vector(call: &Call, index: usize, count: u64, mut filled: u64, out: &mut Vec<
     let word = call.abi.word();
     let entries = match count {
         0 => &[],
-        _ => call.piece(index, part::WHOLE)?,
+        _ => call.blob(index, part::WHOLE)?,
     };
     let entries = entries.chunks_exact(2 * word);
     let is_cut = count > entries.len() as u64;
@@ -151,7 +151,7 @@ fn vector(call: &Call, index: usize, count: u64, mut filled: u64, out: &mut Vec<
         } else {
             ", {iov_base="
         });
-        match call.piece(index, item) {
+        match call.blob(index, item) {
             Some(bytes) => out.quoted(
                 &bytes[..bytes.len().min(used as usize)],
                 used > bytes.len() as u64,
@@ -166,10 +166,10 @@ fn vector(call: &Call, index: usize, count: u64, mut filled: u64, out: &mut Vec<
 }
 
 fn message(call: &Call, index: usize, filled: u64, out: &mut Vec<u8>) -> Option<()> {
-    let (header, word) = (call.piece(index, part::MESSAGE_HEADER)?, call.abi.word());
+    let (header, word) = (call.blob(index, part::MESSAGE_HEADER)?, call.abi.word());
     let field = |position: usize, size| integer(header, position * word, size);
     out.text("{msg_name=");
-    match call.piece(index, part::MESSAGE_NAME) {
+    match call.blob(index, part::MESSAGE_NAME) {
         Some(name) if name.len() >= 2 => address(call.abi, name, out)?,
         _ => _ = out.pointer(field(0, word)?),
     }

@@ -39,7 +39,7 @@ pub(super) fn decode<'a>(
     let raw = call.args[index];
     let int = u64::from(raw as u32);
     let next = call.args.get(index + 1).copied().unwrap_or(0);
-    let whole = || call.piece(index, part::WHOLE);
+    let whole = || call.blob(index, part::WHOLE);
     let or_pointer = |value: Option<Value<'a>>| value.unwrap_or(Value::Pointer(raw));
     let buffer = |size: u64| match size {
         0 if raw != 0 && call.errno().is_none() => Value::Text(b"", false),
@@ -98,12 +98,12 @@ fn strings<'a>(call: &Call<'a>, index: usize) -> Option<Value<'a>> {
     for item in 0..part::ITEM_ADDRESS - part::ITEM {
         let address = || {
             integer(
-                call.piece(index, part::ITEM_ADDRESS + item)?,
+                call.blob(index, part::ITEM_ADDRESS + item)?,
                 0,
                 call.abi.word(),
             )
         };
-        match call.piece(index, part::ITEM + item) {
+        match call.blob(index, part::ITEM + item) {
             Some([]) => {
                 complete = true;
                 break;
@@ -148,9 +148,9 @@ struct NewArguments<'a> {
 
 impl<'a> NewArguments<'a> {
     fn of(call: &Call<'a>, index: usize) -> Option<Self> {
-        let facts = call.piece(index, part::NEW_COUNT)?;
+        let facts = call.blob(index, part::NEW_COUNT)?;
         let strings = call
-            .piece(index, part::NEW_ARGUMENTS)?
+            .blob(index, part::NEW_ARGUMENTS)?
             .split_inclusive(|&byte| byte == 0);
         Some(Self {
             strings: strings.filter(|it| it.ends_with(b"\0")).collect(),

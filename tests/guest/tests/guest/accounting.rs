@@ -42,8 +42,8 @@ fn more_stacks_than_counters_are_counted_exactly() {
         &report.stacks.through("kft_recurse"),
         &driver::stacks(&[(&recursion, 500)]),
     );
-    let books = &report.summary;
-    assert_eq!(books.counted, 2 * (FIRST + SECOND) + 500, "{report}");
+    let summary = &report.summary;
+    assert_eq!(summary.counted, 2 * (FIRST + SECOND) + 500, "{report}");
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn assert_one_each_nanosecond(counters: &str) {
             driver.run("culprit 50");
             driver.run("sleep 5 100000");
         });
-        assert_eq!(timed.books("multiplexed_counters"), 0, "{timed}");
+        assert_eq!(timed.stat("multiplexed_counters"), 0, "{timed}");
         for counter in counters.split(',') {
             let [busy, asleep] = ["kft_culprit", "kft_sleeper"].map(|function| {
                 let median = |metric| timed.row(function, metric).p50.unwrap();

@@ -88,9 +88,9 @@ fn misplaced_hits_are_suspect() {
         "the fault misplaced nothing"
     );
     for report in &reports {
-        let (misplaced, books) = (misplaced(report), &report.summary);
+        let (misplaced, summary) = (misplaced(report), &report.summary);
         assert!(
-            (misplaced..=books.remembered).contains(&books.suspect),
+            (misplaced..=summary.remembered).contains(&summary.suspect),
             "{misplaced} hits were misplaced by {report}"
         );
     }

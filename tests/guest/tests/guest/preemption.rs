@@ -25,9 +25,9 @@ fn truth(ftrace: Ftrace, call: impl Fn(), calls: u64) -> Stacks {
 #[track_caller]
 fn assert_exact(report: &Report, expected: &Stacks) {
     report.assert_stacks(expected);
-    let books = &report.summary;
+    let summary = &report.summary;
     assert_eq!(
-        (books.missed.unwrap_or(0), books.helper_misses),
+        (summary.missed.unwrap_or(0), summary.helper_misses),
         (0, 0),
         "{report}"
     );
@@ -141,7 +141,7 @@ fn cost_times_every_call_and_draws_no_tracing_frame() {
         // Every call has finished, and has the time that the picture gives it.
         let finished = row.mean.expect("a mean") * calls as f64;
         assert!((finished - row.total).abs() < row.total / 1000.0, "{timed}");
-        assert_eq!((row.calls, timed.books("missed")), (calls, 0), "{timed}");
+        assert_eq!((row.calls, timed.stat("missed")), (calls, 0), "{timed}");
         assert_no_tracing_frames(&timed.stacks);
     }
     let sleeps = &all[1].stacks;
@@ -173,7 +173,7 @@ fn driver_times_every_call_under_its_own_path() {
         .map(|(stack, _)| (stack.to_owned(), calls))
         .collect();
     timed.assert_same(&timed.stacks.avoiding("kft_find_command"), &expected);
-    assert_eq!(timed.books("missed"), 0, "{timed}");
+    assert_eq!(timed.stat("missed"), 0, "{timed}");
 
     let saved = timed.run.path("wall.pb.gz");
     let wall = kflame::run(&format!("view {} --metric wall -o -", saved.display()));
@@ -235,7 +235,7 @@ fn missed_is_the_number_of_calls_that_broke_into_a_probe() {
     ] {
         let before = driver.leaf_calls();
         let timed = timing::measure(command, || driver.run("collide 60"));
-        let (counted, missed) = (timed.books("counted"), timed.books("missed"));
+        let (counted, missed) = (timed.stat("counted"), timed.stat("missed"));
         assert!(missed > 0, "no interrupt broke into a probe of {timed}");
         assert_eq!(counted + missed, driver.leaf_calls() - before, "{timed}");
         assert!(!timed.run.says("--backend"), "{timed}");
@@ -265,9 +265,9 @@ fn fentry_harms_neither_the_stacks_nor_the_unwinder() {
     let report = watcher.stop();
     let names = |stacks: &Stacks| Vec::from_iter(stacks.iter().map(|(stack, _)| stack.to_owned()));
     assert_eq!(names(&report.stacks), names(&known), "{report}");
-    let books = &report.summary;
+    let summary = &report.summary;
     assert_eq!(
-        books.hits + books.missed.expect("a count"),
+        summary.hits + summary.missed.expect("a count"),
         3 * calls,
         "{report}"
     );

@@ -51,9 +51,9 @@ fn returns_too_deep_for_the_kernel_are_counted_as_missed() {
     let watcher = Watcher::start("kft_fallible -n 1 --where '$retval >= 0'");
     driver.run("succeed 1 100");
     let report = watcher.stop();
-    let books = &report.summary;
+    let summary = &report.summary;
     assert_eq!(
-        books.counted + books.missed.expect("a count"),
+        summary.counted + summary.missed.expect("a count"),
         101,
         "{report}"
     );

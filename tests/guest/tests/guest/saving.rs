@@ -19,6 +19,6 @@ fn a_saved_profile_gives_the_same_stacks_table_and_books() {
     timed.assert_same(&Stacks::parse(&view("")), &timed.stacks);
     assert_eq!(view("--json"), timed.run.stdout);
     assert_eq!(Stacks::parse(&view("--metric page-faults")).total(), 35);
-    let books = view("-o /dev/null --format folded --summary -");
-    assert!(books.contains("\"counted\":10,"), "{books}");
+    let summary = view("-o /dev/null --format folded --summary -");
+    assert!(summary.contains("\"counted\":10,"), "{summary}");
 }

@@ -261,11 +261,11 @@ fn losses_balance_and_appear_where_they_happened() {
         "$KFLAME syscalls -e write,mkdir* --json --ring-size 4K --summary summary -- sh -c \
          'kill -STOP $PPID; kflame-syscall-load bytes 4000; kill -CONT $PPID; sleep 1; mkdir end'",
     );
-    let (lines, books) = (objects(&run.stdout), summary(&run));
+    let (lines, summary) = (objects(&run.stdout), summary(&run));
     let lost: u64 = lines.iter().filter_map(|line| line["lost"].as_u64()).sum();
     let printed = lines.iter().filter(|line| line["name"].is_string()).count() as u64;
     assert_eq!(
-        (books.hits, books.counted, books.lost),
+        (summary.hits, summary.counted, summary.lost),
         (2001, printed, lost)
     );
     assert!(lost > 0 && printed + lost == 2001, "{run}");

@@ -76,7 +76,7 @@ fn measure_case(case: Case, kinds: &[Kind], place: Place, programs: &Path) -> Re
                     .add(std::mem::replace(&mut untraced, workload.run()?));
             }
             match row.tracer.trace(case, place, programs, &mut workload) {
-                Ok((timing, books)) => row.add(&timing, &untraced, books),
+                Ok((timing, stats)) => row.add(&timing, &untraced, stats),
                 Err(error) => row.failure = Some(format!("{error:#}")),
             }
         }

@@ -1,9 +1,9 @@
 //! What a tracer adds to each hit: instructions in a guest, and time on this machine.
 
-mod books;
 mod case;
 mod counted;
 mod rejected;
+mod stats;
 mod table;
 mod timed;
 mod tracer;

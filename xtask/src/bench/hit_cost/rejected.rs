@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::workload::{Timing, Workload};
-use super::{Place, books, table};
+use super::{Place, stats, table};
 
 /// The most that kflame may cost, as a share of bpftrace's cheapest hook with the same filter.
 const TARGET: f64 = 1.0;
@@ -113,13 +113,13 @@ impl Row {
     ) -> Result<(Timing, u64)> {
         let condition = format!("{} == {constant}", self.filter.subject);
         let pid = workload.pid().to_string();
-        let (timing, books) = match self.tool {
+        let (timing, stats) = match self.tool {
             Tool::Kflame(target) => {
                 let mut args = [target, &["-n", "8", "--where", &condition]].concat();
                 if place == Place::Native {
                     args.extend(["--pid", &pid]);
                 }
-                books::kflame(programs, &args, workload)?
+                stats::kflame(programs, &args, workload)?
             }
             Tool::Bpftrace(probe, ours, theirs) => {
                 let mut condition = condition.replacen(ours, theirs, 1);
@@ -127,10 +127,10 @@ impl Row {
                     condition = format!("pid == {pid} && {condition}");
                 }
                 let program = format!("{probe} /{condition}/ {{ @[kstack(8)] = count() }}");
-                books::bpftrace(&program, workload)?
+                stats::bpftrace(&program, workload)?
             }
         };
-        Ok((timing, books.counted))
+        Ok((timing, stats.counted))
     }
 
     fn is_peer(&self) -> bool {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::Place;
-use super::books::Books;
 use super::case::Case;
+use super::stats::Stats;
 use super::tracer::{Kind, Tracer};
 use super::workload::Timing;
 use crate::bench::peer;
@@ -18,7 +18,7 @@ pub struct Row {
     rounds: u64,
     /// To a round in each pass: in the fastest batch, and in all.
     added: Vec<[f64; 2]>,
-    books: Books,
+    stats: Stats,
 }
 
 impl Row {
@@ -28,20 +28,20 @@ impl Row {
             failure: None,
             rounds: 0,
             added: Vec::new(),
-            books: Books::default(),
+            stats: Stats::default(),
         }
     }
 
-    pub fn add(&mut self, timing: &Timing, untraced: &Timing, books: Books) {
+    pub fn add(&mut self, timing: &Timing, untraced: &Timing, stats: Stats) {
         self.rounds += timing.sent;
         self.added.push([
             timing.fastest() - untraced.fastest(),
             timing.mean() - untraced.mean(),
         ]);
-        self.books.counted += books.counted;
-        self.books.lost += books.lost;
-        self.books.remembered += books.remembered;
-        self.books.backend = books.backend;
+        self.stats.counted += stats.counted;
+        self.stats.lost += stats.lost;
+        self.stats.remembered += stats.remembered;
+        self.stats.backend = stats.backend;
     }
 }
 
@@ -56,13 +56,13 @@ impl Table {
     fn hits(&self, row: &Row) -> u64 {
         match self.case.round_is_one_hit() {
             true => row.rounds,
-            false => row.books.counted + row.books.lost,
+            false => row.stats.counted + row.stats.lost,
         }
     }
 
     /// A tracer that drops hits looks cheaper than it is.
     fn counted_enough(&self, row: &Row) -> bool {
-        let (counted, hits) = (row.books.counted, self.hits(row));
+        let (counted, hits) = (row.stats.counted, self.hits(row));
         let is_enough = match row.tracer.kind() {
             Kind::Floor => counted == 0,
             Kind::Bpftrace if self.case.round_is_one_hit() => {
@@ -153,17 +153,17 @@ impl Table {
     }
 
     fn describe_hits(&self, row: &Row) -> String {
-        let (books, hits) = (&row.books, self.hits(row));
-        let counted = match books.counted == hits {
+        let (stats, hits) = (&row.stats, self.hits(row));
+        let counted = match stats.counted == hits {
             true => format!("all {hits}"),
-            false => format!("{} OF {hits}, {} lost", books.counted, books.lost),
+            false => format!("{} OF {hits}, {} lost", stats.counted, stats.lost),
         };
-        let share = 100.0 * books.remembered as f64 / hits as f64;
+        let share = 100.0 * stats.remembered as f64 / hits as f64;
         match row.tracer.kind() {
-            Kind::Floor => books.backend.clone(),
+            Kind::Floor => stats.backend.clone(),
             Kind::Bpftrace | Kind::Perf => counted,
             Kind::Kflame | Kind::Options => {
-                format!("{counted}, {share:.1}% remembered, {}", books.backend)
+                format!("{counted}, {share:.1}% remembered, {}", stats.backend)
             }
         }
     }
@@ -171,17 +171,17 @@ impl Table {
     /// Fails unless each ratio with a target stands on full counts, and no hit went unaccounted for.
     pub fn check(&self) -> Result<()> {
         for row in &self.rows {
-            let (tracer, books, hits) = (&row.tracer, &row.books, self.hits(row));
+            let (tracer, stats, hits) = (&row.tracer, &row.stats, self.hits(row));
             let is_accounted = match tracer.kind() {
                 Kind::Bpftrace | Kind::Perf => continue,
                 Kind::Floor | Kind::Kflame => self.counted_enough(row),
-                Kind::Options => books.counted + books.lost == hits,
+                Kind::Options => stats.counted + stats.lost == hits,
             };
             ensure!(row.failure.is_none(), "`{tracer}` did not run");
             ensure!(
                 is_accounted,
                 "`{tracer}` counted {} hits of {hits}",
-                books.counted
+                stats.counted
             );
             ensure!(
                 self.peers(tracer.depth).count() == 0 || self.cheapest_peer(tracer.depth).is_some(),

@@ -86,13 +86,13 @@ pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
 fn kflame(programs: &Path, options: &[&str], workload: &mut Workload) -> Result<Timing> {
     let args = [&["cost", FUNCTION], options].concat();
     let traced = gate::kflame(programs, &args, || workload.run())?;
-    let (books, sent) = (&traced.result, traced.work.sent);
-    let [counted, skipped] = ["counted", "skipped"].map(|name| books[name].as_u64().unwrap_or(0));
+    let (stats, sent) = (&traced.result, traced.work.sent);
+    let [counted, skipped] = ["counted", "skipped"].map(|name| stats[name].as_u64().unwrap_or(0));
     let is_right = match options {
         REJECT_ALL => counted + skipped == 0,
         _ => counted > 0 && counted + skipped == sent,
     };
-    ensure!(is_right, "its books do not fit {sent} calls: {books}");
+    ensure!(is_right, "its stats do not fit {sent} calls: {stats}");
     Ok(traced.work)
 }
 

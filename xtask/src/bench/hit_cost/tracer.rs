@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Place;
-use super::books::{self, Books};
 use super::case::{ALL_FRAMES, Case};
+use super::stats::{self, Stats};
 use super::workload::{Timing, Workload};
 use crate::bench::peer;
 
@@ -92,7 +92,7 @@ impl Tracer {
         place: Place,
         programs: &Path,
         workload: &mut Workload,
-    ) -> Result<(Timing, Books)> {
+    ) -> Result<(Timing, Stats)> {
         let (pid, function) = (workload.pid().to_string(), case.function());
         match self.tool {
             Tool::Kflame { options } => {
@@ -101,7 +101,7 @@ impl Tracer {
                     Place::Native => &["tp:net_dev_queue", "--pid", &pid],
                 };
                 let depth = self.depth.to_string();
-                books::kflame(
+                stats::kflame(
                     programs,
                     &[target, &["-n", &depth], options].concat(),
                     workload,
@@ -112,11 +112,11 @@ impl Tracer {
                     Place::Guest => format!("{hook}:{function}"),
                     Place::Native => format!("{hook}:net:net_dev_queue /pid == {pid}/"),
                 };
-                books::bpftrace(&format!("{probe} {{ {} }}", self.action()), workload)
+                stats::bpftrace(&format!("{probe} {{ {} }}", self.action()), workload)
             }
             Tool::Perf => match place {
-                Place::Guest => books::perf_by_kprobe(function, self.depth, workload),
-                Place::Native => books::perf("net:net_dev_queue", self.depth, workload),
+                Place::Guest => stats::perf_by_kprobe(function, self.depth, workload),
+                Place::Native => stats::perf("net:net_dev_queue", self.depth, workload),
             },
         }
     }

@@ -1,7 +1,7 @@
 //! How many packets of each kind a trace has.
 
 use super::libipt::{PSB, PacketKind, Packets};
-use super::pieces::find_psb;
+use super::segments::find_psb;
 
 const NAMES: [(PacketKind, &str); 11] = [
     (PacketKind::Tnt, "TNT"),

@@ -1,13 +1,13 @@
-//! Decodes one piece.
+//! Decodes one segment.
 
 use super::code::Code;
 use super::control::Control;
+use super::fragments::{Batch, Place, Writer};
 use super::libipt::{Failure, What};
-use super::pieces::Piece;
-use super::scout::{Landmark, Scout};
-use super::script::{Batch, Place, Script};
+use super::resync::{Landmark, Resync};
+use super::segments::Segment;
 use super::setup::Setup;
-use super::turns::Turns;
+use super::timeslices::Timeslices;
 use crate::flow::Gap;
 use crate::recording::Recording;
 
@@ -22,19 +22,19 @@ enum Stop {
 pub struct Decoder<'a> {
     recording: &'a Recording,
     setup: &'a Setup,
-    piece: Piece,
+    segment: Segment,
     control: Control,
     pub code: Code,
-    script: Script<'a>,
-    scout: Option<Scout>,
+    writer: Writer<'a>,
+    resync: Option<Resync>,
     /// What comes before the next step.
     stop: Option<Stop>,
     tsc: u64,
-    /// The piece started with tracing on, at an address that is yet to be told.
+    /// The segment started with tracing on, at an address that is yet to be told.
     is_beginning: bool,
     is_aborting: bool,
     last_gap: Gap,
-    /// The turn, and the start of the mapping, that the gap under way last named as missing.
+    /// The timeslice, and the start of the mapping, that the gap under way last named as missing.
     missing: Option<(usize, Option<u64>)>,
     untraced_steps: u32,
     /// How many events there were when the last packet was used.
@@ -45,22 +45,22 @@ impl<'a> Decoder<'a> {
     pub fn new(
         recording: &'a Recording,
         setup: &'a Setup,
-        turns: &'a Turns,
-        piece: Piece,
+        timeslices: &'a Timeslices,
+        segment: Segment,
         code: Code,
     ) -> Self {
         let time = match setup.is_timed {
-            true => piece.time.unwrap_or(0),
-            false => setup.time_of_copy(piece.reference),
+            true => segment.time.unwrap_or(0),
+            false => setup.time_of_copy(segment.reference),
         };
         let mut decoder = Self {
             recording,
             setup,
-            control: Control::new(&setup.cpu, &piece.trace),
-            piece,
+            control: Control::new(&setup.cpu, &segment.trace),
+            segment,
             code,
-            script: Script::new(recording, turns, time),
-            scout: None,
+            writer: Writer::new(recording, timeslices, time),
+            resync: None,
             stop: None,
             tsc: 0,
             is_beginning: false,
@@ -81,12 +81,12 @@ impl<'a> Decoder<'a> {
         self.vouched_for = 0;
         loop {
             match self.stop.take() {
-                Some(Stop::End) => return (self.script.take(), true),
+                Some(Stop::End) => return (self.writer.take(), true),
                 Some(Stop::Gap(gap)) => self.stop = self.recover(gap).err(),
                 None => self.stop = self.step().err(),
             }
-            if self.script.len() >= events && self.untraced_steps == 0 && self.script.can_pause() {
-                return (self.script.take(), false);
+            if self.writer.len() >= events && self.untraced_steps == 0 && self.writer.can_pause() {
+                return (self.writer.take(), false);
             }
         }
     }
@@ -103,15 +103,15 @@ impl<'a> Decoder<'a> {
             return Err(Stop::Gap(Gap::Undecodable));
         }
         self.arrive(start);
-        let (stop, space) = (stop.map_err(|it| self.stop_for(it))?, self.script.space);
+        let (stop, space) = (stop.map_err(|it| self.stop_for(it))?, self.writer.space);
         let Some(block) = self.code.block(self.recording, space, start, stop) else {
             let missing = Gap::MissingCode { address: start };
             let source = self.recording.source(space, start);
             return Err(Stop::Gap(source.map_or(missing, |_| Gap::Undecodable)));
         };
         let last = block.last;
-        self.script.run(start, block.end(), block.instructions);
-        self.script.ended_with(block.last_at, last);
+        self.writer.run(start, block.end(), block.instructions);
+        self.writer.ended_with(block.last_at, last);
         let left = self.control.leave(block);
         match last.branch {
             None => {}
@@ -127,22 +127,22 @@ impl<'a> Decoder<'a> {
 
     fn arrive(&mut self, address: u64) {
         if std::mem::take(&mut self.is_beginning) {
-            self.script.begin_at(address);
-        } else if let Place::At(_) = self.script.place() {
-            self.script.arrive(address);
+            self.writer.begin_at(address);
+        } else if let Place::At(_) = self.writer.place() {
+            self.writer.arrive(address);
         } else {
             self.enter(address, false);
         }
     }
 
     fn enter(&mut self, address: u64, was_disabled: bool) {
-        self.script.look_for_task(address, was_disabled);
-        self.script.enter(address, self.setup.is_timed);
+        self.writer.look_for_task(address, was_disabled);
+        self.writer.enter(address, self.setup.is_timed);
         self.missing = None;
     }
 
     fn vouch(&mut self) {
-        (self.untraced_steps, self.vouched_for) = (0, self.script.len());
+        (self.untraced_steps, self.vouched_for) = (0, self.writer.len());
     }
 
     fn count_untraced_step(&mut self) -> Result<(), Stop> {
@@ -150,7 +150,7 @@ impl<'a> Decoder<'a> {
         if self.untraced_steps < MOST_UNTRACED_STEPS {
             return Ok(());
         }
-        self.script.retract(self.vouched_for);
+        self.writer.retract(self.vouched_for);
         Err(Stop::Gap(Gap::Undecodable))
     }
 
@@ -158,26 +158,26 @@ impl<'a> Decoder<'a> {
         let what = self.control.take_notice().map_err(|it| self.stop_for(it))?;
         if let What::Overflow { .. } = what {
             self.is_beginning = false;
-            self.script.gap(Gap::Overflow);
+            self.writer.gap(Gap::Overflow);
         }
         self.read_clock();
         match what {
             What::Enabled { to } => self.enter(to, true),
             // The task must be known before any of its code is read.
-            What::Passing { at } if !matches!(self.script.place(), Place::At(_)) => self.arrive(at),
+            What::Passing { at } if !matches!(self.writer.place(), Place::At(_)) => self.arrive(at),
             What::Disabled { at } => {
                 at.into_iter().for_each(|at| self.arrive(at));
-                self.script.leave();
+                self.writer.leave();
             }
             // An abort undoes calls, and the trace does not say which.
             What::Interrupt { at, to } if self.is_aborting => {
                 self.arrive(at);
-                self.script.gap(Gap::NotRecorded);
+                self.writer.gap(Gap::NotRecorded);
                 self.enter(to, false);
             }
             What::Interrupt { at, to } => {
                 self.arrive(at);
-                self.script.interrupt(at, to);
+                self.writer.interrupt(at, to);
             }
             What::Overflow { to } => to.into_iter().for_each(|to| self.enter(to, false)),
             _ => {}
@@ -190,10 +190,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn read_clock(&mut self) {
-        let tsc = match &mut self.scout {
-            Some(scout) => {
-                scout.catch_up(self.control.offset());
-                scout.tsc
+        let tsc = match &mut self.resync {
+            Some(resync) => {
+                resync.catch_up(self.control.offset());
+                resync.tsc
             }
             None => self.control.tsc,
         };
@@ -203,18 +203,18 @@ impl<'a> Decoder<'a> {
     fn set_clock(&mut self, tsc: u64) {
         if tsc != 0
             && std::mem::replace(&mut self.tsc, tsc) != tsc
-            && let Some(time) = self.setup.time(tsc, self.piece.reference)
+            && let Some(time) = self.setup.time(tsc, self.segment.reference)
         {
-            self.script.tick(time);
+            self.writer.tick(time);
         }
     }
 
     fn stop_for(&self, failure: Failure) -> Stop {
         // Only what follows a header tells whether tracing is really on (erratum BDM70).
-        let is_in_next_header = self.control.offset() > self.piece.length;
+        let is_in_next_header = self.control.offset() > self.segment.length;
         match failure {
             Failure::End => Stop::End,
-            _ if is_in_next_header && self.script.place() == Place::Outside => Stop::End,
+            _ if is_in_next_header && self.writer.place() == Place::Outside => Stop::End,
             Failure::CallNotSeen => Stop::Gap(self.last_gap),
             _ => Stop::Gap(Gap::Undecodable),
         }
@@ -226,15 +226,16 @@ impl<'a> Decoder<'a> {
         self.lose(gap);
         let from = self.control.offset();
         loop {
-            let new = || Scout::new(&self.setup.cpu, self.piece.trace.clone());
-            let scout = self.scout.get_or_insert_with(new);
-            let (landmark, tsc, has_skipped) = (scout.landmark(from), scout.tsc, scout.has_skipped);
+            let new = || Resync::new(&self.setup.cpu, self.segment.trace.clone());
+            let resync = self.resync.get_or_insert_with(new);
+            let (landmark, tsc, has_skipped) =
+                (resync.landmark(from), resync.tsc, resync.has_skipped);
             self.set_clock(tsc);
             let started = match landmark.ok_or(Stop::End)? {
                 Landmark::Psb(psb) => {
                     let started = self.control.start_at(psb);
                     if started.is_ok() && self.control.at().is_none() && !has_skipped {
-                        self.script.close_gap();
+                        self.writer.close_gap();
                     }
                     started
                 }
@@ -244,10 +245,10 @@ impl<'a> Decoder<'a> {
                     was_disabled,
                 } => {
                     if was_disabled && !has_skipped {
-                        self.script.close_gap();
+                        self.writer.close_gap();
                     }
-                    self.script.look_for_task(address, was_disabled);
-                    if self.recording.source(self.script.space, address).is_none() {
+                    self.writer.look_for_task(address, was_disabled);
+                    if self.recording.source(self.writer.space, address).is_none() {
                         self.lose(Gap::MissingCode { address });
                         continue;
                     }
@@ -255,7 +256,7 @@ impl<'a> Decoder<'a> {
                 }
             };
             if started.is_ok() {
-                self.scout.iter_mut().for_each(|it| it.has_skipped = false);
+                self.resync.iter_mut().for_each(|it| it.has_skipped = false);
                 self.vouch();
                 return Ok(());
             }
@@ -266,13 +267,13 @@ impl<'a> Decoder<'a> {
     /// Within one gap, an object that is missing is named once in a row.
     fn lose(&mut self, gap: Gap) {
         if let Gap::MissingCode { address } = gap {
-            let mapping = self.recording.mapping(self.script.space, address);
-            let missing = Some((self.script.turn, mapping.map(|it| it.start)));
-            let is_open = matches!(self.script.place(), Place::Lost(_));
+            let mapping = self.recording.mapping(self.writer.space, address);
+            let missing = Some((self.writer.timeslice, mapping.map(|it| it.start)));
+            let is_open = matches!(self.writer.place(), Place::Lost(_));
             if std::mem::replace(&mut self.missing, missing) == missing && is_open {
                 return;
             }
         }
-        self.script.gap(gap);
+        self.writer.gap(gap);
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::libipt::PSB;
 use super::setup::Setup;
-use super::turns::Turns;
+use super::timeslices::Timeslices;
 use crate::flow::Gap;
 use crate::recording::{Buffer, Note, NoteKind, Recording};
 
@@ -32,7 +32,7 @@ pub enum Part {
 
 /// All that one CPU or one thread wrote.
 pub struct Ring {
-    pub turns: Turns,
+    pub timeslices: Timeslices,
     pub parts: VecDeque<Part>,
 }
 
@@ -53,7 +53,7 @@ pub fn rings(recording: &Recording, setup: &Setup) -> io::Result<Vec<Ring>> {
         let notes = notes.get(key).map_or(&[][..], Vec::as_slice);
         let has_switches = key.0.is_some() && setup.is_timed;
         Ok(Ring {
-            turns: Turns::new(
+            timeslices: Timeslices::new(
                 recording,
                 buffers[0],
                 if has_switches { notes } else { &[] },
@@ -104,16 +104,16 @@ fn join_snapshots(file: &File, buffers: &[&Buffer]) -> io::Result<VecDeque<Part>
     let mut earlier: Option<Range<u64>> = None;
     for buffer in buffers.iter().filter(|it| !it.bytes.is_empty()) {
         let mut range = stored(buffer, file_size);
-        let (mut seam, mut padding) = (None, 0);
+        let (mut bridge, mut padding) = (None, 0);
         if let Some(earlier) = earlier.replace(range.clone()) {
             padding = trailing_zeros(file, &earlier)?;
             let ending = ending(file, earlier.start..earlier.end - padding)?;
-            seam = end_of_match(file, &range, &ending)?;
+            bridge = end_of_match(file, &range, &ending)?;
         }
-        match (seam, parts.back_mut()) {
-            (Some(seam), Some(Part::Bytes { range: before, .. })) => {
+        match (bridge, parts.back_mut()) {
+            (Some(bridge), Some(Part::Bytes { range: before, .. })) => {
                 before.end = (before.end - padding).max(before.start);
-                range.start = seam;
+                range.start = bridge;
             }
             _ => parts.push_back(Part::Gap(Gap::NotRecorded)),
         }

@@ -8,21 +8,21 @@ use std::{io, iter};
 use super::code::Code;
 use super::counts::PacketCounts;
 use super::decoder::Decoder;
-use super::pieces::Piece;
-use super::script::Batch;
+use super::fragments::Batch;
+use super::segments::Segment;
 use super::setup::Setup;
-use super::turns::Turns;
+use super::timeslices::Timeslices;
 use crate::recording::Recording;
 
 pub enum Job<'a> {
-    Start(Piece, &'a Turns),
+    Start(Segment, &'a Timeslices),
     Finish(Box<Decoder<'a>>),
 }
 
 pub struct Done<'a> {
     pub batch: Batch,
     pub packets: PacketCounts,
-    /// A piece can hold more than a batch. No worker waits for room, so none can hold up a ring.
+    /// A segment can hold more than a batch. No worker waits for room, so none can hold up a ring.
     pub unfinished: Option<Box<Decoder<'a>>>,
 }
 
@@ -71,10 +71,10 @@ fn work<'a>(
     batch_events: usize,
 ) -> Done<'a> {
     let (packets, mut decoder) = match job {
-        Job::Start(piece, turns) => {
-            let packets = PacketCounts::of(&piece.trace[..piece.length]);
+        Job::Start(segment, timeslices) => {
+            let packets = PacketCounts::of(&segment.trace[..segment.length]);
             let code = spare.take().unwrap_or_default();
-            let decoder = Decoder::new(recording, setup, turns, piece, code);
+            let decoder = Decoder::new(recording, setup, timeslices, segment, code);
             (packets, Box::new(decoder))
         }
         Job::Finish(decoder) => (PacketCounts::default(), decoder),

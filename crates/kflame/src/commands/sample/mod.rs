@@ -186,11 +186,11 @@ impl Source for Sampling<'_> {
             findings.table = ranking::render(self.sampler.instructions(), self.args.json);
         }
         if let Some(place) = self.args.place() {
-            let books = &profile.accounting;
+            let accounting = &profile.accounting;
             findings.lines.push(format!(
                 "left out {} of {}, which were not beneath {place}",
-                grouped(books.left_out),
-                counted(books.left_out + books.hits, "sample")
+                grouped(accounting.left_out),
+                counted(accounting.left_out + accounting.hits, "sample")
             ));
         }
         findings

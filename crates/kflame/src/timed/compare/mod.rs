@@ -162,16 +162,16 @@ impl Source for Comparison<'_> {
             true => print::json(&rows),
             false => print::text(&rows),
         };
-        let books = &self.sampled.accounting;
+        let accounting = &self.sampled.accounting;
         findings.add_to_summary("probe_ns", probe_ns);
-        findings.add_to_summary("samples", books.counted);
+        findings.add_to_summary("samples", accounting.counted);
         findings.add_to_summary("samples_due", run.samples_due);
-        findings.add_to_summary("samples_lost", books.lost);
-        if books.lost > 0 {
+        findings.add_to_summary("samples_lost", accounting.lost);
+        if accounting.lost > 0 {
             findings.lines.push(format!(
                 "warning: the sampled shares lack {} that kflame had no room for, or could not unwind\n  \
                  lower -F",
-                counted(books.lost, "sample")
+                counted(accounting.lost, "sample")
             ));
         }
         findings

@@ -2,7 +2,7 @@
 
 mod code;
 mod rounds;
-mod scout;
+mod sampling;
 mod split;
 
 use std::time::Duration;
@@ -16,7 +16,7 @@ use serde_json::json;
 
 use self::code::Callees;
 use self::rounds::{Outcome, Round, Rounds};
-use self::scout::Sighting;
+use self::sampling::Sighting;
 use self::split::{Name, Split};
 use crate::console;
 use crate::output::json_line;
@@ -57,8 +57,8 @@ impl Rounds for Probe<'_> {
         self.drill.time(self.path, &self.hooked, self.clock)
     }
 
-    fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
-        self.drill.scout(&self.on_stack, most_slices, self.clock)
+    fn sample(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
+        self.drill.sample(&self.on_stack, most_slices, self.clock)
     }
 
     fn hook(&mut self, callees: &[Name]) -> bool {

@@ -3,19 +3,19 @@
 use kflame_kernel::Function;
 use kflame_profile::Profile;
 
-use super::scout::Sighting;
+use super::sampling::Sighting;
 use super::split::{self, Name, Split};
 
 /// How often one step is measured again because it showed a callee that was not hooked.
 const MAX_RETRIES: usize = 4;
 
 /// How long calls through pointers are looked for before a function is blamed for its own cost.
-const MOST_SCOUTING_SLICES: usize = 10;
+const MOST_SAMPLING_ROUNDS: usize = 10;
 
 /// What can be done to the last function of a path.
 pub trait Rounds {
     fn time(&mut self) -> anyhow::Result<Round>;
-    fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting>;
+    fn sample(&mut self, most_slices: usize) -> anyhow::Result<Sighting>;
     /// Tells whether any was new.
     fn hook(&mut self, callees: &[Name]) -> bool;
 }
@@ -58,7 +58,7 @@ pub enum Outcome {
 pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow::Result<Outcome> {
     let mut thorough = true;
     if calls_through_pointers {
-        let seen = rounds.scout(1)?;
+        let seen = rounds.sample(1)?;
         rounds.hook(&seen.callees);
         thorough = seen.thorough;
     }
@@ -75,7 +75,7 @@ pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow:
         let callees: Vec<_> = split.callees.iter().map(|it| it.0.clone()).collect();
         let mut more = rounds.hook(&callees);
         if !thorough && split.costliest().is_none() {
-            let seen = rounds.scout(MOST_SCOUTING_SLICES)?;
+            let seen = rounds.sample(MOST_SAMPLING_ROUNDS)?;
             more |= rounds.hook(&seen.callees);
             thorough = seen.thorough;
         }
@@ -95,10 +95,10 @@ mod tests {
 
     use super::*;
 
-    /// A function whose whole cost lies in `hidden`, which only long scouting finds.
+    /// A function whose whole cost lies in `hidden`, which only long sampling finds.
     struct Script {
         rounds_left: usize,
-        /// Scouting finds another callee each time, and never the costly one.
+        /// sampling finds another callee each time, and never the costly one.
         endless: bool,
         hooked: Vec<Name>,
     }
@@ -125,7 +125,7 @@ mod tests {
             }))
         }
 
-        fn scout(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
+        fn sample(&mut self, most_slices: usize) -> anyhow::Result<Sighting> {
             let callee = match self.endless {
                 true => named(&self.hooked.len().to_string()),
                 false => named("hidden"),

@@ -48,9 +48,9 @@ fn every_palette_tells_the_owners_apart() {
 fn no_loss_is_cut_off() {
     let mut profile = profile(STACKS);
     profile.title = "long ".repeat(50);
-    let books = &mut profile.accounting;
-    (books.lost, books.suspect, books.throttled) = (u64::MAX, u64::MAX - 1, 3);
-    books.missed = Some(u64::MAX);
+    let accounting = &mut profile.accounting;
+    (accounting.lost, accounting.suspect, accounting.throttled) = (u64::MAX, u64::MAX - 1, 3);
+    accounting.missed = Some(u64::MAX);
     let mut user = User::new(&profile, COLOUR);
     for keys in ["", "t", "?"] {
         user.press(keys);

@@ -56,7 +56,7 @@ fn awkward_and_unreadable_values_survive_json() {
         "round": 0,
     }]);
     assert_eq!(stream.values(), expected, "{stream}");
-    assert_eq!(stream.books.failed_reads, 2, "{stream}");
+    assert_eq!(stream.summary.failed_reads, 2, "{stream}");
 }
 
 #[test]

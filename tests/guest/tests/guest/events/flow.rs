@@ -19,7 +19,7 @@ fn two_cpus_merge_in_time_order() {
             scope.spawn(|| driver.run_as("right", 1, "succeed 300"));
         });
     });
-    assert_eq!(stream.books.counted, 600, "{stream}");
+    assert_eq!(stream.summary.counted, 600, "{stream}");
     for event in stream.events() {
         assert_eq!(event.values["fail"], event.cpu == 0, "{event:?}");
     }
@@ -74,8 +74,8 @@ fn scope_and_filter_come_before_every() {
         driver.run("typed 4000");
         shell(&script("typed 500")).assert_exit(0);
     });
-    assert_eq!(stream.books.hits, 2000, "{stream}");
-    let printed = stream.books.counted;
+    assert_eq!(stream.summary.hits, 2000, "{stream}");
+    let printed = stream.summary.counted;
     assert!((100..400).contains(&printed), "{stream}");
     assert_eq!(
         stream.column("round%2"),

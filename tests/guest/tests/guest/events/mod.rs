@@ -1,4 +1,4 @@
-//! `kflame events`. Reading any stream checks its order and its books.
+//! `kflame events`. Reading any stream checks its order and its summary.
 
 mod content;
 mod flow;

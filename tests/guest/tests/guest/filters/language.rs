@@ -21,7 +21,7 @@ fn assert_shows(backends: &[&str], expected: Value) {
             let found = stream.column(expression);
             assert_eq!(found, json!([value]), "`{expression}` in {stream}");
         }
-        assert_eq!(stream.books.failed_reads, 0, "{stream}");
+        assert_eq!(stream.summary.failed_reads, 0, "{stream}");
     }
 }
 
@@ -129,8 +129,8 @@ fn conditions_pick_exactly_their_hits() {
     }));
     driver.run("typed 10");
     for report in Watcher::stop_all(watchers) {
-        let books = &report.summary;
-        assert_eq!((books.hits, books.failed_reads), (3, 0), "{report}");
+        let summary = &report.summary;
+        assert_eq!((summary.hits, summary.failed_reads), (3, 0), "{report}");
     }
 }
 
@@ -147,8 +147,8 @@ fn a_failed_read_is_false_and_counted() {
     driver.run("typed 10");
     let expected = [(1, 20), (1, 20), (0, 4)];
     for (report, expected) in Watcher::stop_all(watchers).iter().zip(expected) {
-        let books = &report.summary;
-        assert_eq!((books.hits, books.failed_reads), expected, "{report}");
+        let summary = &report.summary;
+        assert_eq!((summary.hits, summary.failed_reads), expected, "{report}");
         report.run.assert_says(&["read"]);
     }
 }

@@ -40,9 +40,9 @@ fn three_pings_are_six_hits_on_lo_and_veth_traffic_is_none() {
         unfiltered.stacks
     );
     for report in reports {
-        let books = &report.summary;
+        let summary = &report.summary;
         assert_eq!(
-            (books.hits, books.counted, books.failed_reads),
+            (summary.hits, summary.counted, summary.failed_reads),
             (6, 6, 0),
             "{report}"
         );

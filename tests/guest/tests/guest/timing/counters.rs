@@ -94,8 +94,8 @@ fn periodic_work_cannot_hide_from_every() {
     let driver = Driver::load();
     // A fixed stride would give no faults, or a hundred times too many.
     let holds_the_truth = |timed: &Timed| {
-        assert_eq!(timed.books("hits"), CALLS, "hits of {timed}");
-        let measured = timed.books("counted");
+        assert_eq!(timed.stat("hits"), CALLS, "hits of {timed}");
+        let measured = timed.stat("counted");
         assert!((450..750).contains(&measured), "calls of {timed}");
         let row = timed.row("kft_rarely_costly", "page-faults");
         let (Some(low), Some(high)) = (row.total_low, row.total_high) else {
@@ -135,7 +135,7 @@ fn every_picks_an_outermost_call_with_all_beneath_it() {
             driver.run(&format!("chain {ROUNDS}"));
             driver.run(&format!("recurse {ROUNDS} 3"));
         });
-        assert_eq!(timed.books("hits"), 5 * ROUNDS, "hits of {timed}");
+        assert_eq!(timed.stat("hits"), 5 * ROUNDS, "hits of {timed}");
         let chains = timed.row("kft_chain_outer", "wall").calls;
         let recursions = timed.row("kft_recurse", "wall").calls / 3;
         for estimate in [chains, recursions] {

@@ -67,7 +67,7 @@ fn a_drivers_calls_equal_ftraces() {
         let args = format!("driver {MODULE} --metric calls --backend {backend} {exclusions}");
         let timed = timing::measure(&args, workload);
         timed.assert_same(&repeatable(&timed.stacks), &truth);
-        assert_eq!(timed.books("hits"), truth.total(), "hits of {timed}");
+        assert_eq!(timed.stat("hits"), truth.total(), "hits of {timed}");
         for (handler, entry) in [
             ("kft_in_irq", pick("sysvec", "gic_handle_irq")),
             ("kft_in_timer", "softirq"),
@@ -144,7 +144,7 @@ fn two_hundred_tasks_asleep_in_a_driver_are_all_timed() {
             drop(Waiters::start(&driver, TASKS as usize));
             driver.run("toll 3 4");
         });
-        assert_eq!(timed.books("missed"), 0, "{timed}");
+        assert_eq!(timed.stat("missed"), 0, "{timed}");
         timed.assert_each("kft_waiter", "page-faults", TASKS, 2);
         timed.assert_each("kft_toll", "page-faults", 3, 4);
         let expected = counts(&[
@@ -223,6 +223,6 @@ fn a_call_within_a_context_switch_is_timed() {
     });
     let within = timed.stacks.through("kft_sleeper").through(switching);
     assert!(within.total() >= 5, "{timed}");
-    assert_eq!(timed.books("missed"), 0, "{timed}");
+    assert_eq!(timed.stat("missed"), 0, "{timed}");
     assert!(timed.row("kft_sleeper", "wall").own >= 50e6, "{timed}");
 }

@@ -92,7 +92,7 @@ fn a_slow_interrupt_is_kept_inside_the_quick_call_that_it_broke_into() {
         driver.run("irq 3");
         driver.run("irq 1 500");
     });
-    assert_eq!(timed.books("slow_calls"), 1, "{timed}");
+    assert_eq!(timed.stat("slow_calls"), 1, "{timed}");
     assert!(timed.run.file("slow.json").contains("kft_in_irq"));
 }
 
@@ -105,7 +105,7 @@ fn a_call_whose_return_was_missed_is_not_charged_for_the_next_sleep() {
     let timed = timing::measure(args, || {
         driver.run("collide 100");
     });
-    assert!(timed.books("missed") > 0, "{timed}");
+    assert!(timed.stat("missed") > 0, "{timed}");
     assert_eq!(timed.stacks.through("msleep").total(), 0, "{timed}");
 }
 
@@ -116,8 +116,8 @@ fn the_trampolines_are_timed() {
     let driver = Driver::load();
     let timed = timing::measure("cost 'kft_chain_*' --json", || driver.run("chain 2000"));
     // Each of the 6,000 calls passes two, and neither takes less than a nanosecond.
-    let taken_off = timed.books("trampoline_ns");
-    let possible = 6000..timed.books("duration_ns");
+    let taken_off = timed.stat("trampoline_ns");
+    let possible = 6000..timed.stat("duration_ns");
     assert!(possible.contains(&taken_off), "{timed}");
     timed
         .run

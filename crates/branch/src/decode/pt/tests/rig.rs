@@ -216,12 +216,12 @@ impl Sink for Collector {
 pub fn decode(
     recording: &Recording,
     threads: usize,
-    least_piece_bytes: usize,
+    least_segment_bytes: usize,
     batch_events: usize,
 ) -> (Vec<Event>, Counts) {
     let shares = Shares {
         threads,
-        least_piece_bytes,
+        least_segment_bytes,
         batch_events,
     };
     let mut collector = Collector(Vec::new());

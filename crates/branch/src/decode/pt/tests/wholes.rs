@@ -11,7 +11,7 @@ use super::rig::{K, Rig, Trace, U, decode, print};
 use crate::flow::{Event, Gap};
 use crate::recording::Recording;
 
-/// Two tasks take turns at loops, interrupts and calls of missing code.
+/// Two tasks alternate between loops, interrupts and calls of missing code.
 fn busy(rig: &mut Rig, cpu: u32) -> Trace {
     (1..12).fold(Trace::default(), |trace, round| {
         let (time, task) = (1000 * u64::from(round), 1 + (round + cpu) % 2);
@@ -55,9 +55,9 @@ fn the_flow_does_not_depend_on_how_the_work_is_shared() {
     let (whole, counts) = decode(&recording, 1, 1 << 20, usize::MAX);
     check_continuity(&whole);
     assert_eq!(print(&whole).matches("leave:SystemCall").count(), 11);
-    for (piece_bytes, batch_events) in [(1, usize::MAX), (1, 3), (300, 10)] {
-        let one = decode(&recording, 1, piece_bytes, batch_events);
-        assert_eq!(decode(&recording, 4, piece_bytes, batch_events), one);
+    for (segment_bytes, batch_events) in [(1, usize::MAX), (1, 3), (300, 10)] {
+        let one = decode(&recording, 1, segment_bytes, batch_events);
+        assert_eq!(decode(&recording, 4, segment_bytes, batch_events), one);
         assert_eq!((print(&one.0), &one.1), (print(&whole), &counts));
     }
 }

@@ -105,7 +105,7 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
     let mut bar = progress_bar();
     let progress = &mut |done| _ = is_saved.then(|| bar(done));
     let mut folded = 0;
-    let books = match listed {
+    let stats = match listed {
         Listed::Calls => follow(&mut now, !args.thunks, &mut Calls::new(&mut page), progress),
         Listed::Instructions => {
             let mut listing = Instructions::new(&mut page, !args.thunks);
@@ -118,8 +118,8 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
     if shown.is_none() && summary.is_none() {
         return Ok(ExitCode::SUCCESS);
     }
-    let books = books.with_context(context)?;
-    let report = Report::new(now, &books, None).with_context(context)?;
+    let stats = stats.with_context(context)?;
+    let report = Report::new(now, &stats, None).with_context(context)?;
     report.print(&name);
     if shown.is_some() && folded > 0 {
         let folded = counted(folded, "instruction");
@@ -127,8 +127,8 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
             "left out {folded} in thunks, which --thunks shows"
         ));
     }
-    if shown == Some(0) && books.calls + books.instructions > 0 {
-        console::warn(&nothing_selected(books.times));
+    if shown == Some(0) && stats.calls + stats.instructions > 0 {
+        console::warn(&nothing_selected(stats.times));
         if !similar.is_empty() {
             console::say(&format!("  similar names to try: {}", similar.join(", ")));
         }

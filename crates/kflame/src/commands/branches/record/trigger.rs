@@ -111,10 +111,10 @@ impl Trigger {
 
     /// Takes the hits that are still on their way. If none fired, tells what was seen.
     pub fn disarm(&mut self) -> Result<Fired, String> {
-        let (books, warnings, mut seen) = match &mut self.hooks {
+        let (accounting, warnings, mut seen) = match &mut self.hooks {
             Hooks::Hits(events) => {
-                let books = events.stop();
-                (books, events.take_warnings(), "no hit matched".into())
+                let accounting = events.stop();
+                (accounting, events.take_warnings(), "no hit matched".into())
             }
             Hooks::SlowCalls(timing, profile) => {
                 timing.stop();
@@ -125,7 +125,7 @@ impl Trigger {
             }
         };
         warnings.iter().for_each(|warning| console::warn(warning));
-        if let unseen @ 1.. = books.lost + books.missed.unwrap_or(0) {
+        if let unseen @ 1.. = accounting.lost + accounting.missed.unwrap_or(0) {
             seen += &format!("; {} went unseen", counted(unseen, "hit"));
         }
         if self.follows_command {

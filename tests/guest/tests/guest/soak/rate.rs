@@ -32,10 +32,10 @@ fn the_highest_hit_rate_on_every_cpu() {
     let report = watcher.stop();
     trial.assert_counted_every_call(&report);
     blows.assert_all_in(&report);
-    let books = &report.summary;
+    let summary = &report.summary;
     if !ARM64 {
-        assert!(books.remembered > books.hits / 2, "{report}");
-        assert!(books.audited > 0, "{report}");
+        assert!(summary.remembered > summary.hits / 2, "{report}");
+        assert!(summary.audited > 0, "{report}");
     }
     trial.end();
 }

@@ -1,27 +1,27 @@
-//! Joins the slices of all rings into one flow.
+//! Joins the fragments of all rings into one flow.
 
 use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 
-use super::lane::Item;
-use super::script::{Place, Slice};
+use super::fragments::{Fragment, Place};
+use super::queue::Item;
 use crate::decode::Sink;
 use crate::flow::{Event, Gap, Space, Task};
 
-pub struct Stitcher {
+pub struct Joiner {
     is_timed: bool,
-    /// Where each task's last slice ended, and in which space it began.
+    /// Where each task's last fragment ended, and in which space it began.
     places: FxHashMap<(u32, Option<u32>), (Place, Space)>,
-    seam: Vec<Event>,
+    bridge: Vec<Event>,
 }
 
-impl Stitcher {
+impl Joiner {
     pub fn new(is_timed: bool) -> Self {
         Self {
             is_timed,
             places: FxHashMap::default(),
-            seam: Vec::new(),
+            bridge: Vec::new(),
         }
     }
 
@@ -34,34 +34,36 @@ impl Stitcher {
                 }
                 _ => ControlFlow::Continue(()),
             },
-            Item::Slice(_, slice, []) if !matches!(slice.start, Place::At(_)) => {
+            Item::Fragment(_, fragment, []) if !matches!(fragment.start, Place::At(_)) => {
                 ControlFlow::Continue(())
             }
-            Item::Slice(task, slice, events) => {
-                self.sew(task, slice);
-                sink.take(&self.seam)?;
+            Item::Fragment(task, fragment, events) => {
+                self.bridge(task, fragment);
+                sink.take(&self.bridge)?;
                 sink.take(events)
             }
         }
     }
 
-    fn sew(&mut self, task: Task, slice: &Slice) {
-        let before = self.places.insert(task.key(), (slice.end, slice.space));
+    fn bridge(&mut self, task: Task, fragment: &Fragment) {
+        let before = self
+            .places
+            .insert(task.key(), (fragment.end, fragment.space));
         let before = before.map(|it| it.0);
-        self.seam.clear();
-        (self.seam).extend([Event::Task(task), Event::Space(slice.space)]);
-        (self.seam).extend(self.is_timed.then_some(Event::Time(slice.time)));
-        if before == Some(slice.start) {
+        self.bridge.clear();
+        (self.bridge).extend([Event::Task(task), Event::Space(fragment.space)]);
+        (self.bridge).extend(self.is_timed.then_some(Event::Time(fragment.time)));
+        if before == Some(fragment.start) {
             return;
         }
         if let Some(Place::At(_)) = before {
-            self.seam.push(Event::Gap(match slice.start {
+            self.bridge.push(Event::Gap(match fragment.start {
                 Place::Lost(gap) => gap,
                 _ => Gap::NotRecorded,
             }));
         }
-        if let Place::At(to) = slice.start {
-            self.seam.push(Event::Enter { to });
+        if let Place::At(to) = fragment.start {
+            self.bridge.push(Event::Enter { to });
         }
     }
 }

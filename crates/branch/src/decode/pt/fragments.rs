@@ -1,10 +1,10 @@
-//! Writes down what a decoder finds, as slices of flow that each belong to one task.
+//! Splits what a decoder finds at context switches, so that each fragment belongs to one task.
 
 use std::ops::Range;
 
 use kflame_perfdata::records::Mode;
 
-use super::turns::{Turns, UNKNOWN};
+use super::timeslices::{Timeslices, UNKNOWN};
 use crate::disassembly::Instruction;
 use crate::flow::{Event, Exit, Gap, Kind, Space};
 use crate::recording::{Recording, mode_of};
@@ -21,8 +21,8 @@ pub enum Place {
 /// Its events lack those that depend on what came before: the task, its space, and how it got to
 /// `start`.
 #[derive(Clone, Debug)]
-pub struct Slice {
-    pub turn: usize,
+pub struct Fragment {
+    pub timeslice: usize,
     pub space: Space,
     pub time: u64,
     pub start: Place,
@@ -33,35 +33,35 @@ pub struct Slice {
 #[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
-    pub slices: Vec<Slice>,
+    pub fragments: Vec<Fragment>,
 }
 
-pub struct Script<'a> {
+pub struct Writer<'a> {
     recording: &'a Recording,
-    turns: &'a Turns,
+    timeslices: &'a Timeslices,
     batch: Batch,
     /// The one being written.
-    slice: Slice,
+    fragment: Fragment,
     time: u64,
     place: Place,
     /// The last instruction that ran, until it is known where it led.
     last: Option<(u64, Instruction)>,
-    /// The turn and the space of the code that is read next. They take effect after `last`.
-    pub turn: usize,
+    /// The timeslice and the space of the code that is read next. They take effect after `last`.
+    pub timeslice: usize,
     pub space: Space,
     written_space: Space,
     /// When either is next due to change.
     due: u64,
 }
 
-impl<'a> Script<'a> {
-    pub fn new(recording: &'a Recording, turns: &'a Turns, time: u64) -> Self {
-        let mut script = Self {
+impl<'a> Writer<'a> {
+    pub fn new(recording: &'a Recording, timeslices: &'a Timeslices, time: u64) -> Self {
+        let mut writer = Self {
             recording,
-            turns,
+            timeslices,
             batch: Batch::default(),
-            slice: Slice {
-                turn: 0,
+            fragment: Fragment {
+                timeslice: 0,
                 space: Space::default(),
                 time,
                 start: Place::Outside,
@@ -71,14 +71,14 @@ impl<'a> Script<'a> {
             time,
             place: Place::Outside,
             last: None,
-            turn: 0,
+            timeslice: 0,
             space: Space::default(),
             written_space: Space::default(),
             due: 0,
         };
-        script.move_to(turns.surely_begun(time));
-        script.open_slice();
-        script
+        writer.move_to(timeslices.surely_begun(time));
+        writer.open_slice();
+        writer
     }
 
     pub fn len(&self) -> usize {
@@ -92,7 +92,7 @@ impl<'a> Script<'a> {
     /// Not within a run.
     pub fn can_pause(&self) -> bool {
         let is_at_branch = self.last.is_some_and(|it| it.1.branch.is_some());
-        (self.turn, self.space) == (self.slice.turn, self.written_space)
+        (self.timeslice, self.space) == (self.fragment.timeslice, self.written_space)
             && (is_at_branch || !matches!(self.place, Place::At(_)))
     }
 
@@ -105,7 +105,7 @@ impl<'a> Script<'a> {
 
     /// Takes back the events since there were that many.
     pub fn retract(&mut self, length: usize) {
-        let kept = length.max(self.slice.events.start);
+        let kept = length.max(self.fragment.events.start);
         self.batch.events.truncate(kept);
         self.last = None;
     }
@@ -118,7 +118,7 @@ impl<'a> Script<'a> {
         if let Place::At(_) = self.place {
             self.batch.events.push(Event::Time(time));
             if time >= self.due {
-                self.move_to(self.turns.surely_begun(time));
+                self.move_to(self.timeslices.surely_begun(time));
             }
         }
     }
@@ -127,12 +127,12 @@ impl<'a> Script<'a> {
     pub fn look_for_task(&mut self, address: u64, was_disabled: bool) {
         let may_be_switching = !was_disabled && mode_of(address) == Mode::Kernel;
         self.move_to(match may_be_switching {
-            true => self.turns.surely_begun(self.time),
-            false => self.turns.perhaps_begun(self.time),
+            true => self.timeslices.surely_begun(self.time),
+            false => self.timeslices.perhaps_begun(self.time),
         });
     }
 
-    /// Goes on at an address that the last piece may have ended at.
+    /// Goes on at an address that the last segment may have ended at.
     pub fn begin_at(&mut self, address: u64) {
         self.look_for_task(address, false);
         self.place = Place::At(address);
@@ -165,7 +165,7 @@ impl<'a> Script<'a> {
 
     pub fn run(&mut self, start: u64, end: u64, count: u32) {
         self.place = Place::At(end);
-        match self.batch.events[self.slice.events.start..].last_mut() {
+        match self.batch.events[self.fragment.events.start..].last_mut() {
             // A branch that is not taken ends a block, but no run.
             Some(Event::Run {
                 end: before,
@@ -205,23 +205,27 @@ impl<'a> Script<'a> {
 
     pub fn gap(&mut self, gap: Gap) {
         self.last = None;
-        let is_repeated = self.place == Place::Lost(gap) && self.turn == self.slice.turn;
+        let is_repeated =
+            self.place == Place::Lost(gap) && self.timeslice == self.fragment.timeslice;
         self.follow_changes();
         (self.batch.events).extend((!is_repeated).then_some(Event::Gap(gap)));
         self.place = Place::Lost(gap);
     }
 
-    /// The gap ended with tracing off, so it does not reach into the next task's turn.
+    /// The gap ended with tracing off, so it does not reach into the next task's timeslice.
     pub fn close_gap(&mut self) {
         self.place = Place::Outside;
     }
 
     /// Every task leaves and comes back at this address, so both flows stay unbroken.
     fn switch_stacks(&mut self) {
-        let (now, next) = (self.slice.turn, self.turns.get(self.slice.turn + 1));
+        let (now, next) = (
+            self.fragment.timeslice,
+            self.timeslices.get(self.fragment.timeslice + 1),
+        );
         // With records lost, there may be many switches before the next that is known.
-        if self.turns.get(now).task.tid == UNKNOWN && self.time < next.earliest {
-            if self.turn == now {
+        if self.timeslices.get(now).task.tid == UNKNOWN && self.time < next.earliest {
+            if self.timeslice == now {
                 self.batch.events.push(Event::Gap(Gap::NotRecorded));
                 let to = self.recording.switch_address;
                 self.batch.events.extend(to.map(|to| Event::Enter { to }));
@@ -235,16 +239,16 @@ impl<'a> Script<'a> {
     }
 
     /// Never back, since the trace's clock lags.
-    fn move_to(&mut self, turn: usize) {
-        self.turn = self.turn.max(turn);
-        let pid = self.turns.get(self.turn).task.pid;
+    fn move_to(&mut self, timeslice: usize) {
+        self.timeslice = self.timeslice.max(timeslice);
+        let pid = self.timeslices.get(self.timeslice).task.pid;
         let (space, until) = self.recording.history.space(pid, self.time);
         self.space = space;
-        self.due = until.min(self.turns.get(self.turn + 1).latest);
+        self.due = until.min(self.timeslices.get(self.timeslice + 1).latest);
     }
 
     fn follow_changes(&mut self) {
-        if self.turn != self.slice.turn {
+        if self.timeslice != self.fragment.timeslice {
             self.close_slice();
             self.open_slice();
         } else if self.space != self.written_space {
@@ -254,15 +258,15 @@ impl<'a> Script<'a> {
     }
 
     fn close_slice(&mut self) {
-        self.slice.end = self.place;
-        self.slice.events.end = self.len();
-        self.batch.slices.push(self.slice.clone());
+        self.fragment.end = self.place;
+        self.fragment.events.end = self.len();
+        self.batch.fragments.push(self.fragment.clone());
     }
 
     fn open_slice(&mut self) {
         self.written_space = self.space;
-        self.slice = Slice {
-            turn: self.turn,
+        self.fragment = Fragment {
+            timeslice: self.timeslice,
             space: self.space,
             time: self.time,
             start: self.place,

@@ -106,10 +106,10 @@ fn sigkill_at_any_moment() {
                 Stacks::parse(&run.file(FOLDED));
             }
             if run.path(SUMMARY).exists() {
-                let books: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
-                assert_eq!(books.audit_mismatches, 0, "{run}");
+                let summary: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
+                assert_eq!(summary.audit_mismatches, 0, "{run}");
                 if args.starts_with("callers kft_leaf") {
-                    assert!(books.hits <= trial.leaf_calls() - calls_before, "{run}");
+                    assert!(summary.hits <= trial.leaf_calls() - calls_before, "{run}");
                 }
             }
             trial.assert_nothing_attached();

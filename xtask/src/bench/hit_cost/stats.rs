@@ -14,7 +14,7 @@ const KPROBE_EVENTS: &str = "/sys/kernel/tracing/kprobe_events";
 
 /// A tracer's own account of a run.
 #[derive(Default)]
-pub struct Books {
+pub struct Stats {
     pub counted: u64,
     pub lost: u64,
     pub remembered: u64,
@@ -22,20 +22,20 @@ pub struct Books {
 }
 
 /// Runs the workload under `kflame callers ARGS`.
-pub fn kflame(programs: &Path, args: &[&str], workload: &mut Workload) -> Result<(Timing, Books)> {
+pub fn kflame(programs: &Path, args: &[&str], workload: &mut Workload) -> Result<(Timing, Stats)> {
     let args = [&["callers", "-o", "stacks.folded"], args].concat();
     let traced = gate::kflame(programs, &args, || workload.run())?;
     Ok((traced.work, kflame_books(&traced.result)?))
 }
 
 /// Runs the workload under a bpftrace program that counts stacks.
-pub fn bpftrace(program: &str, workload: &mut Workload) -> Result<(Timing, Books)> {
+pub fn bpftrace(program: &str, workload: &mut Workload) -> Result<(Timing, Stats)> {
     let traced = gate::bpftrace(program, || workload.run())?;
     Ok((traced.work, bpftrace_books(&traced.result)))
 }
 
 /// Runs the workload under `perf record -g`. Like the others, it takes no user stack.
-pub fn perf(event: &str, depth: u8, workload: &mut Workload) -> Result<(Timing, Books)> {
+pub fn perf(event: &str, depth: u8, workload: &mut Workload) -> Result<(Timing, Stats)> {
     let (event, pid) = (format!("{event}/max-stack={depth}/"), workload.pid());
     let args = [
         "-g",
@@ -49,11 +49,11 @@ pub fn perf(event: &str, depth: u8, workload: &mut Workload) -> Result<(Timing, 
     // The first such line is `SAMPLE events: COUNT (SHARE)`.
     let mut words = traced.result.split_whitespace();
     let count = words.find(|&it| it == "SAMPLE").and_then(|_| words.nth(1));
-    let books = Books {
+    let stats = Stats {
         counted: count.context("perf recorded no sample")?.parse()?,
-        ..Books::default()
+        ..Stats::default()
     };
-    Ok((traced.work, books))
+    Ok((traced.work, stats))
 }
 
 /// Only for guests.
@@ -61,7 +61,7 @@ pub fn perf_by_kprobe(
     function: &str,
     depth: u8,
     workload: &mut Workload,
-) -> Result<(Timing, Books)> {
+) -> Result<(Timing, Stats)> {
     let define = |line: &str| {
         let mut events = File::options().append(true).open(KPROBE_EVENTS)?;
         events.write_all(line.as_bytes())
@@ -72,7 +72,7 @@ pub fn perf_by_kprobe(
     result
 }
 
-fn kflame_books(summary: &Value) -> Result<Books> {
+fn kflame_books(summary: &Value) -> Result<Stats> {
     let number = |name: &str| {
         summary[name]
             .as_u64()
@@ -83,7 +83,7 @@ fn kflame_books(summary: &Value) -> Result<Books> {
         number("hits")? == counted + lost,
         "the summary does not balance: {summary}"
     );
-    Ok(Books {
+    Ok(Stats {
         counted,
         lost,
         remembered: number("remembered")?,
@@ -92,14 +92,14 @@ fn kflame_books(summary: &Value) -> Result<Books> {
 }
 
 /// A stack ends with the line `]: COUNT`. Hits whose unwinding failed, `@[]: COUNT`, are lost.
-fn bpftrace_books(output: &str) -> Books {
+fn bpftrace_books(output: &str) -> Stats {
     let sum = |prefix: &str| {
         let count = |line: &str| line.strip_prefix(prefix)?.parse::<u64>().ok();
         output.lines().filter_map(count).sum()
     };
-    Books {
+    Stats {
         counted: sum("]: "),
         lost: sum("@[]: "),
-        ..Books::default()
+        ..Stats::default()
     }
 }

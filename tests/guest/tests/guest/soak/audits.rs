@@ -36,9 +36,9 @@ fn every_stack_of_a_mixed_load() {
         });
     });
     for run in runs.stop() {
-        let [hits, audited] = ["hits", "audited"].map(|it| run.books(it));
+        let [hits, audited] = ["hits", "audited"].map(|it| run.stat(it));
         tell(&format!("{hits} hits, {audited} audited"));
-        assert_eq!(run.books("audit_mismatches"), 0, "{run}");
+        assert_eq!(run.stat("audit_mismatches"), 0, "{run}");
         assert!(audited > hits / 2, "{run}");
     }
     trial.end();

@@ -29,7 +29,7 @@ pub struct Sighting {
 impl Drill<'_> {
     /// Samples for one slice, and for up to `most_slices` while there are too few samples.
     /// `path` must lack the steps that leave the stack by a tail call.
-    pub(super) fn scout(
+    pub(super) fn sample(
         &self,
         path: &[Function],
         most_slices: usize,

@@ -81,13 +81,13 @@ impl Trial {
 
     #[track_caller]
     pub fn assert_counted_every_call(&self, report: &Report) {
-        let books = &report.summary;
+        let summary = &report.summary;
         tell(&format!(
             "{} hits, {} remembered, {} audited",
-            books.hits, books.remembered, books.audited
+            summary.hits, summary.remembered, summary.audited
         ));
         assert_eq!(
-            (report.counted_for("kft_leaf"), books.lost),
+            (report.counted_for("kft_leaf"), summary.lost),
             (self.leaf_calls(), 0),
             "{report}"
         );

@@ -1,4 +1,4 @@
-//! Cuts a ring's trace into pieces that can be decoded apart.
+//! Cuts a ring's trace at PSB packets, into segments that can be decoded apart.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -11,7 +11,7 @@ use memchr::memmem;
 use super::libipt::{PSB, PacketKind, Packets};
 use super::rings::Part;
 use super::setup::Setup;
-use super::turns::Turns;
+use super::timeslices::Timeslices;
 use crate::flow::Gap;
 
 const READ_BYTES: u64 = 16 << 10;
@@ -20,8 +20,8 @@ const HEADER_BYTES: usize = 512;
 /// Above the longest time between PSBs that a CPU can be set to.
 const MOST_PIECE_BYTES: usize = 65 << 20;
 
-pub struct Piece {
-    /// From a PSB on, or empty. The header of the next piece follows, since it says how far the
+pub struct Segment {
+    /// From a PSB on, or empty. The header of the next segment follows, since it says how far the
     /// code ran after the last branch.
     pub trace: Arc<[u8]>,
     /// Without that header.
@@ -35,7 +35,7 @@ pub struct Piece {
 pub struct Cutter<'a> {
     file: &'a File,
     setup: &'a Setup,
-    turns: &'a Turns,
+    timeslices: &'a Timeslices,
     least_bytes: usize,
     parts: VecDeque<Part>,
     held: Vec<u8>,
@@ -56,14 +56,14 @@ impl<'a> Cutter<'a> {
     pub fn new(
         file: &'a File,
         setup: &'a Setup,
-        turns: &'a Turns,
+        timeslices: &'a Timeslices,
         parts: VecDeque<Part>,
         least_bytes: usize,
     ) -> Self {
         Self {
             file,
             setup,
-            turns,
+            timeslices,
             least_bytes,
             parts,
             held: Vec::new(),
@@ -71,7 +71,7 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Piece>> {
+    pub fn next(&mut self) -> io::Result<Option<Segment>> {
         let mut gap_before = None;
         let has_trace = loop {
             if self.skip_to_psb(&mut gap_before)? {
@@ -87,7 +87,7 @@ impl<'a> Cutter<'a> {
         }
         let reference = self.reference;
         let (length, header) = self.find_cut()?;
-        let piece = Piece {
+        let segment = Segment {
             trace: self.held[..length + header].into(),
             length,
             reference,
@@ -95,7 +95,7 @@ impl<'a> Cutter<'a> {
             gap_before,
         };
         self.held.drain(..length);
-        Ok(Some(piece))
+        Ok(Some(segment))
     }
 
     /// False if a gap or the end comes first.
@@ -114,12 +114,13 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// The piece's length, and that of the next one's header.
+    /// The segment's length, and that of the next one's header.
     fn find_cut(&mut self) -> io::Result<(usize, usize)> {
         let mut from = self.least_bytes;
         while let Some(psb) = self.psb_from(from, MOST_PIECE_BYTES)? {
-            // A piece learns its first task from the time alone, so none starts during a switch.
-            let is_plain = |time| self.turns.perhaps_begun(time) == self.turns.surely_begun(time);
+            // A segment learns its first task from the time alone, so none starts during a switch.
+            let is_plain =
+                |time| self.timeslices.perhaps_begun(time) == self.timeslices.surely_begun(time);
             match self.header(psb) {
                 Some((length, time)) if time.map_or(!self.setup.is_timed, is_plain) => {
                     return Ok((psb, length));

@@ -1,4 +1,4 @@
-//! Reads a piece without its code, to find where decoding can go on after a failure.
+//! Reads a segment without its code, to find where decoding can go on after a failure.
 //!
 //! Waiting for the next PSB would lose tens of thousands of instructions at each call of code that
 //! is missing. Any packet with an address will do.
@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::libipt::{Cpu, Events, Notice, PSB, Packets, What};
-use super::pieces::find_psb;
+use super::segments::find_psb;
 
 pub enum Landmark {
     Psb(usize),
@@ -18,7 +18,7 @@ pub enum Landmark {
     },
 }
 
-pub struct Scout {
+pub struct Resync {
     trace: Arc<[u8]>,
     events: Events,
     /// With the decoder's offset after it. `None` at the end.
@@ -29,13 +29,13 @@ pub struct Scout {
     is_64_bit: bool,
     /// Whether it has passed trace in which some task may have run unnoticed.
     pub has_skipped: bool,
-    /// A decoder that starts between PSBs cannot tell the time, so it asks the scout.
+    /// A decoder that starts between PSBs cannot tell the time, so it takes this.
     pub tsc: u64,
 }
 
-impl Scout {
+impl Resync {
     pub fn new(cpu: &Cpu, trace: Arc<[u8]>) -> Self {
-        let mut scout = Self {
+        let mut resync = Self {
             events: Events::new(cpu, &trace),
             next_psb: find_psb(&trace, PSB.len()),
             trace,
@@ -46,9 +46,9 @@ impl Scout {
             tsc: 0,
         };
         // If this fails, so does the reading, which then starts again.
-        _ = scout.events.start_at(0);
-        scout.read();
-        scout
+        _ = resync.events.start_at(0);
+        resync.read();
+        resync
     }
 
     /// Passes all that lies before the offset.

@@ -11,7 +11,7 @@ use crate::flow::Gap;
 use crate::recording::{Names, mode_of};
 
 #[derive(Default)]
-pub struct Books {
+pub struct Stats {
     pub counts: Counts,
     pub instructions: u64,
     pub calls: u64,
@@ -42,7 +42,7 @@ pub fn cause_of(gap: Gap) -> &'static str {
     }
 }
 
-impl Books {
+impl Stats {
     pub fn gap_count(&self) -> u64 {
         self.gaps.values().sum()
     }

@@ -1,6 +1,4 @@
 //! Endurance: a few seconds of each scenario here, and minutes under `cargo xtask soak`.
-//!
-//! The name sorts last, so that no other test meets a kernel that these have suspended or unplugged.
 
 mod audits;
 mod company;
