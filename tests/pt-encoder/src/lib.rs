@@ -4,6 +4,7 @@
 //! would have recorded it. [`logged`] does the same for a kernel whose instructions QEMU logged.
 
 mod decoded;
+mod encode;
 mod execution;
 mod layout;
 pub mod logged;
@@ -15,7 +16,8 @@ mod trace_file;
 mod tracer;
 
 pub use decoded::{Decoded, Spans};
+pub use encode::{encode, encode_repeated};
 pub use execution::{Execution, Phase};
-pub use layout::{Encoded, Layout, Overflow, Sample, Sampling, encode, encode_repeated};
+pub use layout::{Encoded, Layout, Overflow, Sample, Sampling};
 pub use trace_file::KERNEL_TEXT;
 pub use tracer::{Settings, Step};

@@ -12,7 +12,7 @@ use std::path::Path;
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::process::geteuid;
 
-use super::folder::open_folder_of;
+use super::folder::{open_folder_of, sudo_user};
 
 pub struct AtomicFile {
     /// Held open, so that nobody can redirect later writes by swapping a part of the path.
@@ -146,14 +146,6 @@ impl AtomicFile {
             let _ = fchown(file, Some(uid), Some(gid));
         }
     }
-}
-
-/// The user and group that called `sudo`.
-pub fn sudo_user() -> Option<(u32, u32)> {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    id("SUDO_UID")
-        .zip(id("SUDO_GID"))
-        .filter(|_| geteuid().is_root())
 }
 
 /// A name that nobody can guess and plant something at.

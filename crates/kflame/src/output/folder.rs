@@ -9,8 +9,6 @@ use rustix::fs::{self, FileType, Mode, OFlags, PROC_SUPER_MAGIC};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use super::atomic_file::sudo_user;
-
 /// The kernel's own limit.
 pub const MAX_LINKS: usize = 40;
 
@@ -78,4 +76,12 @@ pub fn refuse_if_planted(folder: &OwnedFd, name: &Path, owner: u32) -> io::Resul
         "`{}` is another user's link or pipe in a shared folder",
         name.display()
     )))
+}
+
+/// The user and group that called `sudo`.
+pub fn sudo_user() -> Option<(u32, u32)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    id("SUDO_UID")
+        .zip(id("SUDO_GID"))
+        .filter(|_| geteuid().is_root())
 }

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::anyhow;
 use kflame_objects::open_regular;
 
-use super::atomic_file::{AtomicFile, sudo_user, temporary_name};
+use super::atomic_file::{AtomicFile, temporary_name};
 use super::folder::open_folder_of;
+use super::folder::sudo_user;
 use crate::console;
 
 /// Dropping it removes whatever was not published.
@@ -24,7 +25,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub const NAME: &str = "perf.data";
+    const NAME: &str = "perf.data";
 
     /// Leaves what is at `path` as it is.
     pub fn prepare(path: &Path) -> anyhow::Result<Self> {
@@ -54,13 +55,8 @@ impl Staged {
         })
     }
 
-    /// Where to make [`Self::NAME`].
-    pub fn folder(&self) -> PathBuf {
-        through(&self.private)
-    }
-
     pub fn recording(&self) -> PathBuf {
-        self.folder().join(Self::NAME)
+        through(&self.private).join(Self::NAME)
     }
 
     pub fn publish(mut self) -> anyhow::Result<()> {
@@ -86,7 +82,7 @@ impl Staged {
         if !target.exists() || (target.is_file() && new.is_file()) {
             return fs::rename(&new, &target);
         }
-        let old = self.folder().join("old");
+        let old = through(&self.private).join("old");
         fs::rename(&target, &old)?;
         fs::rename(&new, &target).inspect_err(|_| drop(fs::rename(&old, &target)))
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::run::Progress;
+use super::progress::Progress;
 use super::slice::{Slice, push_varint};
 
 /// What a page has from earlier messages.

@@ -3,6 +3,7 @@
 mod history;
 mod message;
 mod page;
+mod progress;
 mod run;
 mod server;
 mod slice;

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use kflame_profile::Profile;
 
-use super::history::History;
 use super::message::{self, Known};
 use super::page;
-use super::slice::Slice;
+use super::progress::Progress;
 
 /// A shared handle to the latest profile and its history over time.
 #[derive(Clone, Default)]
@@ -26,18 +25,6 @@ struct Shared {
 pub(super) struct State {
     pub profile: Option<Arc<Profile>>,
     pub progress: Progress,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Progress {
-    pub history: History,
-    /// How many profiles have been published.
-    pub update: u64,
-    /// The update that began this history. What a page knows from before is of no use.
-    pub began: u64,
-    /// The last update that changed whose code the frames are.
-    pub recoloured: u64,
-    pub ended: bool,
 }
 
 impl Run {
@@ -76,20 +63,6 @@ impl Run {
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Progress {
-    fn advance(&mut self, earlier: Option<&Profile>, later: &Profile, ended: bool) {
-        self.update += 1;
-        self.ended = ended;
-        match earlier {
-            None => (self.history, self.began) = (History::default(), self.update),
-            Some(earlier) if earlier.driver != later.driver => self.recoloured = self.update,
-            Some(_) => {}
-        }
-        let slice = Slice::between(earlier, later, self.update);
-        self.history.push(slice);
     }
 }
 
