@@ -19,6 +19,13 @@ pub enum ReadError {
         seems: &'static str,
         next_step: &'static str,
     },
+    #[error(
+        "it is not text{}, and neither pprof nor perf.data\n  \
+         text must be UTF-8, or UTF-16 with a byte order mark, and its lines end in LF or CRLF; \
+         `iconv` and `tr '\\r' '\\n'` convert other kinds",
+        .0.map(|line| format!(" at line {line}")).unwrap_or_default()
+    )]
+    NotText(Option<u64>),
     #[error("it is a damaged pprof file: {0}\n  copy or save the file again")]
     DamagedPprof(String),
     #[error(

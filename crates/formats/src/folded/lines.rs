@@ -1,54 +1,43 @@
 //! Cutting text into lines, and a line into its stack and its counts.
 
-use std::io::{BufRead, ErrorKind};
+use std::cell::Cell;
+use std::io::{BufRead, Read};
 
 use super::count::{BadCount, Count};
 use crate::{ReadError, limits};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Calls `each` with every line that ends in LF, CRLF or CR, and its number. What follows the last
-/// of them is returned, with the number that it would have.
+/// Calls `each` with every line and its number. The last one need not end in LF, unless `is_cut`
+/// has been set by then: a cut may have taken digits off its count.
 pub fn for_each(
     input: &mut dyn BufRead,
+    is_cut: &Cell<bool>,
     mut each: impl FnMut(&[u8], u64) -> Result<(), ReadError>,
-) -> Result<(Vec<u8>, u64), ReadError> {
-    let (mut begun, mut number, mut follows_cr) = (Vec::new(), 1, false);
-    loop {
-        let chunk = match input.fill_buf() {
-            Ok([]) => return Ok((begun, number)),
-            Ok(chunk) => chunk,
-            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-            Err(error) => return Err(error.into()),
-        };
-        let mut rest = chunk;
-        while let [first, ..] = *rest {
-            let end = match first {
-                b'\n' | b'\r' => Some(0),
-                _ => memchr::memchr2(b'\n', b'\r', rest),
-            };
-            let piece = &rest[..end.unwrap_or(rest.len())];
-            let checked = limits::LINE.check(begun.len() + piece.len());
-            checked.map_err(|error| error.at_line(number))?;
-            let Some(end) = end else {
-                begun.extend_from_slice(piece);
-                follows_cr = false;
-                break;
-            };
-            if !begun.is_empty() {
-                begun.extend_from_slice(piece);
-                each(&begun, number)?;
-                begun.clear();
-            } else if !piece.is_empty() {
-                each(piece, number)?;
-            }
-            number += u64::from(!(follows_cr && first == b'\n'));
-            follows_cr = rest[end] == b'\r';
-            rest = &rest[end + 1..];
+) -> Result<(), ReadError> {
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        let most = limits::LINE.most + "\r\n".len();
+        input.take(most as u64).read_until(b'\n', &mut bytes)?;
+        let is_last = !bytes.ends_with(b"\n");
+        let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        limits::LINE
+            .check(line.len())
+            .map_err(|it| it.at_line(number))?;
+        if is_last && is_cut.get() {
+            break;
         }
-        let length = chunk.len();
-        input.consume(length);
+        if str::from_utf8(line).is_err() || line.trim_ascii().contains(&b'\r') {
+            return Err(ReadError::NotText(Some(number)));
+        }
+        each(line, number).map_err(|it| it.at_line(number))?;
+        if is_last {
+            break;
+        }
     }
+    Ok(())
 }
 
 /// A line without its trailing blanks, unless it is empty or a comment. Files that were joined
@@ -56,8 +45,7 @@ pub fn for_each(
 pub fn content(line: &[u8]) -> Option<&[u8]> {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
     match line.trim_ascii_start() {
-        // DOS ends a file with Ctrl-Z.
-        [] | [b'#', ..] | [0x1a] => None,
+        [] | [b'#', ..] => None,
         _ => Some(line.trim_ascii_end()),
     }
 }
@@ -81,12 +69,4 @@ pub fn split_count(line: &[u8]) -> Result<Counted<'_>, BadCount> {
         count: Count::parse(&line[gap + 1..])?,
         follows_tab: line[text.len()..].contains(&b'\t'),
     })
-}
-
-/// UTF-8 if it is that, and otherwise Latin-1.
-pub fn decode(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        Err(_) => bytes.iter().copied().map(char::from).collect(),
-    }
 }

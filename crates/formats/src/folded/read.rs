@@ -40,12 +40,7 @@ pub fn read(
         bad_lines: 0,
         complaints: Vec::new(),
     };
-    let mut each = |line: &[u8], number| reader.line(line, number).map_err(|it| it.at_line(number));
-    let (last, number) = lines::for_each(input, &mut each)?;
-    // A cut may have taken digits off the last count.
-    if !is_cut.get() {
-        each(&last, number)?;
-    }
+    lines::for_each(input, is_cut, |line, number| reader.line(line, number))?;
     match reader.lines {
         0 if is_cut.get() => Err(ReadError::CutOff),
         0 if reader.bad_lines > 0 => Err(ReadError::NoFoldedLine(reader.complaints.remove(0))),
@@ -134,7 +129,7 @@ impl Reader {
         self.tree.reserve_text(text.len())?;
         let name = match text {
             [] => names::UNNAMED.into(),
-            _ => lines::decode(text),
+            _ => String::from_utf8_lossy(text),
         };
         let frame = self.tree.intern(frames::parse(&name, self.unmarked))?;
         self.frames.insert(text.into(), frame);
@@ -144,7 +139,7 @@ impl Reader {
     fn complain(&mut self, line: &[u8], number: u64, fault: BadCount) {
         self.bad_lines += 1;
         if self.complaints.len() < REPORTED_LINES {
-            let text = lines::decode(line);
+            let text = String::from_utf8_lossy(line);
             let skipped = text.chars().count().saturating_sub(QUOTED_CHARACTERS);
             let end: String = text.chars().skip(skipped).collect();
             let dots = if skipped > 0 { "..." } else { "" };

@@ -2,15 +2,14 @@
 
 mod gzip;
 mod recognise;
-mod utf16;
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use kflame_profile::Profile;
 
 use self::gzip::Gunzip;
-use self::utf16::{ByteOrder, Utf16};
 use crate::{ReadError, folded, pprof};
 
 /// How much of a file is looked at to tell what it is.
@@ -47,14 +46,9 @@ fn read_plain(
 ) -> Result<Opened, ReadError> {
     recognise::refuse_by_magic(&head)?;
     let mut whole = head.as_slice().chain(rest);
-    let mut opened = if let Some(order) = ByteOrder::of(&head) {
-        let mut text = Utf16::new(whole, order);
-        let head = take_head(&mut text)?;
-        read_text(&head, &mut head.as_slice().chain(text), is_cut)?
-    } else if pprof::starts(&head) && !recognise::is_folded(&head) {
-        pprof::read(&mut whole, is_cut)?
-    } else {
-        read_text(&head, &mut whole, is_cut)?
+    let mut opened = match pprof::starts(&head) && !recognise::is_folded(&head) {
+        true => pprof::read(&mut whole, is_cut)?,
+        false => read_text(whole, is_cut)?,
     };
     if is_cut.get() {
         let warning = "the file is cut off; only the stacks before the cut are shown";
@@ -65,15 +59,16 @@ fn read_plain(
     Ok(opened)
 }
 
-fn read_text(
-    head: &[u8],
-    whole: &mut dyn BufRead,
-    is_cut: &Cell<bool>,
-) -> Result<Opened, ReadError> {
-    match recognise::refuse_other_text(head) {
+/// UTF-8, or UTF-16 with a byte order mark.
+fn read_text(bytes: impl Read, is_cut: &Cell<bool>) -> Result<Opened, ReadError> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let mut text = decoder.utf8_passthru(true).strip_bom(true).build(bytes);
+    let head = take_head(&mut text)?;
+    let mut whole = BufReader::with_capacity(HEAD, head.as_slice().chain(text));
+    match recognise::refuse_other_text(&head) {
         Err(_) if is_cut.get() => Err(ReadError::CutOff),
         Err(error) => Err(error),
-        Ok(()) => folded::read(head, whole, is_cut),
+        Ok(()) => folded::read(&head, &mut whole, is_cut),
     }
 }
 

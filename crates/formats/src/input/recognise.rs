@@ -7,7 +7,6 @@ const PICTURE: &str = "a browser shows it; to open a run again, save it with `-o
 const UNPACK: &str = "unpack it first; gzip is the only compression that kflame undoes";
 const SYMBOLS: &str = "a program is no profile; a kernel's symbols are given with `--vmlinux`";
 const GUNZIP: &str = "decompress it first: `zcat FILE | kflame view -`";
-const ICONV: &str = "convert it first: `iconv -f UTF-32 -t UTF-8 FILE | kflame view -`";
 
 const MAGIC: &[(&[u8], &str, &str)] = &[
     (b"\x7fELF", "an ELF file", SYMBOLS),
@@ -18,22 +17,13 @@ const MAGIC: &[(&[u8], &str, &str)] = &[
     (b"\xfd7zXZ\0", "compressed with xz", UNPACK),
     (b"BZh91AY&SY", "compressed with bzip2", UNPACK),
     (b"PK\x03\x04", "a zip archive", UNPACK),
-    (b"\x89PNG", "a PNG image", PICTURE),
-    (b"%PDF-", "a PDF document", FORMATS),
-    (b"\xff\xfe\0\0", "UTF-32 text", ICONV),
-    (b"\0\0\xfe\xff", "UTF-32 text", ICONV),
 ];
-
-const TAR_MAGIC: std::ops::Range<usize> = 257..265;
 
 fn refuse(seems: &'static str, next_step: &'static str) -> Result<(), ReadError> {
     Err(ReadError::OtherFormat { seems, next_step })
 }
 
 pub fn refuse_by_magic(head: &[u8]) -> Result<(), ReadError> {
-    if let Some(b"ustar\x0000" | b"ustar  \0") = head.get(TAR_MAGIC) {
-        return refuse("a tar archive", UNPACK);
-    }
     match MAGIC.iter().find(|(magic, ..)| head.starts_with(magic)) {
         Some((magic, ..)) if magic.iter().all(u8::is_ascii_graphic) && is_folded(head) => Ok(()),
         Some(&(_, seems, next_step)) => refuse(seems, next_step),
@@ -43,7 +33,7 @@ pub fn refuse_by_magic(head: &[u8]) -> Result<(), ReadError> {
 
 /// Whether most lines end in a count. Names may hold anything, so that outweighs every other sign.
 pub fn is_folded(head: &[u8]) -> bool {
-    let lines = head.split(|byte| b"\r\n".contains(byte));
+    let lines = head.split(|&byte| byte == b'\n');
     let lines: Vec<&[u8]> = lines.filter_map(folded::content).collect();
     let counted = lines.iter().filter(|line| folded::ends_in_count(line));
     counted.count() * 2 > lines.len()
@@ -56,11 +46,11 @@ pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
     }
 
     let text = String::from_utf8_lossy(head).to_ascii_lowercase();
-    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let text = text.trim_start();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|it| text.starts_with(it));
     let is_control = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     if head.iter().filter(is_control).count() * 20 > head.len() {
-        refuse("binary data of an unknown kind", FORMATS)
+        Err(ReadError::NotText(None))
     } else if starts(&["<!doctype html", "<html"]) {
         refuse("an HTML page", PICTURE)
     } else if starts(&["<?xml", "<svg", "<!doctype svg"]) && text.contains("<svg") {

@@ -23,16 +23,12 @@ fn every_way_of_saving_it_reads_the_same() {
     let marked = format!("\u{feff}{PLAIN}");
     let forms = [
         PLAIN.replace('\n', "\r\n").into(),
-        PLAIN.replace('\n', "\r").into(),
         PLAIN.replace('\n', " \t\n\n  \n# note 5\n").into(),
         PLAIN.replace(" 7", "\t7").replace(" 12", "   12.0").into(),
         PLAIN
             .replace(" 12", " 5\n\u{feff}main;operator new(unsigned long) 7e0")
             .into(),
         PLAIN.trim_end().into(),
-        PLAIN.chars().map(|c| c as u8).collect(),
-        utf16(PLAIN, u16::to_le_bytes),
-        utf16(PLAIN, u16::to_be_bytes),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
         marked.into(),
@@ -47,8 +43,22 @@ fn every_way_of_saving_it_reads_the_same() {
 }
 
 #[test]
+fn other_encodings_and_line_ends_are_refused_and_not_guessed() {
+    let latin1 = "a 1\ncafé 7\n".chars().map(|c| c as u8).collect();
+    for (bytes, cause) in [
+        (latin1, "not text at line 2,"),
+        (PLAIN.replace('\n', "\r").into(), "not text at line 1,"),
+        (utf16(PLAIN, u16::to_le_bytes), "not text,"),
+        (utf16(PLAIN, u16::to_be_bytes), "not text,"),
+    ] {
+        let text = refusal(bytes);
+        assert!(text.contains(cause) && text.contains("iconv"), "{text}");
+    }
+}
+
+#[test]
 fn nothing_is_lost_between_buffers() {
-    let text = "a;😀😀 1\r\n".repeat(20_001) + "bad\r\n";
+    let text = format!("\u{feff}{}bad\r\n", "a;😀😀 1\r\n".repeat(20_001));
     for bytes in [utf16(&text, u16::to_le_bytes), text.into()] {
         let opened = kflame_formats::read(BufReader::with_capacity(7, &bytes[..])).unwrap();
         assert_eq!(folded_of(&opened.profile), "a;😀😀 20001\n");

@@ -16,7 +16,7 @@ fn other_formats_are_named() {
     let noise: Vec<u8> = (1..9000_u32)
         .map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8)
         .collect();
-    let cases: [(&[u8], &str); 11] = [
+    let cases: [(&[u8], &str); 9] = [
         (&picture, "an SVG picture"),
         (b"<!DOCTYPE html>\n<p>width 3\n</p>", "an HTML page"),
         (b"{\n  \"hits\": 3\n}\n", "JSON"),
@@ -32,8 +32,6 @@ fn other_formats_are_named() {
         (b"@[\n    f+1\n    g+2\n]: 12\n", "bpftrace"),
         (b"\x7fELF\x02\x01\x01\0", "an ELF file"),
         (&gzip(b"PERFILE2h\0\0\0"), "a gzipped perf.data"),
-        (&noise, "binary data"),
-        (&gzip([0; 100_000]), "binary data"),
     ];
     for (bytes, seems) in cases {
         let text = refusal(bytes);
@@ -41,6 +39,13 @@ fn other_formats_are_named() {
             text.starts_with("it seems") && text.contains(seems),
             "{seems}: {text}"
         );
+    }
+    for bytes in [
+        noise,
+        gzip([0; 100_000]),
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR".into(),
+    ] {
+        assert!(refusal(bytes).starts_with("it is not text"));
     }
 }
 

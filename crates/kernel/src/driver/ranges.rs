@@ -27,10 +27,7 @@ pub(super) fn of(text: &str, modules: &[&str], symbols: &Symbols) -> Vec<Range<u
         let range = base.checked_add(start)?..base.checked_add(end)?;
         names.iter().any(|it| modules.contains(it)).then_some(range)
     };
-    text.trim_start_matches('\u{feff}')
-        .lines()
-        .filter_map(read)
-        .collect()
+    text.lines().filter_map(read).collect()
 }
 
 #[cfg(test)]
@@ -40,7 +37,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn line_ends_spacing_and_a_byte_order_mark_change_nothing() {
+    fn line_ends_and_spacing_change_nothing() {
         let symbols = Symbols::parse("0000000000001000 T _text\n");
         let text = ".text 0-0 = _text\n.text 10-2a a\n.text 30-40 b a\n";
         for variant in [
@@ -49,7 +46,6 @@ mod tests {
             text.replace(' ', "\t"),
             text.replace("2a", "2A"),
             text.trim_end().into(),
-            format!("\u{feff}{text}"),
         ] {
             let found = of(&variant, &["a"], &symbols);
             assert_eq!(found, [0x1010..0x102a, 0x1030..0x1040], "{variant:?}");

@@ -26,19 +26,15 @@ fn refusal(flag: &'static str, path: &Path, cause: String) -> Error {
     }
 }
 
-/// Takes any line ends, and the blanks that a copy from a terminal leaves around lines.
+/// Takes the blanks that a copy from a terminal leaves around lines.
 pub(super) fn read_kallsyms(file: File) -> io::Result<Kallsyms> {
     let mut bytes = Vec::with_capacity(16 << 20);
     if file.take(MOST_KALLSYMS_BYTES).read_to_end(&mut bytes)? as u64 == MOST_KALLSYMS_BYTES {
         return Err(io::Error::other("it is larger than 512 MiB"));
     }
-    // The text is ASCII, so this undoes a BOM and UTF-16 of either order.
-    bytes.retain(|&byte| byte.is_ascii() && byte != 0);
-    let raw = String::from_utf8(bytes).map_err(io::Error::other)?;
+    let (raw, ..) = encoding_rs::UTF_8.decode(&bytes);
     let mut text = String::with_capacity(raw.len() + 1);
-    for line in raw.split_terminator('\n').flat_map(|it| it.split('\r')) {
-        text.extend([line.trim_ascii(), "\n"]);
-    }
+    text.extend(raw.lines().flat_map(|line| [line.trim_ascii(), "\n"]));
     Ok(Kallsyms::parse(text))
 }
 

@@ -60,7 +60,6 @@ fn kallsyms_is_read_as_people_save_it_and_moved_to_the_recorded_boot() {
     for bytes in [
         KALLSYMS.as_bytes().to_vec(),
         windows.as_bytes().to_vec(),
-        KALLSYMS.replace('\n', "\r").into_bytes(),
         KALLSYMS.replace('\n', " \n  ").into_bytes(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
