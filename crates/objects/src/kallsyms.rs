@@ -4,18 +4,10 @@ use std::borrow::Cow;
 use std::io::{self, BufRead};
 use std::ops::Range;
 
+use crate::kernel_symbol::KernelSymbol;
+
 /// kallsyms gives no sizes. This is the most that the last symbol of a module is taken to span.
 const LAST_SYMBOL_SPAN: u64 = 64 << 10;
-
-/// A named place in the kernel's code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KernelSymbol<'a> {
-    pub name: &'a str,
-    /// `None` for the kernel proper; `bpf` for BPF programs and trampolines.
-    pub module: Option<&'a str>,
-    /// Zero when the kernel hides addresses.
-    pub address: u64,
-}
 
 /// A snapshot of the text symbols, in address order, without the `__pfx_` and `__cfi_` padding
 /// that precedes functions.

@@ -11,6 +11,7 @@ pub mod inlines;
 mod kallsyms;
 mod kcore;
 mod kernel_image;
+mod kernel_symbol;
 mod landing_pads;
 
 use std::fs::File;
@@ -21,9 +22,10 @@ pub use build_id::{build_id_in_notes, debug_file_in};
 use elf::Tables;
 pub use elf::build_id_of;
 pub use file::open_regular;
-pub use kallsyms::{Kallsyms, KernelSymbol};
+pub use kallsyms::Kallsyms;
 pub use kcore::Kcore;
 pub use kernel_image::KernelImage;
+pub use kernel_symbol::KernelSymbol;
 pub use landing_pads::LandingPads;
 
 /// Where distributions install separate debug files.

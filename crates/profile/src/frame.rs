@@ -4,6 +4,17 @@ pub const CUT_MARK: &str = "[stack cut]";
 /// The name that stands for a stack without a single frame.
 pub const NO_STACK: &str = "[no stack]";
 
+/// The name of code that has no symbol.
+pub const UNKNOWN: &str = "[unknown]";
+
+/// For the symbol of a BPF program, `bpf_prog_TAG` or `bpf_prog_TAG_NAME`, the name in its source.
+/// The kernel's own `bpf_prog_load` and its kin have no tag.
+pub fn bpf_program_name(symbol: &str) -> Option<&str> {
+    let (tag, rest) = symbol.strip_prefix("bpf_prog_")?.split_at_checked(16)?;
+    let name = rest.strip_prefix('_').unwrap_or(rest);
+    tag.bytes().all(|it| it.is_ascii_hexdigit()).then_some(name)
+}
+
 /// Where a frame's code lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FrameKind {

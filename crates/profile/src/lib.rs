@@ -22,7 +22,9 @@ pub use call_cost::CallCost;
 pub use colours::{Owner, Rgb};
 pub use comparison::{CannotCompare, Change, Comparison, Normalise, Pair};
 pub use flame::{Block, BoxId, Flame, Orientation};
-pub use frame::{CUT_MARK, Frame, FrameId, FrameKind, NO_STACK, SourceLine};
+pub use frame::{
+    CUT_MARK, Frame, FrameId, FrameKind, NO_STACK, SourceLine, UNKNOWN, bpf_program_name,
+};
 pub use functions::{FunctionChange, FunctionTotal};
 pub use histogram::Histogram;
 pub use labels::Labels;

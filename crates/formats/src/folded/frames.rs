@@ -1,6 +1,6 @@
 //! What the text of a frame tells about it. The frame's label always comes out as that text.
 
-use kflame_profile::{CUT_MARK, Frame, FrameKind};
+use kflame_profile::{CUT_MARK, Frame, FrameKind, bpf_program_name};
 
 use crate::names;
 
@@ -34,7 +34,7 @@ fn kind(name: &str, module: Option<&str>) -> Option<FrameKind> {
         |module: &str| module.contains('.') || ["vdso", "anonymous"].contains(&module);
     if name == CUT_MARK {
         Some(FrameKind::Label)
-    } else if name.starts_with("bpf_prog_") && has_tag(name) || module == Some("bpf") {
+    } else if bpf_program_name(name).is_some() || module == Some("bpf") {
         Some(FrameKind::Bpf)
     } else if name.ends_with(KERNEL_SUFFIX) || name.ends_with("_[w]") {
         Some(FrameKind::Kernel)
@@ -47,10 +47,4 @@ fn kind(name: &str, module: Option<&str>) -> Option<FrameKind> {
     } else {
         None
     }
-}
-
-/// A program is `bpf_prog_TAG_name`, unlike the kernel's own `bpf_prog_load`.
-fn has_tag(name: &str) -> bool {
-    let tag = name.split('_').nth(2).unwrap_or_default();
-    tag.len() == 16 && tag.bytes().all(|it| it.is_ascii_hexdigit())
 }

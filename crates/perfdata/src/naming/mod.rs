@@ -9,7 +9,7 @@ mod table;
 mod user;
 
 use kflame_objects::KernelSymbol;
-use kflame_profile::{Frame, FrameKind};
+use kflame_profile::{Frame, FrameKind, UNKNOWN};
 
 use self::kernel::KernelFiles;
 pub use self::mapped::{MappedFile, mapped_file};
@@ -18,8 +18,6 @@ use self::user::UserFiles;
 use crate::records::{Features, Mode};
 use crate::sideband::{ImageKind, Machine, Mapping};
 use crate::{Error, Options};
-
-const UNKNOWN: &str = "[unknown]";
 
 pub struct Namer {
     kernel: KernelFiles,
@@ -97,7 +95,7 @@ impl Namer {
     ) -> Frame {
         match mapping.map(|it| (it, machine.image(it.image))) {
             Some((mapping, image)) if image.kind == ImageKind::Generated => {
-                generated_frame(image.name(), address - mapping.start)
+                KernelSymbol::generated(&image.name(), mapping.start).frame(address)
             }
             Some((mapping, image)) if image.kind == ImageKind::Module => {
                 let module = image.name();
@@ -130,7 +128,7 @@ impl Namer {
             let table = self.kernel.given_listing().filter(|it| it.is_unmoved())?;
             table
                 .symbol_at(address)
-                .filter(|(it, _)| it.module != Some("bpf"))
+                .filter(|(it, _)| !it.is_generated())
         };
         let found = core
             .filter(|(it, _)| it.module.is_none())
@@ -173,21 +171,5 @@ fn unknown_user_frame() -> Frame {
 }
 
 fn function_frame((symbol, offset): (KernelSymbol, u64)) -> Frame {
-    Frame {
-        module: symbol.module.map(Into::into),
-        offset: Some(offset),
-        namesake: symbol.address,
-        ..Frame::kernel(symbol.name)
-    }
-}
-
-fn generated_frame(name: String, offset: u64) -> Frame {
-    Frame {
-        kind: match name.starts_with("bpf_prog_") {
-            true => FrameKind::Bpf,
-            false => FrameKind::Kernel,
-        },
-        offset: Some(offset),
-        ..Frame::kernel(name)
-    }
+    symbol.frame(symbol.address + offset)
 }
