@@ -4,54 +4,8 @@ pub(crate) fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
-/// Whether the whole name fits the pattern, in at most `pattern.len() * name.len()` steps.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let (mut pattern, mut name) = (pattern.as_bytes(), name.as_bytes());
-    // Only the latest star ever needs to take more: what follows it, and where it has reached.
-    let mut star = None;
-    while let [byte, name_rest @ ..] = name {
-        if let [b'*', rest @ ..] = pattern {
-            if rest.is_empty() {
-                return true;
-            }
-            (pattern, star) = (rest, Some((rest, name)));
-        } else if let Some(rest) = match_one(pattern, *byte) {
-            (pattern, name) = (rest, name_rest);
-        } else if let Some((rest, [_, later @ ..])) = star {
-            (pattern, name, star) = (rest, later, Some((rest, later)));
-        } else {
-            return false;
-        }
-    }
-    pattern.iter().all(|&byte| byte == b'*')
-}
-
-/// The rest of the pattern, if its first element accepts the byte.
-fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
-    match pattern {
-        [b'[', rest @ ..] => {
-            let end = rest.iter().position(|&b| b == b']')?;
-            let accepted = match &rest[..end] {
-                [b'!' | b'^', set @ ..] => !in_set(set, byte),
-                set => in_set(set, byte),
-            };
-            accepted.then_some(&rest[end + 1..])
-        }
-        [first, rest @ ..] if *first == byte || *first == b'?' => Some(rest),
-        _ => None,
-    }
-}
-
-fn in_set(mut set: &[u8], byte: u8) -> bool {
-    loop {
-        set = match set {
-            [low, b'-', high, ..] if (*low..=*high).contains(&byte) => return true,
-            [_, b'-', _, rest @ ..] => rest,
-            [only, ..] if *only == byte => return true,
-            [_, rest @ ..] => rest,
-            [] => return false,
-        };
-    }
+pub fn matches(pattern: &str, name: &str) -> bool {
+    fast_glob::glob_match(pattern, name)
 }
 
 #[cfg(test)]

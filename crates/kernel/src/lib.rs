@@ -11,10 +11,10 @@ mod environment;
 mod error;
 mod ftrace;
 mod glob;
-mod hazards;
 mod installed;
 mod kernel;
 mod lookalikes;
+pub mod machinery;
 mod module_file;
 mod name_index;
 mod names;
@@ -35,6 +35,7 @@ pub use btf::{Btf, BtfFunction};
 pub use driver::{Driver, DriverOptions};
 pub use environment::{Capabilities, Environment, Lockdown};
 pub use error::{Error, ErrorKind};
+pub use glob::matches as glob_matches;
 pub use kernel::Kernel;
 pub use names::printable;
 pub use plain_memory::PlainMemory;
@@ -50,8 +51,3 @@ pub use types::{
     Lookup, Member, Parameter, PreemptCount, Prototype, Registers, Shape, Slot, Tag, Type, Types,
     Uncertain,
 };
-
-/// Whether `name` fits a glob, as those of targets are read.
-pub fn glob_matches(pattern: &str, name: &str) -> bool {
-    glob::matches(pattern, name)
-}

@@ -31,11 +31,6 @@ pub(crate) fn is_label(name: &str) -> bool {
     base_name(name).len() < name.len() && has_suffix(name, "localalias")
 }
 
-/// Whether kallsyms uses this module name for code made at run time, such as BPF programs.
-pub(crate) fn is_generated_code(module: &str) -> bool {
-    module == "bpf" || module.starts_with("__builtin__")
-}
-
 /// The text with its control characters escaped, so that it cannot drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(char::is_control) {

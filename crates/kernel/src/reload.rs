@@ -6,7 +6,7 @@ use crate::module_file::{FileFunction, ModuleFile, is_module_file};
 use crate::resolve::{functions_counted, some_of};
 use crate::{
     Driver, DriverOptions, Error, ErrorKind, Function, FunctionTarget, Kernel, Resolution, Site,
-    Target, hazards, installed,
+    Target, installed, machinery,
 };
 
 const EXIT_ADVICE: &str = "it shows as a caller, and without `__exit` it can be hooked";
@@ -171,7 +171,9 @@ impl Kernel {
         skip("marked `notrace`, or written in assembly", &|it| {
             !it.is_traceable
         });
-        skip("unsafe to hook", &|it| hazards::reason(&it.name).is_some());
+        skip("unsafe to hook", &|it| {
+            machinery::hazard(&it.name).is_some()
+        });
         skip(
             "functions that share a name cannot be followed by it",
             &|it| shared.iter().any(|pair| pair[0] == it.name),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use super::naming::Catalogue;
-use crate::{Kernel, Symbols, resolve::functions::why_no_entry};
+use crate::{Kernel, Symbols, resolve::matching::why_no_entry};
 
 /// For the position of each built-in function with a debug message, whether it is the module's.
 pub(super) fn witnesses(

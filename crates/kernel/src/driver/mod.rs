@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     Error, ErrorKind, Function, FunctionTarget, Kernel, Site, Symbols, Target,
-    resolve::{functions, functions_counted, missing, some_of},
+    resolve::{functions, functions_counted, matching, missing, some_of},
 };
 
 /// How to look for a driver's functions, and how to adjust what is found.
@@ -81,8 +81,8 @@ impl Kernel {
         }
         let mut functions: Vec<Function> = positions
             .into_iter()
-            .filter(|&position| functions::why_no_entry(symbols, position).is_none())
-            .map(|position| functions::describe(symbols, position, true))
+            .filter(|&position| matching::why_no_entry(symbols, position).is_none())
+            .map(|position| matching::describe(symbols, position, true))
             .collect();
         adjust(self, &mut functions, options, &mut notes)?;
         if functions.is_empty() {
@@ -129,7 +129,7 @@ fn adjust(
     let symbols = kernel.symbols()?;
     for target in &options.include {
         let target = function_target("--include", target)?;
-        let found = functions::find(symbols, target);
+        let found = matching::functions(symbols, target);
         if found.is_empty() {
             return Err(missing::function(kernel, symbols, target, "cannot include"));
         }
@@ -140,7 +140,7 @@ fn adjust(
     let identity = |it: &Function| (it.address, (it.address == 0).then(|| it.to_string()));
     let mut left_out = FxHashSet::default();
     for target in &options.exclude {
-        let found = functions::find(symbols, function_target("--exclude", target)?);
+        let found = matching::functions(symbols, function_target("--exclude", target)?);
         let found: FxHashSet<_> = found.iter().map(identity).collect();
         if !chosen.iter().any(|it| found.contains(&identity(it))) {
             notes.push(format!(

@@ -3,9 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use super::device;
-use crate::{
-    Error, ErrorKind, Kernel, Symbols, closest, installed, module_file::is_module_file, names,
-};
+use crate::{Error, ErrorKind, Kernel, Symbols, closest, installed, module_file::is_module_file};
 
 /// A piece of a driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,9 +25,9 @@ pub(super) struct Catalogue<'a> {
 
 impl<'a> Catalogue<'a> {
     pub fn read(kernel: &Kernel, symbols: &'a Symbols) -> Self {
-        let modules = symbols.iter().filter_map(|symbol| symbol.module);
+        let kept = symbols.iter().filter(|symbol| !symbol.is_generated());
         Self {
-            loaded: modules.filter(|it| !names::is_generated_code(it)).collect(),
+            loaded: kept.filter_map(|symbol| symbol.module).collect(),
             built_in: installed::built_in_folders(&kernel.modules_folder()),
             initcalls: symbols.initcalls().collect(),
         }

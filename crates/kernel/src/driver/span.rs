@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::naming::Catalogue;
-use crate::{Symbols, names, resolve::functions::why_no_entry};
+use crate::{Symbols, names, resolve::matching::why_no_entry};
 
 /// The most functions in a row that may lack a typical name.
 const LONGEST_GAP: usize = 16;

@@ -2,10 +2,9 @@
 
 use kflame_profile::demangle::kernel_name;
 
-use super::{Resolution, functions_counted, missing, some_of};
+use super::{Resolution, functions_counted, matching, missing, some_of};
 use crate::{
-    Error, ErrorKind, Function, FunctionTarget, Kernel, Problem, Site, Symbols, glob, hazards,
-    names::{self, base_name},
+    Error, ErrorKind, Function, FunctionTarget, Kernel, Problem, Site, Symbols, machinery, names,
 };
 
 pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolution, Error> {
@@ -15,7 +14,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
             .hint(problem.fix));
     }
     let symbols = kernel.symbols()?;
-    let found = find(symbols, target);
+    let found = matching::functions(symbols, target);
     if found.is_empty() {
         return Err(missing::function(kernel, symbols, target, "cannot hook"));
     }
@@ -41,72 +40,6 @@ pub(crate) fn hook_problem(kernel: &Kernel, needs_list: bool) -> Option<Problem>
     environment.function_hook_problem()
 }
 
-/// The functions that fit the target, hookable or not, in address order.
-pub(crate) fn find(symbols: &Symbols, target: &FunctionTarget) -> Vec<Function> {
-    let by_glob = target.is_glob();
-    let fits = |&position: &usize| {
-        let symbol = symbols.at(position);
-        target.fits_name(symbol.name)
-            && target.fits_module(symbol.module)
-            && why_no_entry(symbols, position).is_none()
-    };
-    let describe = |position| describe(symbols, position, by_glob);
-    let mut found: Vec<Function> = if glob::is_glob(&target.name) || target.is_rust_path() {
-        (0..symbols.len()).filter(fits).map(describe).collect()
-    } else {
-        let family = symbols.family(base_name(&target.name));
-        family.filter(fits).map(describe).collect()
-    };
-    if target.namesake.is_some() {
-        found.retain(|f| {
-            kernel_name(&f.name) == kernel_name(&target.name)
-                && f.namesake.or(Some(1)) == target.namesake
-        });
-    }
-    found
-}
-
-/// Why no call can ever arrive at this symbol, if that is so.
-pub(crate) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'static str> {
-    let symbol = symbols.at(position);
-    if symbol.module.is_some_and(names::is_generated_code) {
-        Some("it is a BPF program or a trampoline, not a kernel function")
-    } else if names::is_label(symbol.name) {
-        Some("it marks a place in the code, and is not a function")
-    } else if names::has_suffix(symbol.name, "cold") {
-        Some("it is the rarely run part of a function, and is jumped to rather than called")
-    } else if symbols.is_boot_only(position) {
-        Some("it ran only during boot (`__init`), and its code has been freed")
-    } else if symbols.is_past_text(position) {
-        Some("it lies outside the kernel's code, as a variable does")
-    } else {
-        None
-    }
-}
-
-pub(crate) fn describe(symbols: &Symbols, position: usize, by_glob: bool) -> Function {
-    let symbol = symbols.at(position);
-    let (mut anywhere, mut in_module, mut place) = (0, 0, 0);
-    for other_position in symbols.family(base_name(symbol.name)) {
-        let other = symbols.at(other_position);
-        if other.name == symbol.name {
-            anywhere += 1;
-            if other.module == symbol.module {
-                in_module += 1;
-                place += u32::from(other_position <= position);
-            }
-        }
-    }
-    Function {
-        name: symbol.name.to_owned(),
-        module: symbol.module.map(str::to_owned),
-        address: symbol.address,
-        namesake: (in_module > 1).then_some(place),
-        unique_name: anywhere == 1,
-        by_glob,
-    }
-}
-
 type Choice = Result<(Vec<Function>, Vec<String>), Error>;
 
 fn choose_by_name(
@@ -116,7 +49,7 @@ fn choose_by_name(
     found: Vec<Function>,
 ) -> Choice {
     let name = &target.name;
-    if let Some(reason) = hazards::reason(name) {
+    if let Some(reason) = machinery::hazard(name) {
         return Err(refusal(target, ErrorKind::Refused, reason)
             .hint("hook a function that calls it instead"));
     }
@@ -225,7 +158,7 @@ pub(crate) fn keep_hookable(
             "could not check which functions ftrace can hook: {why}"
         ));
     }
-    let is_unsafe = |function: &mut Function| hazards::reason(&function.name).is_some();
+    let is_unsafe = |function: &mut Function| machinery::hazard(&function.name).is_some();
     let skipped: Vec<Function> = found.extract_if(.., is_unsafe).collect();
     if !skipped.is_empty() {
         let (count, list) = (functions_counted(skipped.len()), some_of(&skipped));

@@ -1,6 +1,6 @@
 //! Lists what can be hooked.
 
-use super::{Resolution, functions, missing, tracepoints};
+use super::{Resolution, functions, matching, missing, tracepoints};
 use crate::{Error, FunctionTarget, Kernel, Site, Target, TracepointTarget};
 
 impl Kernel {
@@ -26,7 +26,7 @@ impl Kernel {
 
 fn list_both(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolution, Error> {
     let symbols = kernel.symbols()?;
-    let mut found = functions::find(symbols, target);
+    let mut found = matching::functions(symbols, target);
     let any_function_fits = !found.is_empty();
     let mut listing = Resolution::default();
     match functions::hook_problem(kernel, any_function_fits) {
@@ -64,8 +64,8 @@ fn add_tracepoints(
     target: &TracepointTarget,
     listing: &mut Resolution,
 ) -> Result<(), Error> {
-    let mut found = tracepoints::find(kernel, target)?;
-    found.retain(|it| crate::hazards::tracepoint_reason(&it.name).is_none());
+    let mut found = matching::tracepoints(kernel, target)?;
+    found.retain(|it| crate::machinery::tracepoint_hazard(&it.name).is_none());
     if !found.is_empty() {
         listing.notes.extend(tracepoints::tracefs_note(kernel));
     }

@@ -1,6 +1,6 @@
 //! Explains a target that names nothing.
 
-use super::{functions, similar, some_of, tracepoints};
+use super::{matching, similar, some_of};
 use crate::{
     Error, ErrorKind, FunctionTarget, Kernel, Symbols, TracepointTarget, closest, glob, installed,
     names::base_name,
@@ -29,7 +29,7 @@ fn wrong_number(symbols: &Symbols, target: &FunctionTarget) -> Option<Explanatio
     let number = target.namesake?;
     let mut any_number = target.clone();
     any_number.namesake = None;
-    let found = functions::find(symbols, &any_number);
+    let found = matching::functions(symbols, &any_number);
     let cause = format!("no function of that name has the number {number}");
     (!found.is_empty()).then(|| (cause, vec![format!("this kernel has {}", some_of(&found))]))
 }
@@ -45,7 +45,7 @@ fn wrong_module(
     if !glob::is_glob(name) {
         let mut anywhere = target.clone();
         anywhere.module = None;
-        let found = functions::find(symbols, &anywhere);
+        let found = matching::functions(symbols, &anywhere);
         if !found.is_empty() {
             hints.push(format!(
                 "without the module, `{name}` finds {}",
@@ -74,7 +74,7 @@ fn wrong_module(
             category: Some(module.to_owned()),
             name: name.clone(),
         };
-        if tracepoints::find(kernel, &category).is_ok_and(|found| !found.is_empty()) {
+        if matching::tracepoints(kernel, &category).is_ok_and(|found| !found.is_empty()) {
             hints.push(format!("for tracepoints, write `{category}`"));
         }
         let mut loaded: Vec<&str> = symbols.iter().filter_map(|s| s.module).collect();
@@ -92,7 +92,7 @@ fn no_entry(symbols: &Symbols, target: &FunctionTarget) -> Option<Explanation> {
         let symbol = symbols.at(position);
         symbol.name == target.name && target.fits_module(symbol.module)
     })?;
-    let cause = functions::why_no_entry(symbols, position)?;
+    let cause = matching::why_no_entry(symbols, position)?;
     let hint = if base == target.name {
         list_hint(base)
     } else {
@@ -143,7 +143,7 @@ pub(super) fn tracepoint_of_that_name(kernel: &Kernel, name: &str) -> Option<Str
             category: None,
             name: name.to_owned(),
         };
-        let found = tracepoints::find(kernel, &target).ok();
+        let found = matching::tracepoints(kernel, &target).ok();
         found.filter(|found| !found.is_empty())
     };
     let found = find(name).or_else(|| find(name.strip_prefix("trace_")?))?;
@@ -164,7 +164,7 @@ pub(super) fn tracepoint(kernel: &Kernel, target: &TracepointTarget, lead: &str)
             .hint(problem.fix);
     }
 
-    let events = tracepoints::all(kernel).unwrap_or_default();
+    let events = matching::events(kernel).unwrap_or_default();
     let mut categories: Vec<&str> = events.iter().map(|(category, _)| *category).collect();
     categories.dedup();
     let mut hints = Vec::new();

@@ -2,6 +2,7 @@
 
 pub(crate) mod functions;
 mod listing;
+pub(crate) mod matching;
 pub(crate) mod missing;
 mod similar;
 mod tracepoints;

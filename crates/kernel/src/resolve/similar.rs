@@ -1,7 +1,7 @@
 //! Other targets to try, when a name is wrong or a run had no hits.
 
-use super::{functions, tracepoints};
-use crate::{Kernel, Site, Symbols, closest, hazards, names::base_name};
+use super::matching;
+use crate::{Kernel, Site, Symbols, closest, machinery, names::base_name};
 
 const MOST_SUGGESTIONS: usize = 5;
 /// Each site costs a pass over every symbol.
@@ -53,10 +53,10 @@ pub(super) fn near_functions<'a>(symbols: &'a Symbols, name: &str, limit: usize)
     let worth_suggesting = |near: &&str| {
         let callable = |position| {
             symbols.at(position).name == *near
-                && functions::why_no_entry(symbols, position).is_none()
+                && matching::why_no_entry(symbols, position).is_none()
         };
         !TRACEPOINT_GLUE.iter().any(|glue| near.starts_with(glue))
-            && hazards::reason(near).is_none()
+            && machinery::hazard(near).is_none()
             && symbols.family(base_name(near)).any(callable)
     };
     let near = closest(name, symbols.iter().map(|symbol| symbol.name), usize::MAX);
@@ -66,10 +66,10 @@ pub(super) fn near_functions<'a>(symbols: &'a Symbols, name: &str, limit: usize)
 
 /// The nearest tracepoints, written as targets.
 pub(super) fn near_tracepoints(kernel: &Kernel, name: &str, limit: usize) -> Vec<String> {
-    let events = tracepoints::all(kernel).unwrap_or_default();
+    let events = matching::events(kernel).unwrap_or_default();
     closest(name, events.iter().map(|(_, name)| *name), limit)
         .into_iter()
         .filter_map(|near| events.iter().find(|(_, name)| *name == near))
-        .map(|&event| tracepoints::describe(event, false).to_string())
+        .map(|&event| matching::describe_event(event, false).to_string())
         .collect()
 }

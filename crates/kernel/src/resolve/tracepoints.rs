@@ -1,24 +1,19 @@
 //! Chooses the tracepoints that a target stands for.
 
+use super::matching::{self, ITERATOR};
 use super::{Resolution, missing};
-use crate::{Error, ErrorKind, Kernel, Site, Tracepoint, TracepointTarget, glob, hazards};
-
-/// Every tracepoint has a function of this prefix, which calls its probes.
-const ITERATOR: &str = "__traceiter_";
-
-/// A tracepoint's category and name. The category is empty when tracefs cannot be read.
-pub(super) type Event<'a> = (&'a str, &'a str);
+use crate::{Error, ErrorKind, Kernel, Site, Tracepoint, TracepointTarget, machinery};
 
 pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Resolution, Error> {
-    let mut found = find(kernel, target)?;
+    let mut found = matching::tracepoints(kernel, target)?;
     if found.is_empty() {
         return Err(missing::tracepoint(kernel, target, "cannot hook"));
     }
-    let is_unsafe = |it: &mut Tracepoint| hazards::tracepoint_reason(&it.name).is_some();
+    let is_unsafe = |it: &mut Tracepoint| machinery::tracepoint_hazard(&it.name).is_some();
     let skipped: Vec<_> = found.extract_if(.., is_unsafe).collect();
     let reason = skipped
         .first()
-        .and_then(|it| hazards::tracepoint_reason(&it.name));
+        .and_then(|it| machinery::tracepoint_hazard(&it.name));
     if let Some(reason) = reason.filter(|_| found.is_empty()) {
         let error = Error::new(
             ErrorKind::Refused,
@@ -43,47 +38,6 @@ pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Reso
         sites: found.into_iter().map(Site::Tracepoint).collect(),
         notes: unchecked.into_iter().chain(skip_note).collect(),
     })
-}
-
-/// The tracepoints that fit the target, without their ids and modules.
-pub(super) fn find(kernel: &Kernel, target: &TracepointTarget) -> Result<Vec<Tracepoint>, Error> {
-    let fits_category = |category: &str| match target.category.as_deref() {
-        None | Some("*") => true,
-        // With no categories to go by, `tp:net:*` must not stand for every tracepoint there is.
-        Some(_) if category.is_empty() => !glob::is_glob(&target.name),
-        Some(pattern) => {
-            glob::matches(&pattern.replace('-', "_"), &category.replace('-', "_"))
-                || glob::matches(pattern, category)
-        }
-    };
-    let mut events = all(kernel)?;
-    events.retain(|(category, name)| glob::matches(&target.name, name) && fits_category(category));
-    events.sort_unstable();
-    events.dedup();
-    let by_glob = target.is_glob();
-    Ok(events.into_iter().map(|e| describe(e, by_glob)).collect())
-}
-
-pub(super) fn all(kernel: &Kernel) -> Result<Vec<Event<'_>>, Error> {
-    if let Ok(events) = kernel.events() {
-        return Ok(events.lines().filter_map(|l| l.split_once(':')).collect());
-    }
-    let symbols = kernel.symbols()?.iter();
-    let names = symbols.filter_map(|symbol| symbol.name.strip_prefix(ITERATOR));
-    Ok(names
-        .filter(|n| !n.contains('.'))
-        .map(|n| ("", n))
-        .collect())
-}
-
-pub(super) fn describe((category, name): Event, by_glob: bool) -> Tracepoint {
-    Tracepoint {
-        category: category.to_owned(),
-        name: name.to_owned(),
-        id: None,
-        module: None,
-        by_glob,
-    }
 }
 
 /// What is unknown about tracepoints when tracefs cannot be read.
