@@ -1,21 +1,10 @@
 //! Compiles the BPF programs, and generates the Rust side of the types that they share.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::{env, fs, io};
 
 use libbpf_cargo::SkeletonBuilder;
-
-const OBJECTS: &[&str] = &[
-    "callers",
-    "events",
-    "kallsyms",
-    "kernel_callers",
-    "sample",
-    "symbols",
-    "syscalls",
-    "timing",
-];
 
 fn main() -> ExitCode {
     match build() {
@@ -43,21 +32,31 @@ fn build() -> Result<(), String> {
 
     // Set in the checkout alone, so that a later clang's new warning stops no installation.
     let strictness = env::var_os("KFLAME_DENY_WARNINGS").map(|_| "-Werror");
-    let builder = |name: &str| {
+    for source in sources().map_err(|error| format!("cannot list the BPF programs: {error}"))? {
+        let object = out.join(source.file_name().unwrap_or_default());
         let mut builder = SkeletonBuilder::new();
         builder
-            .source(format!("bpf/{name}.bpf.c"))
-            .obj(out.join(format!("{name}.bpf.o")))
+            .source(&source)
+            .obj(object.with_extension("o"))
             .clang(&clang)
-            .clang_args(["-Wall", "-mcpu=v3"].into_iter().chain(strictness));
-        builder
-    };
-    for name in OBJECTS {
-        builder(name)
-            .build()
-            .map_err(|error| format!("{error:#}"))?;
+            .clang_args(["-Wall", "-mcpu=v3", "-Ibpf"].into_iter().chain(strictness));
+        let built = match source.ends_with("types.bpf.c") {
+            true => builder.build_and_generate(out.join("types.rs")),
+            false => builder.build(),
+        };
+        built.map_err(|error| format!("{error:#}"))?;
     }
-    builder("types")
-        .build_and_generate(out.join("types.rs"))
-        .map_err(|error| format!("{error:#}"))
+    Ok(())
+}
+
+/// Each `bpf/*/NAME.bpf.c` becomes `NAME.bpf.o`.
+fn sources() -> io::Result<Vec<PathBuf>> {
+    let mut sources = Vec::new();
+    for folder in fs::read_dir("bpf")? {
+        for file in fs::read_dir(folder?.path())? {
+            sources.push(file?.path());
+        }
+    }
+    sources.retain(|it| it.to_string_lossy().ends_with(".bpf.c"));
+    Ok(sources)
 }

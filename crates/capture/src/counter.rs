@@ -6,10 +6,11 @@ use std::os::fd::OwnedFd;
 use std::str::FromStr;
 
 use kflame_kernel::{Kernel, Problem};
+use kflame_profile::text;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::owned_fd;
-use crate::error::{Error, describe, problem_in};
+use crate::error::{Error, problem_in};
 
 const HARDWARE: [(&str, u32); 9] = [
     ("cycles", sys::PERF_COUNT_HW_CPU_CYCLES),
@@ -110,7 +111,7 @@ impl Counter {
                 true => {
                     "this machine has no such hardware counter, as is usual in a virtual one".into()
                 }
-                false => describe(error),
+                false => text::cause(error),
             },
         }
     }
@@ -153,7 +154,7 @@ pub fn perf_event_problem() -> Option<Problem> {
 fn refusal(error: io::Error) -> Problem {
     error.downcast().unwrap_or_else(|error| {
         Problem::new(
-            format!("perf events are refused: {}", describe(&error)),
+            format!("perf events are refused: {}", text::cause(&error)),
             "allow perf_event_open in any seccomp filter or security policy, as a container has; \
              the kernel needs CONFIG_PERF_EVENTS",
         )

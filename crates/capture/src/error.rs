@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kflame_kernel::Problem;
+use kflame_profile::text;
 
 use crate::bpf::LoadError;
 
@@ -106,7 +107,7 @@ impl<T> During<T> for io::Result<T> {
             },
             None => Error::System {
                 action,
-                cause: describe(&error),
+                cause: text::cause(&error),
             },
         })
     }
@@ -125,7 +126,7 @@ impl<T> During<T> for Result<T, LoadError> {
     fn during(self, action: &'static str) -> Result<T, Error> {
         self.map_err(|LoadError { cause, log }| Error::System {
             action,
-            cause: [vec![describe(&cause)], log].concat().join("\n  "),
+            cause: [vec![text::cause(&cause)], log].concat().join("\n  "),
         })
     }
 }
@@ -133,13 +134,4 @@ impl<T> During<T> for Result<T, LoadError> {
 /// The setting or privilege behind a refusal, where that is known.
 pub(crate) fn problem_in(error: &io::Error) -> Option<&Problem> {
     error.get_ref()?.downcast_ref()
-}
-
-/// The error in words, without its number.
-pub(crate) fn describe(error: &io::Error) -> String {
-    let text = error.to_string();
-    match text.split_once(" (os error") {
-        Some((words, _)) => words.to_lowercase(),
-        None => text,
-    }
 }

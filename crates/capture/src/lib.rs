@@ -1,37 +1,34 @@
 //! Hooks kernel functions and tracepoints with BPF programs, and turns their hits into profiles.
+//!
+//! Each `measure` sets up its own programs, and a [`Session`] runs them. `attach` puts programs on
+//! hooks, `sites` fits the user's expressions to them, and `stacks` reads what they count.
 
+mod attach;
 mod bpf;
-mod callers;
 mod counter;
 mod descriptors;
 mod error;
-mod events;
-mod hook;
 mod hotplug;
 mod kallsyms;
-mod losses;
+mod measure;
 mod options;
-mod probes;
 mod programs;
-mod sample;
-mod scope;
-mod selection;
+mod session;
+mod sites;
 mod stacks;
-mod syscalls;
-mod timing;
 mod unwinding;
 
-pub use callers::Callers;
 pub use counter::{Counter, perf_event_problem};
 pub use error::Error;
-pub use events::{Event, EventSource, Events};
-pub use hook::{BackendReport, probe_backends};
 pub use kallsyms::open_kallsyms;
-pub use options::{
-    Backend, CallersOptions, EventsOptions, HookOptions, Progress, Scope, Sink, Transport, Unwinder,
+pub use measure::callers::{BackendReport, Callers, CallersOptions, probe_backends};
+pub use measure::events::{Event, EventSource, Events, EventsOptions};
+pub use measure::sample::{Chain, ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
+pub use measure::syscalls::{Syscalls, SyscallsOptions};
+pub use measure::timing::{
+    Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport,
 };
+pub use options::{Backend, HookOptions, Progress, Scope, Sink, StackOptions, Transport, Unwinder};
 pub use programs::{Description, HeldProgram, Runs, Statistics, attachments};
-pub use sample::{Chain, ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
-pub use syscalls::{Syscalls, SyscallsOptions};
-pub use timing::{Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport};
+pub use session::{Capture, Session};
 pub use unwinding::{WalkBy, walk_by};

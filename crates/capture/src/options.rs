@@ -94,37 +94,18 @@ impl Default for Unwinder {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct CallersOptions {
-    pub hooks: HookOptions,
+/// How much of each stack is kept, and how it is found.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StackOptions {
     /// How many of the innermost frames to keep.
     pub depth: usize,
     /// Keep call sites apart.
     pub offsets: bool,
-    /// `None` is `Counts`, or `Rows` where the kernel hides its addresses.
-    pub transport: Option<Transport>,
     pub unwinder: Unwinder,
-    pub ring_bytes: Option<u32>,
-    /// Draw work that runs in a kworker under the stack and task that queued it.
-    pub through_work: bool,
     /// Draw the user stack, with as many frames again, outside the kernel's.
     pub user: bool,
-    /// Split the profile by this value.
-    pub by: Option<Expression>,
-}
-
-#[derive(Clone, Debug)]
-pub struct EventsOptions {
-    pub hooks: HookOptions,
-    /// With none, a function's arguments or a tracepoint's record fields.
-    pub show: Vec<Expression>,
-    /// How many frames of each hit's stack to give; 0 for no stack.
-    pub depth: usize,
-    pub offsets: bool,
-    pub unwinder: Unwinder,
-    pub ring_bytes: Option<u32>,
-    /// Hand over each event at once, at the cost of a wake-up for each.
-    pub urgent: bool,
+    /// Draw work that runs in a kworker under the stack and task that queued it.
+    pub through_work: bool,
 }
 
 /// Takes a stream of events, on the consumer thread. While it blocks, the ring fills up.

@@ -6,11 +6,16 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+pub use kflame_profile::text::cause;
 use kflame_profile::text::printable;
 use rustix::{process, termios};
 
 const ERASE_LINE: &str = "\r\x1b[K";
+/// Often enough to look alive, and seldom enough for a serial console.
+pub const REDRAW_TIME: Duration = Duration::from_millis(100);
+const BAR_COLUMNS: usize = 30;
 
 /// Only changed while standard error is locked.
 static STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
@@ -117,12 +122,41 @@ pub fn clear_status() {
     }
 }
 
-/// Why a system call failed, without the number that `io::Error` appends.
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    match text.split_once(" (os error") {
-        Some((words, _)) => words.to_lowercase(),
-        None => text,
+/// Shows what the libraries have to tell the user.
+pub fn take_log() {
+    struct Log;
+
+    impl log::Log for Log {
+        fn enabled(&self, metadata: &log::Metadata) -> bool {
+            metadata.target().starts_with("kflame")
+        }
+
+        fn log(&self, record: &log::Record) {
+            match record.level() {
+                _ if !self.enabled(record.metadata()) => {}
+                log::Level::Warn => warn(&record.args().to_string()),
+                _ => say(&record.args().to_string()),
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    let _ = log::set_logger(&Log);
+    log::set_max_level(log::LevelFilter::Info);
+}
+
+/// Draws the share of a trace that has been decoded, if standard error is a terminal.
+pub fn progress_bar() -> impl FnMut(f64) {
+    let mut drawn = Instant::now();
+    move |done| {
+        if drawn.elapsed() >= REDRAW_TIME {
+            drawn = Instant::now();
+            let done = done.clamp(0.0, 1.0);
+            let bar = "#".repeat((done * BAR_COLUMNS as f64) as usize);
+            let percent = (done * 100.0) as u32;
+            status(&[format!("decoding [{bar:-<BAR_COLUMNS$}] {percent}%")]);
+        }
     }
 }
 

@@ -23,6 +23,9 @@ impl Kind {
     }
 
     pub fn of(error: &anyhow::Error) -> Self {
+        if error.is::<kflame_branch::record::BadRequest>() {
+            return Self::Usage;
+        }
         error
             .downcast_ref::<Classified>()
             .map_or(Self::Failure, |error| error.kind)

@@ -11,5 +11,3 @@ mod inlines;
 mod input;
 mod output;
 pub mod run;
-mod timed;
-mod trace;

@@ -50,6 +50,7 @@ fn main() -> ExitCode {
     if let Some(code) = kflame::run::hold_command() {
         return code;
     }
+    console::take_log();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
@@ -65,7 +66,7 @@ fn main() -> ExitCode {
         Command::Callers(args) => (callers::run(args), args.run.has_command()),
         Command::Sample(args) => (sample::run(args), args.run.has_command()),
         Command::Driver(args) => (driver::run(args), args.run.has_command()),
-        Command::Cost(args) => (cost::run(args), args.run.has_command()),
+        Command::Cost(args) => (cost::run(args), args.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
         Command::Bpf(args) => (bpf::run(args), args.has_command()),

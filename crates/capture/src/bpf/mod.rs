@@ -65,6 +65,7 @@ plain!(
     scope_state,
     stack_settings,
     name_record,
+    name_rules,
     file_identity,
     object_record,
     user_stack_header,

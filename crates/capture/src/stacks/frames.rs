@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use kflame_kernel::{Function, Site, Symbols};
-use kflame_profile::{Frame, FrameKind};
+use kflame_kernel::{Function, Site, Symbol, Symbols};
+use kflame_profile::{Frame, FrameKind, UNKNOWN};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const UNKNOWN: &str = "[unknown]";
 /// A module's functions keep their place within a page wherever it is loaded.
 const PAGE_MASK: u64 = 0xfff;
 
@@ -45,12 +44,6 @@ impl<'a> Row<'a> {
             place: None,
             module: None,
         })
-    }
-
-    fn is_bpf(&self) -> bool {
-        let tag = self.name.strip_prefix("bpf_prog_");
-        let tag = tag.and_then(|rest| rest.as_bytes().get(..16));
-        tag.is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit))
     }
 }
 
@@ -107,18 +100,23 @@ impl FrameNamer {
 
     pub fn frame(&mut self, address: u64, text: &str) -> Frame {
         let row = Row::parse(text);
-        let mut frame = Frame::kernel(
-            self.whole_name(row.name, address)
-                .unwrap_or_else(|| row.name.into()),
+        let (whole_name, (offset, size)) = (
+            self.whole_name(row.name, address),
+            row.place.unwrap_or_default(),
         );
-        frame.module = row.module.map(Into::into);
-        frame.offset = row.place.filter(|_| self.offsets).map(|(offset, _)| offset);
-        if row.is_bpf() {
-            frame.kind = FrameKind::Bpf;
-        } else if let Some((offset, size)) = row.place {
-            let start = address.wrapping_sub(offset);
-            frame.namesake = self.namesake(row.name, row.module, start, size);
-        }
+        let symbol = Symbol {
+            name: whole_name.as_deref().unwrap_or(row.name),
+            module: row.module,
+            address: address.wrapping_sub(offset),
+        };
+        let mut frame = symbol.frame(address);
+        frame.offset = frame.offset.filter(|_| self.offsets && row.place.is_some());
+        frame.namesake = match (frame.kind, row.place) {
+            (FrameKind::Kernel, Some(_)) => {
+                self.namesake(row.name, row.module, symbol.address, size)
+            }
+            _ => 0,
+        };
         frame
     }
 

@@ -1,6 +1,6 @@
 //! Numbers the frames that the programs name, in the order of their first appearance.
 
-use kflame_profile::Frame;
+use kflame_profile::{Frame, UNKNOWN};
 use rustc_hash::FxHashMap;
 
 use super::FrameNamer;
@@ -54,7 +54,7 @@ impl Names {
                 .get(&slot(id))
                 .filter(|it| it.0 == id)
                 .map(|it| it.1);
-            known.unwrap_or_else(|| self.number(Frame::kernel("[unknown]")))
+            known.unwrap_or_else(|| self.number(Frame::kernel(UNKNOWN)))
         })
     }
 

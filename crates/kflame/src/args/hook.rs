@@ -42,6 +42,16 @@ pub struct HookArgs {
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
 
+    #[command(flatten)]
+    attach: AttachArgs,
+
+    /// Wait for modules that are not loaded, follow them through reloads, and never pin them
+    #[arg(long, conflicts_with = "backend")]
+    pub follow_reload: bool,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct AttachArgs {
     /// Measure one hit in N, at a random stride, and scale the totals
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -50,10 +60,6 @@ pub struct HookArgs {
     /// How functions are hooked
     #[arg(long, value_enum, default_value_t = BackendChoice::Auto)]
     backend: BackendChoice,
-
-    /// Wait for modules that are not loaded, follow them through reloads, and never pin them
-    #[arg(long, conflicts_with = "backend")]
-    pub follow_reload: bool,
 
     /// Attach even if that would take minutes
     #[arg(long)]
@@ -72,6 +78,16 @@ impl HookArgs {
     pub fn options(&self, scope: &ScopeArgs) -> anyhow::Result<HookOptions> {
         Ok(HookOptions {
             filter: self.filter.as_deref().map(expression).transpose()?,
+            follow_reload: self.follow_reload,
+            offers_follow_reload: true,
+            ..self.attach.options(scope.scope())
+        })
+    }
+}
+
+impl AttachArgs {
+    pub fn options(&self, scope: Scope) -> HookOptions {
+        HookOptions {
             backend: match self.backend {
                 BackendChoice::Auto => None,
                 BackendChoice::Fentry => Some(Backend::Fentry),
@@ -79,11 +95,10 @@ impl HookArgs {
                 BackendChoice::KprobeMulti => Some(Backend::KprobeMulti),
             },
             force: self.force,
-            follow_reload: self.follow_reload,
-            offers_follow_reload: true,
             every: self.every,
-            scope: scope.scope(),
-        })
+            scope,
+            ..HookOptions::default()
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Groups of flags that mean the same in every command that takes them.
 
 mod address;
-mod cpus;
 mod driver;
 mod hook;
 mod output;
@@ -11,11 +10,10 @@ mod stack;
 mod timing;
 pub(crate) mod units;
 
-pub use cpus::CpuList;
 pub use driver::DriverArgs;
-pub use hook::{HookArgs, ScopeArgs, expression, expression_list};
+pub use hook::{AttachArgs, HookArgs, ScopeArgs, expression, expression_list};
 pub use output::{Format, Orient, OutputArgs, When};
 pub use rate::{DEFAULT_HERTZ, allowed_rate};
 pub use run::RunArgs;
-pub use stack::StackArgs;
-pub use timing::TimingArgs;
+pub use stack::{MAX_DEPTH, StackArgs, UnwindArgs};
+pub use timing::{TimingArgs, distinct};

@@ -7,7 +7,7 @@ use kflame_profile::{Orientation, Profile};
 use super::{address, units};
 
 /// Where a profile goes, and in what form.
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Default)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// Write a .svg, .html, .pb.gz (pprof) or .folded file, or `-` for folded text on standard
@@ -84,8 +84,9 @@ impl Format {
     }
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum When {
+    #[default]
     Auto,
     Always,
     Never,

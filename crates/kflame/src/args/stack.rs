@@ -1,7 +1,7 @@
-use kflame_capture::Unwinder;
+use kflame_capture::{StackOptions, Unwinder};
 
 /// The deepest stack that the kernel's unwinder gives by default.
-const MAX_DEPTH: u8 = 127;
+pub const MAX_DEPTH: u8 = 127;
 
 /// How much of each stack is kept. The default depth differs from command to command.
 #[derive(clap::Args, Debug)]
@@ -10,12 +10,18 @@ pub struct StackArgs<const DEFAULT_DEPTH: u8> {
     /// Keep the innermost N frames, the hooked function among them (1 to 127)
     #[arg(short = 'n', long, value_name = "N", default_value = depth_text(DEFAULT_DEPTH))]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_DEPTH)))]
-    pub depth: u8,
+    depth: u8,
 
     /// Keep call sites apart, as `name+0x25`
     #[arg(long)]
-    pub offsets: bool,
+    offsets: bool,
 
+    #[command(flatten)]
+    unwind: UnwindArgs,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct UnwindArgs {
     /// Walk and remember stacks in kflame's programs, or run the kernel's unwinder on every one
     #[arg(long, value_enum, default_value_t = Unwind::Remembered, help_heading = "Tuning")]
     unwind: Unwind,
@@ -33,6 +39,17 @@ enum Unwind {
 }
 
 impl<const DEFAULT_DEPTH: u8> StackArgs<DEFAULT_DEPTH> {
+    pub fn options(&self) -> StackOptions {
+        StackOptions {
+            depth: self.depth.into(),
+            offsets: self.offsets,
+            unwinder: self.unwind.unwinder(),
+            ..StackOptions::default()
+        }
+    }
+}
+
+impl UnwindArgs {
     pub fn unwinder(&self) -> Unwinder {
         match self.unwind {
             Unwind::Remembered => Unwinder::Own { audit: self.audit },

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kflame_capture::{Counter, HookOptions, TimingOptions};
+use kflame_capture::{Counter, HookOptions, StackOptions, TimingOptions};
 
 use super::{StackArgs, expression, units};
 
@@ -41,24 +41,25 @@ impl TimingArgs {
         hooks: HookOptions,
         stack: &StackArgs<127>,
     ) -> anyhow::Result<TimingOptions> {
-        let mut counters: Vec<Counter> = Vec::new();
-        for counter in &self.counters {
-            if !counters.contains(counter) {
-                counters.push(counter.clone());
-            }
-        }
         Ok(TimingOptions {
             hooks,
-            depth: stack.depth.into(),
-            offsets: stack.offsets,
-            unwinder: stack.unwinder(),
-            counters,
+            stacks: StackOptions {
+                through_work: self.through_work,
+                user: self.user,
+                ..stack.options()
+            },
+            counters: distinct(&self.counters),
             by: self.by.as_deref().map(expression).transpose()?,
             slower_than: self.slower_than,
-            urgent: false,
-            histograms: false,
-            through_work: self.through_work,
-            user: self.user,
+            ..TimingOptions::default()
         })
     }
+}
+
+pub fn distinct(counters: &[Counter]) -> Vec<Counter> {
+    let firsts = counters
+        .iter()
+        .enumerate()
+        .filter(|(at, it)| !counters[..*at].contains(it));
+    firsts.map(|(_, it)| it.clone()).collect()
 }

@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use kflame_capture::{Callers, CallersOptions, Transport};
+use kflame_analysis::Findings;
+use kflame_capture::{Callers, CallersOptions, StackOptions, Transport};
 use kflame_kernel::Target;
 use kflame_profile::{Metric, Profile};
 
 use crate::args::{self, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
-use crate::console;
 use crate::inlines::Innermost;
-use crate::run::{Recording, Source};
+use crate::run::Recording;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,9 +75,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     )?;
 
     let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
-    recording.add_inlines(&kernel, Innermost::Calling, &mut options.offsets)?;
+    recording.add_inlines(&kernel, Innermost::Calling, &mut options.stacks.offsets)?;
     recording.record(
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
+        |_, _| Findings::default(),
         || kernel.similar_sites(&sites),
     )
 }
@@ -87,36 +88,17 @@ impl Args {
         Ok(CallersOptions {
             hooks: self.hooks.options(&self.scope)?,
             by: self.by.as_deref().map(args::expression).transpose()?,
-            through_work: self.through_work,
-            user: self.user,
-            depth: self.stack.depth.into(),
-            offsets: self.stack.offsets,
+            stacks: StackOptions {
+                through_work: self.through_work,
+                user: self.user,
+                ..self.stack.options()
+            },
             transport: match self.tuning.transport {
                 TransportChoice::Auto => None,
                 TransportChoice::Counts => Some(Transport::Counts),
                 TransportChoice::Rows => Some(Transport::Rows),
             },
-            unwinder: self.stack.unwinder(),
             ring_bytes: self.tuning.ring_size,
         })
-    }
-}
-
-impl Source for Callers {
-    fn attached(&self) -> String {
-        Callers::attached(self)
-    }
-
-    fn collect(&mut self, profile: &mut Profile) {
-        Callers::collect(self, profile);
-        self.take_warnings().iter().for_each(|it| console::warn(it));
-    }
-
-    fn losses(&self) -> Vec<String> {
-        Callers::losses(self)
-    }
-
-    fn stop(&mut self) {
-        Callers::stop(self);
     }
 }

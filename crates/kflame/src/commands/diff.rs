@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
+use kflame_analysis::Findings;
+use kflame_formats::{columns, json_lines, json_unit};
 use kflame_profile::text::{amount, printable};
 use kflame_profile::{CannotCompare, Change, FunctionChange, Normalise, Profile, Unit};
 use serde_json::{Value, json};
@@ -11,8 +13,7 @@ use serde_json::{Value, json};
 use crate::args::OutputArgs;
 use crate::console;
 use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
-use crate::output::{columns, json_lines, json_unit};
-use crate::run::{Extras, Findings, Showing};
+use crate::run::{Extras, Showing};
 
 #[derive(clap::Args)]
 pub struct Args {

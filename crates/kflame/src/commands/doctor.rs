@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
+use kflame_formats::json_line;
 use kflame_kernel::{Capabilities, Kernel, Lockdown, Problem};
 use serde_json::json;
 
-use crate::output::{self, json_line};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {

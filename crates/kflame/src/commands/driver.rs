@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use kflame_analysis::Timed;
 use kflame_kernel::{Driver, DriverOptions, Kernel, Site, printable};
 use kflame_profile::Profile;
 use kflame_profile::text::{counted, grouped};
@@ -14,7 +15,6 @@ use crate::args::{
 use crate::console;
 use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
-use crate::timed::Timed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,9 +60,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let drivers = args.drivers(&kernel)?;
     let sites = args.sites(&drivers)?;
     drivers.iter().for_each(|it| recording.mark_driver(it));
-    recording.add_inlines(&kernel, Innermost::Calling, &mut options.offsets)?;
+    recording.add_inlines(&kernel, Innermost::Calling, &mut options.stacks.offsets)?;
     let code = recording.record(
         |progress| Timed::start(&kernel, &sites, &options, None, progress),
+        Timed::findings,
         Vec::new,
     )?;
     if args.hooks.follow_reload

@@ -6,12 +6,13 @@ use std::{
     process::ExitCode,
 };
 
+use kflame_formats::json_line;
 use kflame_kernel::{Field, Kernel, Parameter, Resolution, Site, Storage, Target, printable};
 use kflame_profile::text::counted;
 use serde_json::{Value, json};
 
 use crate::args::DriverArgs;
-use crate::output::{cannot_print, json_line};
+use crate::output::cannot_print;
 use crate::{console, exit};
 
 #[derive(clap::Args)]

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use kflame_capture::{Scope, Sink, Syscalls, SyscallsOptions};
+use kflame_capture::{Scope, Session, Sink, Syscalls, SyscallsOptions};
 use kflame_kernel::Kernel;
 use kflame_profile::{Accounting, text};
 use kflame_syscalls::{Abi, Call, Printer, Selection, Style, counts_json, counts_table};
 
 use crate::args::{self, RunArgs, ScopeArgs, units};
-use crate::run::{Lines, Stream, Streaming};
+use crate::run::{Lines, Streaming};
 use crate::{console, exit};
 
 #[derive(clap::Args)]
@@ -67,18 +67,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let printer = Printer::new(style, move |event| {
         std::fs::read_to_string(events.as_ref()?.join(event).join("format")).ok()
     });
+    let (lines, json) = (streaming.lines(), args.json);
+    let table = args.counts.then(|| (lines.clone(), style));
+    let sink = CallLines {
+        printer,
+        lines,
+        json,
+    };
     streaming.run(
-        |lines, progress| {
-            let sink = CallLines {
-                printer,
-                lines: lines.clone(),
-                json: args.json,
-            };
-            Ok(Trace {
-                syscalls: Syscalls::start(&kernel, &options, sink, progress)?,
-                table: args.counts.then_some((lines, style)),
-            })
-        },
+        |progress| Ok(Syscalls::start(&kernel, &options, sink, progress)?),
+        |syscalls| finish(syscalls, table),
         Vec::new,
     )
 }
@@ -125,43 +123,27 @@ impl Sink<Call<'_>> for CallLines {
     }
 }
 
-struct Trace {
-    syscalls: Syscalls,
-    /// Where the table of `--counts` goes.
-    table: Option<(Lines, Style)>,
-}
-
-impl Stream for Trace {
-    fn losses(&self) -> Vec<String> {
-        self.syscalls.losses()
+/// `table` is where that of `--counts` goes.
+fn finish(syscalls: &mut Session<Syscalls>, table: Option<(Lines, Style)>) -> Accounting {
+    if let Some((mut lines, style)) = table {
+        let table = match style {
+            Style::Text => counts_table(syscalls.counts()),
+            Style::Json => counts_json(syscalls.counts()),
+        };
+        lines.push(|out| std::io::Write::write_all(out, table.as_bytes()));
+        lines.flush();
     }
-
-    fn attached(&self) -> String {
-        self.syscalls.attached()
+    if let foreign @ 1.. = syscalls.foreign() {
+        let calls = text::counted(foreign, "call");
+        console::note(&format!(
+            "left out {calls} by 32-bit Arm programs, which kflame cannot decode"
+        ));
     }
-
-    fn stop(&mut self) -> Accounting {
-        let accounting = self.syscalls.stop(&mut console::warn);
-        if let Some((lines, style)) = &mut self.table {
-            let table = match style {
-                Style::Text => counts_table(self.syscalls.counts()),
-                Style::Json => counts_json(self.syscalls.counts()),
-            };
-            lines.push(|out| std::io::Write::write_all(out, table.as_bytes()));
-            lines.flush();
-        }
-        if let foreign @ 1.. = self.syscalls.foreign() {
-            let calls = text::counted(foreign, "call");
-            console::note(&format!(
-                "left out {calls} by 32-bit Arm programs, which kflame cannot decode"
-            ));
-        }
-        if let unjudged @ 1.. = self.syscalls.unjudged() {
-            let calls = text::counted(unjudged, "call");
-            console::note(&format!(
-                "{calls} had not returned by the end, and never met the filter"
-            ));
-        }
-        accounting
+    if let unjudged @ 1.. = syscalls.unjudged() {
+        let calls = text::counted(unjudged, "call");
+        console::note(&format!(
+            "{calls} had not returned by the end, and never met the filter"
+        ));
     }
+    syscalls.accounting()
 }

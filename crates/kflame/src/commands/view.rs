@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use kflame_analysis::{Findings, Table};
 use kflame_profile::Profile;
 use kflame_profile::text::counted;
 
 use crate::args::OutputArgs;
 use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
-use crate::run::{Extras, Findings, Showing};
-use crate::timed::Table;
+use crate::run::{Extras, Showing};
 use crate::{console, exit};
 
 #[derive(clap::Args)]
@@ -47,6 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         table,
         only_text: table || args.timeline.is_some(),
         timeline: args.timeline.as_deref(),
+        ..Extras::default()
     };
     if args.timeline.is_some() && args.files.len() > 1 {
         return Err(exit::Kind::Usage.error("a timeline shows one trace\n  name a single file"));

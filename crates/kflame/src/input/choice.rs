@@ -1,9 +1,9 @@
 //! Which metric of each file is shown, so that the files can be added up or compared.
 
+use kflame_branch::convert::is_trace_metric;
 use kflame_profile::{Metric, Profile, Unit};
 
 use super::Input;
-use crate::trace::is_trace_metric;
 use crate::{console, exit};
 
 /// `--metric` and `--event`, and the metric that they have stood for so far.

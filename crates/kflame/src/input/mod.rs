@@ -7,6 +7,7 @@ use std::io::{self, BufReader, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use kflame_branch::convert::{self, Source, Traced};
 use kflame_branch::recording::{data_file, with_saved_symbols};
 use kflame_perfdata as perfdata;
 use kflame_profile::Profile;
@@ -15,7 +16,6 @@ use kflame_profile::text::counted;
 pub use self::choice::Choice;
 use crate::args::{OutputArgs, When};
 use crate::inlines::Wish;
-use crate::trace::{self, Source, Traced};
 use crate::{console, exit};
 
 const ANY_PROFILE: &str = "name a pprof file, folded text or a perf.data";
@@ -162,10 +162,16 @@ impl Reader {
         let context = || format!("cannot read {name}");
         let (profile, warnings, names_its_metrics) = if perfdata::is_perf_data(&start) {
             let metric = self.metric.as_deref();
-            let wants_trace = metric.is_some_and(trace::is_trace_metric) || self.timeline.is_some();
-            if wants_trace || trace::starts_trace(&file, &mut start).with_context(context)? {
+            let wants_trace =
+                metric.is_some_and(convert::is_trace_metric) || self.timeline.is_some();
+            if wants_trace || convert::starts_trace(&file, &mut start).with_context(context)? {
                 let source = Source::new(path, file, &start, &self.options)?;
-                let traced = trace::read_profile(&source, metric, self.timeline.as_ref());
+                let traced = convert::read_profile(
+                    &source,
+                    metric,
+                    self.timeline.as_ref(),
+                    &mut console::progress_bar(),
+                );
                 if let Some(traced) = traced.with_context(context)? {
                     return Ok((self.take_trace(traced, name), true));
                 }

@@ -1,9 +1,7 @@
 //! The files and streams that a run writes.
 
 mod atomic_file;
-pub mod columns;
 mod destination;
-mod findings;
 mod folder;
 mod render;
 mod staged;
@@ -13,15 +11,26 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
+use kflame_analysis::Findings;
 use kflame_profile::{Accounting, Metric, Profile};
 use kflame_views::web;
 
 use self::destination::Destination;
-pub use self::findings::{Extras, Findings};
-pub use self::render::{json_line, json_lines, json_unit};
 pub use self::staged::Staged;
 use crate::args::{Format, OutputArgs};
 use crate::{console, exit};
+
+/// The further outputs of a run, which are written once, when it ends.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// A table takes the place of folded text on standard output.
+    pub table: bool,
+    /// The table is what was asked for, so no terminal view opens.
+    pub only_text: bool,
+    /// The capture counts no hits, so there is no status line and no closing one.
+    pub without_hits: bool,
+    pub timeline: Option<&'a Path>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Content {

@@ -4,15 +4,14 @@ use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
+use crate::args::Format;
+use kflame_analysis::Findings;
 use kflame_formats::{folded, pprof, svg};
 use kflame_profile::text::printable_json;
-use kflame_profile::{Accounting, Profile, Unit};
+use kflame_profile::{Accounting, Profile};
 use kflame_views::web;
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-use super::Findings;
-use crate::args::Format;
 
 /// With `history`, a page has a time strip.
 pub fn profile(
@@ -57,22 +56,4 @@ pub fn summary(
         findings: &findings.summary,
     })?;
     Ok((printable_json(&json) + "\n").into())
-}
-
-/// The `unit` of a JSON row, whose values are never in millionths.
-pub fn json_unit(unit: Unit) -> &'static str {
-    match unit {
-        Unit::Nanoseconds => "ns",
-        Unit::Bytes => "bytes",
-        Unit::Count | Unit::Millionths => "count",
-    }
-}
-
-/// A line of JSON Lines, with nothing in it that a terminal would act on.
-pub fn json_line(row: Value) -> String {
-    printable_json(&row.to_string()) + "\n"
-}
-
-pub fn json_lines(rows: impl IntoIterator<Item = Value>) -> String {
-    rows.into_iter().map(json_line).collect()
 }

@@ -18,9 +18,8 @@ pub struct Clock {
     notes_shown: HashSet<String>,
 }
 
-impl Clock {
-    /// Gives false as soon as the run has ended.
-    pub fn sleep(&self, time: Duration) -> bool {
+impl kflame_analysis::Clock for Clock {
+    fn sleep(&self, time: Duration) -> bool {
         self.ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout)
     }
 }

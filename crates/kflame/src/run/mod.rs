@@ -15,15 +15,15 @@ mod signals;
 mod streaming;
 mod views;
 
-pub use crate::output::{Extras, Findings};
+pub use crate::output::Extras;
 pub use child::Program;
 pub use descendants::Descendants;
 pub use holder::hold_command;
-pub use job::{Clock, run_job};
+pub use job::run_job;
 pub use lifetime::{Lifetime, Running};
-pub use recording::{Recording, Source};
+pub use recording::Recording;
 pub use showing::Showing;
-pub use streaming::{Lines, Stream, Streaming};
+pub use streaming::{Lines, Streaming};
 
 /// What wakes the main thread.
 enum Event {

@@ -1,12 +1,9 @@
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kflame_capture::Progress;
 
 use super::signals::Signals;
-use crate::console;
-
-/// Often enough to look alive, and seldom enough for a serial console.
-const REDRAW_TIME: Duration = Duration::from_millis(100);
+use crate::console::{self, REDRAW_TIME};
 
 /// Shows how attaching goes, and passes on a signal that cancels it.
 pub struct Attaching<'a> {

@@ -6,45 +6,25 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kflame_capture::Progress;
+use kflame_analysis::Findings;
+use kflame_capture::{Capture, Progress};
 use kflame_kernel::{Driver, Kernel};
 use kflame_objects::inlines::{Expander, Innermost};
 use kflame_profile::Profile;
 
 use super::views::{Views, opens_terminal};
-use super::{Extras, Findings, Lifetime, report};
+use super::{Extras, Lifetime, report};
 use crate::args::{Orient, OutputArgs, RunArgs};
 use crate::inlines::{self, Wish};
 use crate::output::{Outputs, metric_index};
 use crate::{console, exit};
-
-/// Something that is attached and counting. Dropping it detaches.
-pub trait Source: Send {
-    /// What it is attached to, such as `2 functions by fentry`.
-    fn attached(&self) -> String;
-
-    /// Adds what is new since the last call, and sets the accounting.
-    fn collect(&mut self, profile: &mut Profile);
-
-    /// Ends counting. One more `collect` follows.
-    fn stop(&mut self);
-
-    /// A warning for each cause for which the result lacks something. Called after `stop`.
-    fn losses(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Called once, after the last `collect`.
-    fn findings(&mut self, _profile: &Profile) -> Findings {
-        Findings::default()
-    }
-}
 
 /// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
 pub struct Recording {
     lifetime: Lifetime,
     redrawer: Redrawer,
     has_table: bool,
+    has_hits: bool,
     inlines: Wish,
 }
 
@@ -94,7 +74,13 @@ impl Recording {
             },
             lifetime,
             has_table: extras.table,
+            has_hits: !extras.without_hits,
         })
+    }
+
+    /// What ends the run from another thread, as if `-d` had run out.
+    pub fn ender(&self) -> impl Fn() + Send + use<> {
+        self.lifetime.ender()
     }
 
     /// False if all that comes out is a table.
@@ -131,17 +117,19 @@ impl Recording {
         Ok(())
     }
 
-    /// Attaches, counts until the run ends, writes the profile and detaches. `similar` names what
-    /// else to try if there was no hit.
-    pub fn record<S: Source>(
+    /// Attaches, counts until the run ends, writes the profile and detaches. `findings` gives the
+    /// rest of the result, and `similar` what else to try if there was no hit.
+    pub fn record<S: Capture>(
         self,
         attach: impl FnOnce(&mut dyn Progress) -> anyhow::Result<S>,
+        findings: impl FnOnce(&mut S, &Profile) -> Findings,
         similar: impl FnOnce() -> Vec<String>,
     ) -> anyhow::Result<ExitCode> {
         let Self {
             lifetime,
             mut redrawer,
             has_table,
+            has_hits,
             ..
         } = self;
         let source = lifetime.attach(attach)?;
@@ -156,7 +144,7 @@ impl Recording {
         let (keep_redrawing, stopped) = mpsc::channel();
         let duration = thread::scope(|scope| {
             // A status line would overwrite what COMMAND prints.
-            scope.spawn(|| redrawer.run(&source, started, !has_command, stopped));
+            scope.spawn(|| redrawer.run(&source, started, has_hits && !has_command, stopped));
             running.wait();
             drop(keep_redrawing);
             let mut source = lock(&source);
@@ -176,18 +164,20 @@ impl Recording {
             ..
         } = redrawer;
         profile.duration = duration;
-        let findings = lock(&source).findings(&profile);
+        let findings = findings(&mut lock(&source), &profile);
         views.end(&profile);
         let autosave = (is_unsaved && profile.stack_count() > 0).then(|| outputs.add_autosave());
         let all_written = outputs.finish(&profile, &findings);
         let code = running.finish();
-        report::closing(
-            &profile.accounting,
-            duration,
-            Some(profile.stack_count()),
-            similar,
-            &lock(&source).losses(),
-        );
+        if has_hits {
+            report::closing(
+                &profile.accounting,
+                duration,
+                Some(profile.stack_count()),
+                similar,
+                &lock(&source).losses(),
+            );
+        }
         findings.lines.iter().for_each(|line| console::say(line));
         if let Some(path) = autosave.flatten().filter(|path| path.exists()) {
             console::say(&format!(
@@ -206,19 +196,22 @@ impl Recording {
 }
 
 impl Redrawer {
-    fn collect(&mut self, source: &Mutex<impl Source>) {
-        let Some((raw, expander)) = &mut self.raw else {
-            return lock(source).collect(&mut self.profile);
-        };
-        lock(source).collect(raw);
-        inlines::update(expander, raw, &mut self.profile);
+    fn collect(&mut self, source: &Mutex<impl Capture>) {
+        let mut source = lock(source);
+        source.collect(self.raw.as_mut().map_or(&mut self.profile, |it| &mut it.0));
+        let warnings = source.take_warnings();
+        drop(source);
+        warnings.iter().for_each(|it| console::warn(it));
+        if let Some((raw, expander)) = &mut self.raw {
+            inlines::update(expander, raw, &mut self.profile);
+        }
     }
 
     /// Redraws every interval until the sender of `stopped` is dropped. The source is not locked
     /// while files are written, so a slow disk cannot keep it from being stopped.
     fn run(
         &mut self,
-        source: &Mutex<impl Source>,
+        source: &Mutex<impl Capture>,
         started: Instant,
         show_status: bool,
         stopped: Receiver<()>,

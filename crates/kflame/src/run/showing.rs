@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
+use kflame_analysis::Findings;
 use kflame_profile::Profile;
 
 use super::views::{Views, opens_terminal};
-use super::{Extras, Findings, Lifetime};
+use super::{Extras, Lifetime};
 use crate::args::{OutputArgs, RunArgs};
 use crate::exit;
 use crate::output::Outputs;

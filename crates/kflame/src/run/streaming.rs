@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
-use kflame_capture::Progress;
+use kflame_capture::{Capture, Progress};
 use kflame_profile::Accounting;
 
 use super::{Event, Lifetime, report};
@@ -15,18 +15,6 @@ use crate::output::{SummaryFile, cannot_print};
 use crate::{console, exit};
 
 const BUFFER_BYTES: usize = 64 << 10;
-
-/// Something that is attached and printing. Dropping it detaches.
-pub trait Stream {
-    /// What it is attached to, such as `2 functions by fentry`.
-    fn attached(&self) -> String;
-
-    /// Ends the stream, prints what is left, and gives the accounting.
-    fn stop(&mut self) -> Accounting;
-
-    /// A warning for each cause for which the result lacks something. Called after `stop`.
-    fn losses(&self) -> Vec<String>;
-}
 
 /// Standard output, written in whole lines. A write that fails ends the run.
 #[derive(Clone)]
@@ -70,6 +58,7 @@ impl Lines {
 pub struct Streaming {
     lifetime: Lifetime,
     summary: Option<SummaryFile>,
+    failure: Arc<OnceLock<io::Error>>,
 }
 
 impl Streaming {
@@ -82,28 +71,37 @@ impl Streaming {
         Ok(Self {
             summary: summary.map(SummaryFile::check).transpose()?,
             lifetime: Lifetime::prepare(run, pid)?,
+            failure: Arc::default(),
         })
     }
 
-    /// Attaches, prints until the run ends, and detaches. `similar` names what else to try if
-    /// there was no hit.
-    pub fn run<S: Stream>(
+    pub fn lines(&self) -> Lines {
+        Lines {
+            buffer: Vec::new(),
+            failure: Arc::clone(&self.failure),
+            events: self.lifetime.sender.clone(),
+        }
+    }
+
+    /// Attaches, prints until the run ends, and detaches. `finish` prints the rest once it has
+    /// stopped, and `similar` names what else to try if there was no hit.
+    pub fn run<S: Capture>(
         self,
-        attach: impl FnOnce(Lines, &mut dyn Progress) -> anyhow::Result<S>,
+        attach: impl FnOnce(&mut dyn Progress) -> anyhow::Result<S>,
+        finish: impl FnOnce(&mut S) -> Accounting,
         similar: impl FnOnce() -> Vec<String>,
     ) -> anyhow::Result<ExitCode> {
-        let failure = Arc::new(OnceLock::new());
-        let lines = Lines {
-            buffer: Vec::new(),
-            failure: Arc::clone(&failure),
-            events: self.lifetime.sender.clone(),
-        };
-        let mut stream = self.lifetime.attach(|progress| attach(lines, progress))?;
+        let mut stream = self.lifetime.attach(attach)?;
         console::say(&format!("attached to {}", stream.attached()));
         let mut running = self.lifetime.start(true)?;
         running.wait();
         let (duration, has_command) = (running.started().elapsed(), running.has_command());
-        let accounting = stream.stop();
+        stream.stop();
+        let accounting = finish(&mut stream);
+        stream
+            .take_warnings()
+            .iter()
+            .for_each(|it| console::warn(it));
         running.ask_command_to_end();
 
         let saved = self
@@ -111,7 +109,8 @@ impl Streaming {
             .map_or(Ok(()), |file| file.write(&accounting, duration));
         let code = running.finish();
         report::closing(&accounting, duration, None, similar, &stream.losses());
-        let unwritten = failure
+        let unwritten = self
+            .failure
             .get()
             .filter(|it| it.kind() != io::ErrorKind::BrokenPipe);
         let unwritten = unwritten.map(cannot_print);

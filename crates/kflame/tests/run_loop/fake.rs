@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use clap::Parser;
 use kflame::args::{Orient, OutputArgs, RunArgs};
-use kflame::run::{Recording, Source};
+use kflame::run::Recording;
 use kflame::{console, exit};
+use kflame_analysis::Findings;
+use kflame_capture::Capture;
 use kflame_profile::{Frame, Metric, Profile};
 
 #[derive(Parser)]
@@ -48,7 +50,7 @@ struct Fake {
     slow_detach: bool,
 }
 
-impl Source for Fake {
+impl Capture for Fake {
     fn attached(&self) -> String {
         "nothing".into()
     }
@@ -128,6 +130,7 @@ fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 slow_detach: args.slow_detach,
             })
         },
+        |_, _| Findings::default(),
         || vec!["tp:similar".into()],
     )
 }

@@ -6,6 +6,7 @@ mod event_loop;
 mod feed;
 mod graph;
 mod input;
+mod live_text;
 mod painter;
 mod rows;
 mod screen;
@@ -27,6 +28,7 @@ use std::thread::{self, JoinHandle};
 use kflame_profile::Profile;
 
 use self::event_loop::{Ending, EventLoop};
+pub use self::live_text::LiveText;
 pub use self::screen::restore;
 use self::theme::Theme;
 use self::view::View;

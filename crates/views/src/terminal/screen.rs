@@ -13,7 +13,7 @@ use ratatui::layout::Rect;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Signal, getpgrp, kill_current_process_group};
-use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
 use super::lock;
 
@@ -36,6 +36,8 @@ struct Taken {
     waker: UnixStream,
     /// `None` while the shell has the terminal.
     old_modes: Option<Termios>,
+    /// What undoes all that was written on entering.
+    on_leaving: &'static [u8],
 }
 
 /// The right to draw. Dropping it restores the terminal.
@@ -71,6 +73,7 @@ impl Screen {
             keyboard: keyboard.try_clone()?,
             waker,
             old_modes: None,
+            on_leaving: &[],
         });
         Ok(Self { keyboard })
     }
@@ -86,16 +89,35 @@ impl Screen {
 
     /// It can be repeated: a shell changes the modes of a job that a signal has stopped.
     pub fn enter(&self) -> io::Result<()> {
-        if let Some(taken) = &mut *lock(&TAKEN) {
-            let mut modes = termios::tcgetattr(&self.keyboard)?;
-            taken.old_modes.get_or_insert_with(|| modes.clone());
+        self.set_modes(LEAVE, |modes| {
             // A serial line keeps its parity and its word size.
             let line = modes.control_modes;
             modes.make_raw();
             modes.control_modes = line;
+        })?;
+        self.write(ENTER)
+    }
+
+    /// Keys then come one by one, and are not shown. The screen stays as it is.
+    pub fn take_keys(&self) -> io::Result<()> {
+        self.set_modes(&[], |it| {
+            it.local_modes -= LocalModes::ICANON | LocalModes::ECHO
+        })
+    }
+
+    fn set_modes(
+        &self,
+        on_leaving: &'static [u8],
+        change: impl FnOnce(&mut Termios),
+    ) -> io::Result<()> {
+        if let Some(taken) = &mut *lock(&TAKEN) {
+            let mut modes = termios::tcgetattr(&self.keyboard)?;
+            taken.old_modes.get_or_insert_with(|| modes.clone());
+            taken.on_leaving = on_leaving;
+            change(&mut modes);
             termios::tcsetattr(&self.keyboard, OptionalActions::Now, &modes)?;
         }
-        self.write(ENTER)
+        Ok(())
     }
 
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
@@ -165,7 +187,7 @@ impl Taken {
             if let Ok(_writing) = WRITING.try_lock()
                 && is_writable()
             {
-                let _ = write_all(LEAVE);
+                let _ = write_all(self.on_leaving);
                 break;
             }
             thread::sleep(Duration::from_millis(5));
@@ -181,7 +203,7 @@ pub fn is_stuck() -> bool {
     WRITING.try_lock().is_err()
 }
 
-fn is_in_foreground(terminal: &File) -> bool {
+pub fn is_in_foreground(terminal: &File) -> bool {
     termios::tcgetpgrp(terminal).map_or(true, |group| group == getpgrp())
 }
 

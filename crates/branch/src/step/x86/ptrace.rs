@@ -1,10 +1,16 @@
 //! The system calls that control a traced task.
+//!
+//! nix makes most of them. It has no real-time signals, which the task must still get, and lacks
+//! PTRACE_LISTEN and the requests for the signal mask.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{io, mem};
 
 use libc::{c_int, c_uint};
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
 
 /// Only the calling thread's tracees, be they threads or processes.
 const OURS: c_int = libc::__WALL | libc::__WNOTHREAD;
@@ -29,6 +35,7 @@ pub enum Stop {
 
 #[derive(Clone, Copy)]
 pub enum Resume {
+    Continue,
     Step,
     ToSystemCall,
     /// It stays stopped until it gets SIGCONT.
@@ -56,17 +63,17 @@ impl Stop {
 pub fn wait(may_block: bool) -> io::Result<Option<(Tracee, Stop)>> {
     let (mut status, flags) = (0, if may_block { 0 } else { libc::WNOHANG });
     // SAFETY: `status` outlives the call.
-    match checked(unsafe { libc::waitpid(-1, &mut status, OURS | flags) }.into()) {
+    match Errno::result(unsafe { libc::waitpid(-1, &mut status, OURS | flags) }) {
         Ok(0) => Ok(None),
         Ok(tid) => Ok(Some((Tracee(tid as u32), Stop::of(status)))),
-        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
-        Err(error) => Err(error),
+        Err(Errno::EINTR) => Ok(None),
+        Err(error) => Err(error.into()),
     }
 }
 
 impl Tracee {
     pub fn seize(self) -> io::Result<()> {
-        self.command(libc::PTRACE_SEIZE as _, libc::PTRACE_O_TRACEEXEC)
+        Ok(ptrace::seize(self.pid(), Options::PTRACE_O_TRACEEXEC)?)
     }
 
     /// Tells whether it came so far. If not, it is left for `Command::spawn` to reap.
@@ -76,70 +83,71 @@ impl Tracee {
             // SAFETY: zeros are a valid `siginfo_t`, which outlives the call.
             unsafe {
                 let mut info: libc::siginfo_t = mem::zeroed();
-                checked(libc::waitid(libc::P_PID, self.0, &mut info, flags).into())?;
-                io::Result::Ok(info.si_code)
+                Errno::result(libc::waitid(libc::P_PID, self.0, &mut info, flags))
+                    .map(|_| info.si_code)
             }
         };
         loop {
             match peek() {
                 Ok(libc::CLD_TRAPPED) => {}
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(Errno::EINTR) => continue,
                 _ => return Ok(false),
             }
             match wait(false)?.map(|it| it.1) {
                 Some(Stop::Exec) => return Ok(true),
-                Some(Stop::Signal(signal)) => self.command(libc::PTRACE_CONT as _, signal)?,
+                Some(Stop::Signal(signal)) => self.resume(Resume::Continue, signal)?,
                 Some(Stop::Group) => self.resume(Resume::Listen, 0)?,
-                Some(_) => self.command(libc::PTRACE_CONT as _, 0)?,
+                Some(_) => self.resume(Resume::Continue, 0)?,
                 None => {}
             }
         }
     }
 
     pub fn follow_everything(self) -> io::Result<()> {
-        let tasks =
-            libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
-        let rest =
-            libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT | libc::PTRACE_O_TRACESYSGOOD;
-        self.command(libc::PTRACE_SETOPTIONS as _, tasks | rest)
+        let tasks = Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK;
+        let rest = Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACEEXIT
+            | Options::PTRACE_O_TRACESYSGOOD;
+        Ok(ptrace::setoptions(self.pid(), tasks | rest)?)
     }
 
     pub fn resume(self, how: Resume, signal: c_int) -> io::Result<()> {
         let request = match how {
+            Resume::Continue => libc::PTRACE_CONT,
             Resume::Step => libc::PTRACE_SINGLESTEP,
             Resume::ToSystemCall => libc::PTRACE_SYSCALL,
             Resume::Listen => libc::PTRACE_LISTEN,
             Resume::Detach => libc::PTRACE_DETACH,
         };
-        self.command(request as _, signal)
+        // SAFETY: these take no pointer.
+        unsafe { self.request(request as _, 0, signal as u64) }
     }
 
     pub fn interrupt(self) -> io::Result<()> {
-        self.command(libc::PTRACE_INTERRUPT as _, 0)
+        Ok(ptrace::interrupt(self.pid())?)
     }
 
     pub fn registers(self) -> io::Result<libc::user_regs_struct> {
-        // SAFETY: the request fills in this type.
-        unsafe { self.get(libc::PTRACE_GETREGS as _, 0) }
+        Ok(ptrace::getregs(self.pid())?)
     }
 
     /// Why the signal that it is stopped for was sent.
     pub fn signal_code(self) -> io::Result<c_int> {
-        // SAFETY: the request fills in this type.
-        let info: libc::siginfo_t = unsafe { self.get(libc::PTRACE_GETSIGINFO as _, 0) }?;
-        Ok(info.si_code)
+        Ok(ptrace::getsiginfo(self.pid())?.si_code)
     }
 
     /// A thread that calls exec takes the tid of its process.
     pub fn before_exec(self) -> io::Result<Self> {
-        // SAFETY: the request fills in a word.
-        let tid: u64 = unsafe { self.get(libc::PTRACE_GETEVENTMSG as _, 0) }?;
-        Ok(Self(tid as u32))
+        Ok(Self(ptrace::getevent(self.pid())? as u32))
     }
 
     pub fn blocked_signals(self) -> io::Result<u64> {
+        let (request, mut mask) = (libc::PTRACE_GETSIGMASK as _, 0u64);
         // SAFETY: the request fills in as many bytes as it is told.
-        unsafe { self.get(libc::PTRACE_GETSIGMASK as _, size_of::<u64>() as u64) }
+        unsafe { self.request(request, size_of::<u64>() as u64, &raw mut mask as u64) }?;
+        Ok(mask)
     }
 
     pub fn block_signals(self, mask: u64) -> io::Result<()> {
@@ -149,22 +157,22 @@ impl Tracee {
     }
 
     pub fn clear_bits(self, address: u64, bits: u64) -> io::Result<()> {
-        // SAFETY: the first request fills in a word, and the second takes no pointer of ours.
-        unsafe {
-            let word: u64 = self.get(libc::PTRACE_PEEKDATA as _, address)?;
-            self.request(libc::PTRACE_POKEDATA as _, address, word & !bits)
-        }
+        let word = ptrace::read(self.pid(), address as _)?;
+        Ok(ptrace::write(
+            self.pid(),
+            address as _,
+            word & !bits as i64,
+        )?)
     }
 
     /// It is in a debug register, so no other task meets it and no code changes.
     pub fn set_breakpoint(self, address: Option<u64>) -> io::Result<()> {
-        let set = |register: u64, value| {
-            let offset = mem::offset_of!(libc::user, u_debugreg) as u64 + 8 * register;
-            // SAFETY: it takes no pointer.
-            unsafe { self.request(libc::PTRACE_POKEUSER as _, offset, value) }
+        let set = |register: usize, value: u64| {
+            let offset = mem::offset_of!(libc::user, u_debugreg) + 8 * register;
+            ptrace::write_user(self.pid(), offset as _, value as _)
         };
         address.map_or(Ok(()), |it| set(0, it))?;
-        set(7, address.is_some().into())
+        Ok(set(7, address.is_some().into())?)
     }
 
     pub fn signal_thread(self, pid: u32, signal: c_int) {
@@ -172,21 +180,8 @@ impl Tracee {
         unsafe { libc::syscall(libc::SYS_tgkill, pid, self.0, signal) };
     }
 
-    /// For requests whose argument is a number.
-    fn command(self, request: c_uint, number: c_int) -> io::Result<()> {
-        // SAFETY: they take no pointer.
-        unsafe { self.request(request, 0, number as u64) }
-    }
-
-    /// # Safety
-    /// The request must write at most a `T`, for which any bytes must be valid.
-    unsafe fn get<T>(self, request: c_uint, address: u64) -> io::Result<T> {
-        // SAFETY: as the caller promises.
-        unsafe {
-            let mut value: T = mem::zeroed();
-            self.request(request, address, &raw mut value as u64)?;
-            Ok(value)
-        }
+    fn pid(self) -> Pid {
+        Pid::from_raw(self.0 as i32)
     }
 
     /// # Safety
@@ -194,13 +189,7 @@ impl Tracee {
     unsafe fn request(self, request: c_uint, address: u64, data: u64) -> io::Result<()> {
         let (request, tid) = (u64::from(request), u64::from(self.0));
         // SAFETY: as the caller promises.
-        checked(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) }).map(drop)
-    }
-}
-
-fn checked(result: i64) -> io::Result<i64> {
-    match result {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(result),
+        Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) })?;
+        Ok(())
     }
 }

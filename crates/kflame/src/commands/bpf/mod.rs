@@ -1,17 +1,17 @@
 //! `kflame bpf`: what BPF programs cost, and their machine code.
 
-mod catalog;
 mod dump;
 mod list;
 mod top;
 
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
+
+use anyhow::anyhow;
+use kflame_bpfprog::Recorded;
 
 use crate::args::{DEFAULT_HERTZ, allowed_rate};
-
-/// How often the rings of samples are emptied, and new programs looked for.
-const TICK: Duration = Duration::from_millis(20);
+use crate::input;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,4 +55,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Command::Top(args) => top::run(args),
         Command::Dump(args) => dump::run(args),
     }
+}
+
+fn recorded(path: &Path) -> anyhow::Result<Recorded> {
+    let (file, name) = input::open(path, "name a perf.data")?;
+    Recorded::open(file).map_err(|cause| anyhow!("cannot read {name}: {cause}"))
 }

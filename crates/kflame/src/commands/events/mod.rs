@@ -5,13 +5,11 @@ mod printer;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use kflame_capture::{Events, EventsOptions};
+use kflame_capture::{Events, EventsOptions, Session, StackOptions};
 use kflame_kernel::Target;
-use kflame_profile::Accounting;
 
 use crate::args::{self, HookArgs, RunArgs, ScopeArgs, StackArgs, units};
-use crate::console;
-use crate::run::{Stream, Streaming};
+use crate::run::Streaming;
 use printer::Printer;
 
 #[derive(clap::Args)]
@@ -57,39 +55,19 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = EventsOptions {
         hooks: args.hooks.options(&args.scope)?,
         show: lists.collect::<anyhow::Result<Vec<_>>>()?.concat(),
-        depth: if args.stack {
-            args.frames.depth.into()
-        } else {
-            0
+        stacks: match args.stack {
+            true => args.frames.options(),
+            false => StackOptions::default(),
         },
-        offsets: args.frames.offsets,
-        unwinder: args.frames.unwinder(),
         ring_bytes: args.ring_size,
         urgent: false,
     };
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
     let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
+    let printer = Printer::new(streaming.lines(), args.json, args.stack);
     streaming.run(
-        |lines, progress| {
-            let printer = Printer::new(lines, args.json, args.stack);
-            Ok(Events::start(&kernel, &sites, &options, printer, progress)?)
-        },
+        |progress| Ok(Events::start(&kernel, &sites, &options, printer, progress)?),
+        Session::accounting,
         || kernel.similar_sites(&sites),
     )
-}
-
-impl Stream for Events {
-    fn attached(&self) -> String {
-        Events::attached(self)
-    }
-
-    fn losses(&self) -> Vec<String> {
-        Events::losses(self)
-    }
-
-    fn stop(&mut self) -> Accounting {
-        let accounting = Events::stop(self);
-        self.take_warnings().iter().for_each(|it| console::warn(it));
-        accounting
-    }
 }

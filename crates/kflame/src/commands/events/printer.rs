@@ -9,8 +9,8 @@ use kflame_profile::Frame;
 use kflame_profile::text::printable;
 use serde_json::{Value as Json, json};
 
-use crate::output::json_line;
 use crate::run::Lines;
+use kflame_formats::json_line;
 
 pub struct Printer {
     lines: Lines,

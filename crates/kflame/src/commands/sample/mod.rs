@@ -5,7 +5,8 @@ mod ranking;
 
 use std::process::ExitCode;
 
-use kflame_capture::{Pace, SampleOptions, Sampler};
+use kflame_analysis::Findings;
+use kflame_capture::{Pace, SampleOptions, Sampler, Session, StackOptions};
 use kflame_kernel::{Kernel, Target};
 use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Metric, Profile};
@@ -13,9 +14,9 @@ use kflame_profile::{Metric, Profile};
 use crate::args::{
     DEFAULT_HERTZ, DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
 };
+use crate::exit;
 use crate::inlines::Innermost;
-use crate::run::{Extras, Findings, Recording, Source};
-use crate::{console, exit};
+use crate::run::{Extras, Recording};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,10 +95,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         pace,
         jitter: !args.no_jitter,
         scope: args.scope.scope(),
-        depth: args.stack.depth.into(),
-        offsets: args.stack.offsets,
-        unwinder: args.stack.unwinder(),
-        user: args.user,
+        stacks: StackOptions {
+            user: args.user,
+            ..args.stack.options()
+        },
         beneath: Vec::new(),
     };
     if !args.under.is_empty() {
@@ -110,14 +111,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         recording.mark_driver(&driver);
         options.beneath.push(beneath::driver(&kernel, &driver)?);
     }
-    recording.add_inlines(&kernel, Innermost::Sampled, &mut options.offsets)?;
+    recording.add_inlines(&kernel, Innermost::Sampled, &mut options.stacks.offsets)?;
     recording.record(
-        |progress| {
-            Ok(Sampling {
-                sampler: Sampler::start(&kernel, &options, progress)?,
-                args,
-            })
-        },
+        |progress| Ok(Sampler::start(&kernel, &options, progress)?),
+        |sampler, profile| args.findings(sampler, profile),
         Vec::new,
     )
 }
@@ -154,38 +151,13 @@ impl Args {
         let parts: Vec<_> = under.into_iter().chain(driver).collect();
         (!parts.is_empty()).then(|| parts.join(" and "))
     }
-}
 
-struct Sampling<'a> {
-    sampler: Sampler,
-    args: &'a Args,
-}
-
-impl Source for Sampling<'_> {
-    fn losses(&self) -> Vec<String> {
-        self.sampler.losses()
-    }
-
-    fn attached(&self) -> String {
-        self.sampler.attached()
-    }
-
-    fn collect(&mut self, profile: &mut Profile) {
-        self.sampler.collect(profile);
-        let warnings = self.sampler.take_warnings();
-        warnings.iter().for_each(|it| console::warn(it));
-    }
-
-    fn stop(&mut self) {
-        self.sampler.stop();
-    }
-
-    fn findings(&mut self, profile: &Profile) -> Findings {
+    fn findings(&self, sampler: &Session<Sampler>, profile: &Profile) -> Findings {
         let mut findings = Findings::default();
-        if self.args.ips {
-            findings.table = ranking::render(self.sampler.instructions(), self.args.json);
+        if self.ips {
+            findings.table = ranking::render(sampler.instructions(), self.json);
         }
-        if let Some(place) = self.args.place() {
+        if let Some(place) = self.place() {
             let accounting = &profile.accounting;
             findings.lines.push(format!(
                 "left out {} of {}, which were not beneath {place}",

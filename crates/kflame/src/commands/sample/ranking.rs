@@ -7,7 +7,7 @@ use kflame_profile::text::{grouped, printable};
 use kflame_profile::{Frame, Metric, Profile};
 use serde_json::json;
 
-use crate::output::json_line;
+use kflame_formats::json_line;
 
 /// The most sampled instruction comes first.
 pub fn render(instructions: Vec<(Frame, u64)>, as_json: bool) -> String {

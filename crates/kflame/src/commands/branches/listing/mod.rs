@@ -1,10 +1,6 @@
 //! `kflame branches calls` and `insns`: a trace as text.
 
-mod calls;
-mod insns;
-mod page;
 mod ranges;
-mod selection;
 mod under;
 
 use std::io;
@@ -13,19 +9,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use kflame_analysis::Findings;
+use kflame_branch::CpuList;
+use kflame_branch::convert::{Report, Source};
 use kflame_branch::follow::{Now, follow};
+use kflame_branch::listing::{Calls, Instructions, Page, Seconds, Selection};
 use kflame_perfdata::Options;
 use kflame_profile::Accounting;
 use kflame_profile::text::counted;
 
-use self::calls::Calls;
-use self::insns::Instructions;
-use self::page::Page;
-use self::selection::Selection;
 use self::under::Under;
-use crate::args::CpuList;
-use crate::output::{Findings, SummaryFile};
-use crate::trace::{Report, Source, progress_bar};
+use crate::output::{SummaryFile, cannot_print};
 use crate::{console, input};
 
 #[derive(clap::Args)]
@@ -102,7 +96,7 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
     // On a terminal, the lines themselves show progress. A pager may be drawing on it too.
     let is_saved = rustix::fs::fstat(io::stdout())
         .is_ok_and(|it| matches!(it.st_mode & libc::S_IFMT, libc::S_IFREG));
-    let mut bar = progress_bar();
+    let mut bar = console::progress_bar();
     let progress = &mut |done| _ = is_saved.then(|| bar(done));
     let mut folded = 0;
     let stats = match listed {
@@ -114,7 +108,7 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
         }
     };
     let similar = Vec::from_iter(std::mem::take(&mut page.selector.similar));
-    let shown = page.finish()?;
+    let shown = page.finish().map_err(|error| cannot_print(&error))?;
     if shown.is_none() && summary.is_none() {
         return Ok(ExitCode::SUCCESS);
     }
@@ -157,13 +151,17 @@ impl Args {
             time: self.time.clone(),
             tids: self.tid.clone(),
             cpus: self.cpu.iter().flat_map(CpuList::ranges).cloned().collect(),
-            under: self.under.clone(),
+            under: self
+                .under
+                .iter()
+                .map(|it| Box::new(it.clone()) as _)
+                .collect(),
         }
     }
 }
 
 fn nothing_selected(times: Option<(u64, u64)>) -> String {
-    let times = match times.map(|(first, last)| (page::Seconds(first), page::Seconds(last))) {
+    let times = match times.map(|(first, last)| (Seconds(first), Seconds(last))) {
         Some((first, last)) => format!("its times are {first},{last}"),
         None => "it has no times".into(),
     };

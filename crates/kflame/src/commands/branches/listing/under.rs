@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use kflame_branch::listing::Pattern;
 use kflame_kernel::{FunctionTarget, Target, glob_matches};
-use kflame_profile::Frame;
+use kflame_profile::{Frame, bpf_program_name};
 
 #[derive(Clone, Debug)]
 pub struct Under {
@@ -29,8 +30,8 @@ impl FromStr for Under {
     }
 }
 
-impl Under {
-    pub fn fits(&self, frame: &Frame) -> bool {
+impl Pattern for Under {
+    fn fits(&self, frame: &Frame) -> bool {
         let module = frame.module.as_deref().unwrap_or("vmlinux");
         let in_module = |pattern| glob_matches(pattern, &module.replace('-', "_"));
         match &self.target {
@@ -41,8 +42,7 @@ impl Under {
         }
     }
 
-    /// Whether it may have been meant, for when nothing fits.
-    pub fn resembles(&self, frame: &Frame) -> bool {
+    fn resembles(&self, frame: &Frame) -> bool {
         let name = self.target.as_ref().map_or(&self.text, |it| &it.name);
         frame.name.contains(name)
     }
@@ -50,11 +50,10 @@ impl Under {
 
 /// A function also goes by its name in the source, without what compilers and the kernel add.
 fn is_named(symbol: &str, wanted: &str) -> bool {
-    let program = (symbol.strip_prefix("bpf_prog_")).and_then(|it| it.split_once('_'));
     let stems = symbol.match_indices(['.', '(', '@']);
     let mut names = (stems.map(|(end, _)| &symbol[..end]))
         .chain([symbol])
-        .chain(program.map(|(_tag, name)| name));
+        .chain(bpf_program_name(symbol));
     // `operator[]` is no glob.
     names.any(|name| name == wanted || glob_matches(wanted, name))
 }

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kflame_branch::CpuList;
+use kflame_branch::record::{Request, Source};
 use kflame_capture::{HookOptions, Scope};
 use kflame_kernel::Target;
 
-use super::source::Source;
-use crate::args::{CpuList, RunArgs, expression, units};
+use crate::args::{DEFAULT_HERTZ, RunArgs, expression, units};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -70,6 +71,20 @@ pub struct Args {
 impl Args {
     pub(super) fn follows_command(&self) -> bool {
         self.run.has_command() && !self.all && self.cpu.is_none()
+    }
+
+    pub(super) fn request(&self) -> Request {
+        Request {
+            source: self.source,
+            follows_command: self.follows_command(),
+            cpu: self.cpu.clone(),
+            kernel_only: self.kernel_only,
+            user_only: self.user_only,
+            buffer: self.buffer,
+            hertz: self.frequency.unwrap_or(DEFAULT_HERTZ),
+            has_frequency: self.frequency.is_some(),
+            is_snapshot: !self.snapshot_on.is_empty(),
+        }
     }
 
     pub(super) fn hook_options(&self) -> anyhow::Result<HookOptions> {

@@ -1,11 +1,6 @@
 //! `kflame branches record`: a branch trace, from the hardware through perf or by single steps.
 
 mod args;
-mod contents;
-mod machine;
-mod perf;
-mod plan;
-mod source;
 mod step;
 mod trigger;
 
@@ -15,36 +10,42 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
+use kflame_branch::record::{self, Contents, Hardware, Perf, Plan, Source};
+use kflame_kernel::{Capabilities, Kernel};
 use kflame_profile::text::elapsed;
 
 pub use self::args::Args;
-use self::contents::Contents;
-use self::machine::Machine;
-use self::perf::Perf;
-use self::plan::Plan;
-use self::source::Source;
 use self::trigger::Trigger;
 use crate::console;
 use crate::output::Staged;
-use crate::run::Lifetime;
+use crate::run::{Lifetime, Program};
 
 /// perf sees COMMAND end before its memory is freed, and so before kflame does.
 const LONGEST_EXIT: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let hooks = args.hook_options()?;
-    let machine = Machine::detect();
-    let source = source::choose(args, &machine)?;
+    let (request, perf) = (args.request(), Program::find("perf".as_ref(), &[]).ok());
+    let hardware = Hardware::detect(perf.as_ref().map(Program::path), perf_is_privileged());
+    let source = record::choose(&request, &hardware)?;
     let lifetime = Lifetime::prepare(&args.run, None)?;
     let staged = Staged::prepare(&args.output)?;
-    let Some(perf) = machine.perf.as_deref().filter(|_| source != Source::Step) else {
+    let Some(perf) = hardware.perf.as_deref().filter(|_| source != Source::Step) else {
         return step::record(args, lifetime, staged);
     };
-    let plan = Plan::new(args, source, &machine)?;
+    let plan = Plan::new(&request, source, &hardware)?;
     let trigger = (!args.snapshot_on.is_empty())
         .then(|| Trigger::attach(args, hooks, &lifetime))
         .transpose()?;
     record_with_perf(args, perf, &plan, trigger, lifetime, staged)
+}
+
+/// perf inherits ambient capabilities, but never those of kflame's file.
+fn perf_is_privileged() -> bool {
+    Kernel::open().is_ok_and(|kernel| {
+        let environment = kernel.environment();
+        environment.root || environment.ambient.has(Capabilities::PERFMON)
+    })
 }
 
 fn record_with_perf(
@@ -61,13 +62,14 @@ fn record_with_perf(
     let (tell_time, perf_end_time) = mpsc::channel();
     let perf_ended = move || {
         let _ = tell_time.send(Instant::now());
-        if !follows || !contents::is_finished(&recording) {
+        if !follows || !record::is_finished(&recording) {
             end_for_perf();
         }
     };
     let (mut running, perf) = lifetime.start_after(|command| {
+        let perf = Program::find(program.as_os_str(), &[])?.command();
         let options = plan.options(command.filter(|_| follows));
-        let perf = Perf::start(program, &options, &staged.folder(), perf_ended)?;
+        let perf = Perf::start(perf, &options, &staged.recording(), perf_ended)?;
         console::say(&format!("recording {}", plan.description));
         if let Some(trigger) = &trigger {
             trigger.arm(&perf, end_for_trigger);
@@ -89,7 +91,9 @@ fn record_with_perf(
     perf.control.order("stop");
     running.ask_command_to_end();
     let code = running.finish();
+    console::status(&["perf is finishing the recording".into()]);
     let said = perf.finish();
+    console::clear_status();
 
     let output = args.output.display();
     let contents = Contents::read(&staged.recording())

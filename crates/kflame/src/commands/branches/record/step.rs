@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use anyhow::Context;
+use kflame_branch::record::{Contents, Source, report_written};
 use kflame_branch::step;
 use kflame_profile::text::{counted, grouped};
 
 use super::Args;
-use super::contents::{Contents, report_written};
-use super::source::Source;
 use crate::console;
 use crate::output::Staged;
 use crate::run::{Descendants, Lifetime};

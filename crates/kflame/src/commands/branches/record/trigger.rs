@@ -3,16 +3,17 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use kflame_branch::CpuList;
+use kflame_branch::record::{Control, Perf};
 use kflame_capture::{
-    Event, Events, EventsOptions, HookOptions, Sink, SlowCall, Timing, TimingOptions,
+    Capture, Event, Events, EventsOptions, HookOptions, Session, Sink, SlowCall, StackOptions,
+    Timing, TimingOptions,
 };
+use kflame_profile::Unit;
 use kflame_profile::text::{amount, counted};
-use kflame_profile::{Profile, Unit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Args;
-use super::perf::{Control, Perf};
-use crate::args::CpuList;
 use crate::commands::find_sites;
 use crate::console;
 use crate::run::Lifetime;
@@ -26,8 +27,8 @@ pub struct Trigger {
 }
 
 enum Hooks {
-    Hits(Box<Events>),
-    SlowCalls(Box<Timing>, Box<Profile>),
+    Hits(Box<Session<Events>>),
+    SlowCalls(Box<Session<Timing>>),
 }
 
 #[derive(Clone, Default)]
@@ -64,19 +65,19 @@ impl Trigger {
             if args.slower_than.is_none() {
                 let options = EventsOptions {
                     hooks,
-                    show: Vec::new(),
-                    depth: 0,
-                    offsets: false,
-                    unwinder: Default::default(),
                     ring_bytes: Some(RING_BYTES),
                     urgent: true,
+                    ..EventsOptions::default()
                 };
                 let events = Events::start(&kernel, &sites, &options, state.clone(), progress)?;
                 return Ok(Hooks::Hits(events.into()));
             }
             let options = TimingOptions {
                 hooks,
-                depth: 1,
+                stacks: StackOptions {
+                    depth: 1,
+                    ..StackOptions::default()
+                },
                 slower_than: args.slower_than,
                 urgent: true,
                 ..TimingOptions::default()
@@ -84,8 +85,7 @@ impl Trigger {
             let mut timing = Timing::start(&kernel, &sites, &options, progress)?;
             let state = state.clone();
             timing.on_slow_call(move |call| state.slow_call(&call));
-            let profile = Profile::new(options.metrics());
-            Ok(Hooks::SlowCalls(timing.into(), profile.into()))
+            Ok(Hooks::SlowCalls(timing.into()))
         })?;
         Ok(Self {
             hooks,
@@ -104,7 +104,7 @@ impl Trigger {
         });
         let attached = match &self.hooks {
             Hooks::Hits(events) => events.attached(),
-            Hooks::SlowCalls(timing, _) => timing.attached(),
+            Hooks::SlowCalls(timing) => timing.attached(),
         };
         console::say(&format!("attached to {attached}; waiting for the trigger"));
     }
@@ -113,15 +113,18 @@ impl Trigger {
     pub fn disarm(&mut self) -> Result<Fired, String> {
         let (accounting, warnings, mut seen) = match &mut self.hooks {
             Hooks::Hits(events) => {
-                let accounting = events.stop();
-                (accounting, events.take_warnings(), "no hit matched".into())
+                events.stop();
+                (
+                    events.accounting(),
+                    events.take_warnings(),
+                    "no hit matched".into(),
+                )
             }
-            Hooks::SlowCalls(timing, profile) => {
+            Hooks::SlowCalls(timing) => {
                 timing.stop();
-                timing.collect(profile);
-                let calls = counted(profile.accounting.counted, "call");
+                let calls = counted(timing.accounting().counted, "call");
                 let seen = format!("{calls} timed, and none was slow enough");
-                (profile.accounting.clone(), timing.take_warnings(), seen)
+                (timing.accounting(), timing.take_warnings(), seen)
             }
         };
         warnings.iter().for_each(|warning| console::warn(warning));

@@ -1,0 +1,10 @@
+/* All that depends on the processor. Both files define the same names. */
+#pragma once
+
+#if defined(__TARGET_ARCH_x86)
+#include "common/arch_x86.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "common/arch_arm64.h"
+#else
+#error "kflame runs on x86-64 and arm64 only"
+#endif

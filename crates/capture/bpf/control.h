@@ -1,7 +1,0 @@
-/* What user space switches while the programs run. */
-#pragma once
-
-#include "shared.h"
-
-/* What is still all zeros must belong to no generation. */
-struct control control SEC(".data.control") = {.generation = 1};

@@ -1,3 +1,0 @@
-/* Counts the stacks that reach a hook, when no user stacks are wanted. */
-#define WITHOUT_USER_STACKS
-#include "callers.bpf.c"

@@ -1,0 +1,46 @@
+//! A measure's BPF object, until its maps exist.
+
+use kflame_kernel::Kernel;
+
+use super::Probes;
+use crate::attach::{Helper, Helpers};
+use crate::bpf::{Unloaded, page_size};
+use crate::error::Error;
+use crate::options::Scope;
+
+/// Its owner sets the object's settings, sizes its maps and lists its programs, and then loads it.
+pub(crate) struct Setup<'a> {
+    pub kernel: &'a Kernel,
+    pub object: Unloaded,
+    pub helpers: Vec<Helper>,
+    /// Besides those of the helpers
+    pub templates: Vec<&'static str>,
+    scope: &'a Scope,
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(kernel: &'a Kernel, elf: &[u8], scope: &'a Scope) -> Result<Self, Error> {
+        let mut object = Unloaded::open(elf)?;
+        Ok(Self {
+            helpers: Vec::from_iter(scope.configure(&mut object)?),
+            templates: Vec::new(),
+            kernel,
+            object,
+            scope,
+        })
+    }
+
+    /// Gives the size that it has been rounded up to.
+    pub fn size_ring(&mut self, bytes: usize) -> Result<usize, Error> {
+        let ring = bytes.next_power_of_two().max(page_size());
+        self.object.set_entries("records", ring).map(|()| ring)
+    }
+
+    /// Nothing is attached yet.
+    pub fn load(mut self) -> Result<Probes, Error> {
+        self.templates.extend(Helpers::templates(&self.helpers));
+        let object = self.object.load(&self.templates)?;
+        self.scope.activate(&object)?;
+        Probes::new(object, self.helpers)
+    }
+}
