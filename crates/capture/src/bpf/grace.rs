@@ -3,7 +3,9 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
+use libbpf_rs::{MapHandle, MapType};
+
+use super::unpreempted::update_unpreempted;
 
 pub(crate) fn wait_for_running_programs() -> libbpf_rs::Result<()> {
     // It does not wait if one CPU is online, and is refused with `nohz_full`.
@@ -19,7 +21,7 @@ pub(crate) fn wait_for_running_programs() -> libbpf_rs::Result<()> {
     }
 }
 
-/// The kernel waits after that too, but skips kprobes on the CPU during the update.
+/// The kernel waits after that too.
 fn update_a_map_of_maps() -> libbpf_rs::Result<()> {
     let create = |kind, inner_map_fd| {
         let options = bpf_map_create_opts {
@@ -31,5 +33,5 @@ fn update_a_map_of_maps() -> libbpf_rs::Result<()> {
     };
     let inner = create(MapType::Array, 0)?;
     let fd = inner.as_fd().as_raw_fd() as u32;
-    create(MapType::ArrayOfMaps, fd)?.update(&[0; 4], &fd.to_ne_bytes(), MapFlags::ANY)
+    update_unpreempted(&create(MapType::ArrayOfMaps, fd)?, 0, fd)
 }

@@ -7,6 +7,7 @@ mod object;
 mod ring;
 mod specialise;
 mod template;
+mod unpreempted;
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -20,6 +21,7 @@ pub(crate) use mapping::Mapping;
 pub(crate) use object::{Loaded, Unloaded, take_warnings};
 pub(crate) use ring::{Reader, RingThread};
 pub(crate) use template::{LoadError, LoadTarget, Parts, Placeholder, Template};
+pub(crate) use unpreempted::update_unpreempted;
 
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-use libbpf_rs::{MapCore, MapFlags};
+use libbpf_rs::MapCore;
 
-use crate::bpf::Loaded;
 use crate::bpf::types::timing_limit;
+use crate::bpf::{Loaded, update_unpreempted};
 use crate::counter::{Counter, open_on_cpu};
 use crate::descriptors;
 use crate::error::{During, Error};
@@ -59,9 +59,8 @@ impl PerfCounters {
                 }
                 opened => opened.map_err(|error| counter.unavailable(&error))?,
             };
-            let index = ((cpu * PER_CPU + position) as u32).to_ne_bytes();
-            let fd = event.as_raw_fd().to_ne_bytes();
-            let stored = object.map(MAP).update(&index, &fd, MapFlags::ANY);
+            let index = (cpu * PER_CPU + position) as u32;
+            let stored = update_unpreempted(&object.map(MAP), index, event.as_raw_fd() as u32);
             stored.during("hand a counter to the programs")?;
             events.insert(cpu, event.into());
         }
