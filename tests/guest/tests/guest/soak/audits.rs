@@ -15,7 +15,10 @@ const DISTURBED: [&str; 3] = ["udp_recvmsg", "kft_chain_middle", "kft_variable"]
 #[ignore = "`remembered::other_tracers_cause_no_mismatch` is its short form"]
 fn every_stack_of_a_mixed_load() {
     guest_only!();
-    let trial = Trial::begin(90);
+    let mut trial = Trial::begin(90);
+    trial.fewest_rounds = 3;
+    // `sample` takes kernel memory for each new stack, until its table is full.
+    trial.checks_memory = false;
     let callers = format!("callers {HOOKED} tp:sched:sched_switch -n 127");
     let runs = Timers::start([&callers, "sample"].map(|it| format!("{it} --audit 1")));
     // 6.18's fprobe_return warns if function_graph comes and goes on other functions than kprobe-multi's.
@@ -29,8 +32,8 @@ fn every_stack_of_a_mixed_load() {
         trial.driver.visit(['a', 'b'][round as usize % 2], 40);
         crowd::run(5, || trial.driver.run("irq"));
         thread::scope(|scope| {
-            scope.spawn(|| load::mixed(2).unwrap());
-            for command in ["chain 1000", "frames 1000 8", "spread 1600 400"] {
+            scope.spawn(|| (0..10).for_each(|_| load::mixed(2).unwrap()));
+            for command in ["chain 1000", "frames 1000 8", "spread 1600 400"].repeat(20) {
                 trial.driver.run(command);
             }
         });

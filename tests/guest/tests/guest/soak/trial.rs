@@ -19,6 +19,7 @@ pub struct Trial {
     pub log: KernelLog,
     pub random: fastrand::Rng,
     pub fewest_rounds: u64,
+    pub checks_memory: bool,
     length: Duration,
     leaf_calls_before: u64,
     attached_before: BTreeSet<String>,
@@ -46,6 +47,7 @@ impl Trial {
                 false => SHORT_FORM,
             },
             fewest_rounds: 2,
+            checks_memory: true,
             leaf_calls_before: driver.leaf_calls(),
             attached_before: attached(),
             driver,
@@ -61,7 +63,7 @@ impl Trial {
         // A few rounds cannot tell warming up from a leak, which grows on through more of them.
         while rounds < self.fewest_rounds
             || started.elapsed() < self.length
-            || (rounds < 12 && !memory.is_flat())
+            || (self.checks_memory && rounds < 12 && !memory.is_flat())
         {
             round(rounds);
             // Hundreds of suspends would fill the log before the end.
@@ -70,7 +72,9 @@ impl Trial {
             rounds += 1;
         }
         tell(&format!("{rounds} rounds in {:.1?}", started.elapsed()));
-        memory.assert_flat();
+        if self.checks_memory {
+            memory.assert_flat();
+        }
         rounds
     }
 
