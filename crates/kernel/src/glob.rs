@@ -1,34 +1,32 @@
 //! Shell-style patterns for names: `*`, `?`, `[a-z]` and `[!a-z]`.
 
+use std::ffi::CString;
+
 pub(crate) fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
+/// The crates for globs are made for paths. They give meanings to `/`, `{}` and a leading `!`,
+/// which occur in the names of Go's and Rust's functions.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    fast_glob::glob_match(pattern, name)
+    let (Ok(pattern), Ok(name)) = (CString::new(pattern), CString::new(name)) else {
+        return false;
+    };
+    // SAFETY: both are C strings.
+    unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_NOESCAPE) == 0 }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::CString;
-
-    use proptest::prelude::*;
-
     use super::matches;
 
-    proptest! {
-        #![proptest_config(ProptestConfig::with_cases(4000))]
-
-        #[test]
-        fn agrees_with_fnmatch(
-            pattern in r"([ab_*?]|\*|\[!?(a|b_|a-c|_b-c)\]){0,6}",
-            name in "[abc_]{0,6}",
-        ) {
-            let (c_pattern, c_name) = (CString::new(&*pattern)?, CString::new(&*name)?);
-            // SAFETY: both are C strings.
-            let expected = unsafe { libc::fnmatch(c_pattern.as_ptr(), c_name.as_ptr(), 0) } == 0;
-            prop_assert_eq!(matches(&pattern, &name), expected);
-        }
+    #[test]
+    fn only_stars_question_marks_and_sets_are_special() {
+        assert!(matches("tpm?_[!a-f]*", "tpm2_get_random"));
+        assert!(!matches("tpm?_[!a-g]*", "tpm2_get_random"));
+        assert!(matches("*::{closure#0}", "kernel::init::{closure#0}"));
+        assert!(matches("*Serve", "net/http.(*Server).Serve"));
+        assert!(!matches("!read", "write"));
     }
 
     #[test]
