@@ -17,13 +17,17 @@ pub struct LiveText {
 }
 
 impl LiveText {
-    /// `on_quit` is called, on another thread, when the user presses `q`.
-    pub fn open(on_quit: impl Fn() + Send + 'static) -> io::Result<Self> {
+    /// `on_quit` is called, on another thread, when the user presses `q`. Without it the keyboard
+    /// is left alone.
+    pub fn open(on_quit: Option<impl Fn() + Send + 'static>) -> io::Result<Self> {
         let (waker, closed) = UnixStream::pair()?;
         let screen = Screen::open(waker)?;
-        screen.take_keys()?;
-        let keyboard = screen.keyboard.try_clone()?;
-        thread::Builder::new().spawn(move || wait_for_q(&keyboard, &closed).map(|()| on_quit()))?;
+        if let Some(on_quit) = on_quit {
+            screen.take_keys()?;
+            let keyboard = screen.keyboard.try_clone()?;
+            let wait = move || wait_for_q(&keyboard, &closed).map(|()| on_quit());
+            thread::Builder::new().spawn(wait)?;
+        }
         Ok(Self {
             screen,
             drawn_lines: 0,
@@ -33,7 +37,7 @@ impl LiveText {
     /// As much of the text as fits.
     pub fn replace(&mut self, text: &str) {
         let mut bytes = "\r".to_owned() + &"\x1b[A".repeat(std::mem::take(&mut self.drawn_lines));
-        if !self.screen.is_in_foreground() {
+        if !is_in_foreground(io::stdout()) {
             return;
         }
         let area = self.screen.area();

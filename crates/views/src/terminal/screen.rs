@@ -203,7 +203,7 @@ pub fn is_stuck() -> bool {
     WRITING.try_lock().is_err()
 }
 
-pub fn is_in_foreground(terminal: &File) -> bool {
+pub fn is_in_foreground(terminal: impl AsFd) -> bool {
     termios::tcgetpgrp(terminal).map_or(true, |group| group == getpgrp())
 }
 

@@ -74,3 +74,15 @@ fn the_view_follows_a_capture_and_saves_it() {
     tmux.press(&["q"]);
     tmux.sees(&["attached to", "12 hits", "status 0"]);
 }
+
+#[test]
+fn bpf_top_takes_the_keyboard_only_if_that_is_its_input() {
+    guest_only!();
+    let top = format!("'{}' bpf top --interval 200ms", kflame::binary());
+    let tmux = Tmux::start(&format!(
+        "{top}; echo \"status $?\"; stty -a | grep -o ' icanon'; {top} </dev/null"
+    ));
+    tmux.sees(&["; q gives the totals"]);
+    tmux.press(&["q"]);
+    tmux.sees(&["status 0", " icanon", "; Ctrl-C gives the totals"]);
+}

@@ -63,11 +63,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // A live table would overwrite what COMMAND prints.
     let is_live =
         !takes_stdout && !args.json && !args.run.has_command() && console::can_draw(io::stdout());
+    let on_q = console::can_draw(io::stdin()).then_some(end);
     let attach = |_: &mut dyn Progress| {
         let flame = hertz.map(|hertz| Flame::start(kernel.symbols_shared()?, hertz, offsets));
         Ok(Top {
             watcher: Watcher::start(flame.transpose()?)?,
-            screen: is_live.then(|| LiveText::open(end)).transpose()?,
+            key: if on_q.is_some() { "q" } else { "Ctrl-C" },
+            screen: is_live.then(|| LiveText::open(on_q)).transpose()?,
             interval: output.interval,
             started: Instant::now(),
         })
@@ -110,6 +112,8 @@ impl Args {
 
 struct Top {
     watcher: Watcher,
+    /// The key that ends the run.
+    key: &'static str,
     screen: Option<LiveText>,
     interval: Duration,
     started: Instant,
@@ -125,9 +129,10 @@ impl Capture for Top {
         if let Some(screen) = &mut self.screen {
             let (table, rows) = self.watcher.recent_table();
             screen.replace(&format!(
-                "{} in the last {}; q gives the totals of {}\n{table}",
+                "{} in the last {}; {} gives the totals of {}\n{table}",
                 counted(rows as u64, "program"),
                 elapsed(self.interval),
+                self.key,
                 elapsed(self.started.elapsed()),
             ));
         }
