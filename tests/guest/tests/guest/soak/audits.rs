@@ -15,12 +15,23 @@ const DISTURBED: [&str; 3] = ["udp_recvmsg", "kft_chain_middle", "kft_variable"]
 #[ignore = "`remembered::other_tracers_cause_no_mismatch` is its short form"]
 fn every_stack_of_a_mixed_load() {
     guest_only!();
-    let mut trial = Trial::begin(90);
-    trial.fewest_rounds = 3;
+    let callers = format!("callers {HOOKED} tp:sched:sched_switch -n 127");
+    audit(&callers, Trial::begin(90));
+}
+
+#[test]
+#[ignore = "`remembered::every_command_agrees_with_the_kernels_unwinder` is its short form"]
+fn every_sample_of_a_mixed_load() {
+    guest_only!();
+    let mut trial = Trial::begin(30);
     // `sample` takes kernel memory for each new stack, until its table is full.
     trial.checks_memory = false;
-    let callers = format!("callers {HOOKED} tp:sched:sched_switch -n 127");
-    let runs = Timers::start([&callers, "sample"].map(|it| format!("{it} --audit 1")));
+    audit("sample", trial);
+}
+
+fn audit(command: &str, mut trial: Trial) {
+    trial.fewest_rounds = 3;
+    let runs = Timers::start([format!("{command} --audit 1")]);
     // 6.18's fprobe_return warns if function_graph comes and goes on other functions than kprobe-multi's.
     let graph_is_safe = !kernel::read("/proc/sys/kernel/osrelease").starts_with("6.18.");
     trial.repeat(&[], |round| {
