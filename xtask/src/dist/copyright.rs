@@ -1,15 +1,14 @@
 //! The licences of kflame and of everything that is linked into its static binary.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::subcommand;
 use crate::process::Run;
-use crate::{cargo, paths};
 
 const OPENING: &str = "\
 kflame is Copyright (c) 2026 The kflame developers, under the MIT licence or the
@@ -37,8 +36,10 @@ Debian systems keep the licences that are not printed here in
 /usr/share/common-licenses/LGPL-3, /usr/share/common-licenses/GPL-2 and
 /usr/share/common-licenses/GPL-3.
 ";
+/// Debian's policy is to refer to these, and not to print them.
+const COMMON: [&str; 5] = ["Apache-2.0", "LGPL-2.1", "LGPL-3", "GPL-2", "GPL-3"];
 
-/// The notices of the C libraries that crates bring, below the crates' own folders.
+/// The notices of the C libraries that crates bring, which cargo-about does not know of.
 const BUNDLED: [(&str, &str); 4] = [
     ("libbpf-sys", "libbpf/LICENSE.BSD-2-Clause"),
     ("libbpf-sys", "zlib/LICENSE"),
@@ -46,43 +47,29 @@ const BUNDLED: [(&str, &str); 4] = [
     ("zstd-sys", "zstd/LICENSE"),
 ];
 
-struct Crate {
-    name: String,
-    version: String,
-    licence: String,
-    /// Its authors and its repository.
-    origin: Vec<String>,
-    folder: PathBuf,
-}
-
 pub fn text(triple: &str) -> Result<String> {
-    let mut text = format!("{OPENING}\n");
-    let mut users: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    let crates = linked_crates(triple)?;
-    for linked in &crates {
-        let (name, version) = (&linked.name, &linked.version);
-        if !name.starts_with("kflame") {
-            writeln!(text, "  {name} {version}: {}", linked.licence)?;
-        }
-        let files = linked.licence_files()?;
-        if files.is_empty() {
-            let origin = linked.origin.join(", ");
-            writeln!(text, "    its archive has no notice; it is from {origin}")?;
-        }
-        for file in files {
-            let notice = fs::read_to_string(&file)
-                .with_context(|| format!("cannot read the licence {}", file.display()))?;
-            if !is_common(&notice) {
-                let notice = notice.trim().replace('\r', "");
-                users.entry(notice).or_default().insert(name);
-            }
-        }
+    let about = subcommand("about", &["cargo-about@0.9.3", "--features=cli"])?
+        .args(["generate", "--locked", "--fail", "--format=json"])
+        .args(["--config", "xtask/src/dist/about.toml", "--target", triple])
+        .args(["--manifest-path", "crates/kflame/Cargo.toml"])
+        .read()?;
+    let about: Value = serde_json::from_str(&about)?;
+    let mut text = OPENING.to_owned();
+    for licence in items(&about["licenses"]) {
+        let users = items(&licence["used_by"]).map(|it| &it["crate"]);
+        let users = users.map(|it| format!("{} {}\n", string(&it["name"]), string(&it["version"])));
+        let notice = match string(&licence["id"]) {
+            common if COMMON.contains(&common) => common,
+            _ => string(&licence["text"]),
+        };
+        section(&mut text, &String::from_iter(users), notice)?;
     }
-    let mut notices: Vec<_> = users.iter().collect();
-    notices.sort_by_key(|&(_, names)| names);
-    for (notice, names) in notices {
-        let names = Vec::from_iter(names.iter().copied()).join(", ");
-        write!(text, "\n{:=<80}\n{names}\n\n{notice}\n", "")?;
+    for (name, file) in BUNDLED {
+        let mut packages = items(&about["crates"]).map(|it| &it["package"]);
+        let package = packages.find(|it| it["name"] == name);
+        let package = package.with_context(|| format!("{name} is no longer linked"))?;
+        let path = Path::new(string(&package["manifest_path"])).with_file_name(file);
+        section(&mut text, &format!("{name}: {file}"), &read(&path)?)?;
     }
     Ok(text)
 }
@@ -90,76 +77,26 @@ pub fn text(triple: &str) -> Result<String> {
 /// The licences that `text` only refers to, for a binary that travels without its package.
 pub fn common_licences() -> Result<String> {
     let mut text = String::new();
-    for name in ["Apache-2.0", "LGPL-2.1", "LGPL-3", "GPL-2", "GPL-3"] {
-        let path = format!("/usr/share/common-licenses/{name}");
-        let licence = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        write!(text, "\n{:=<80}\n{name}\n\n{licence}", "")?;
+    for name in COMMON {
+        let path = Path::new("/usr/share/common-licenses").join(name);
+        section(&mut text, name, &read(&path)?)?;
     }
     Ok(text)
 }
 
-/// Whether this is a whole licence that Debian's policy is to refer to.
-fn is_common(notice: &str) -> bool {
-    let start: String = notice.trim_start().chars().take(200).collect();
-    ["Apache License", "GENERAL PUBLIC LICENSE"]
-        .iter()
-        .any(|title| start.contains(title))
-        && notice.contains("TERMS AND CONDITIONS")
+fn section(text: &mut String, title: &str, notice: &str) -> Result<()> {
+    let (title, notice) = (title.trim_end(), notice.trim_end());
+    Ok(write!(text, "\n{:=<80}\n{title}\n\n{notice}\n", "")?)
 }
 
-impl Crate {
-    fn licence_files(&self) -> Result<Vec<PathBuf>> {
-        let mut files = paths::entries(&self.folder)?;
-        files.retain(|file| {
-            let name = file.file_name().unwrap_or_default();
-            let name = name.to_string_lossy().to_lowercase();
-            let starts = ["licen", "copying", "copyright", "notice"];
-            file.is_file() && starts.iter().any(|start| name.starts_with(start))
-        });
-        let bundled = BUNDLED.iter().filter(|(name, _)| *name == self.name);
-        files.extend(bundled.map(|(_, file)| self.folder.join(file)));
-        Ok(files)
-    }
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn linked_crates(triple: &str) -> Result<Vec<Crate>> {
-    // Only `cargo tree` leaves out what tests, macros and build scripts bring in.
-    let tree = cargo::command()
-        .args(["tree", "--locked", "--package", "kflame"])
-        .args(["--edges", "normal,no-proc-macro", "--prefix", "none"])
-        .args(["--target", triple])
-        .read()?;
-    let linked: BTreeSet<_> = tree
-        .lines()
-        .filter_map(|line| {
-            let mut words = line.split(' ');
-            Some((words.next()?, words.next()?.strip_prefix('v')?))
-        })
-        .collect();
-    ensure!(!linked.is_empty(), "`cargo tree` listed no crates");
-    let metadata = cargo::command()
-        .args(["metadata", "--locked", "--format-version", "1"])
-        .args(["--filter-platform", triple])
-        .read()?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let describe = |name: &str, version: &str| {
-        let mut packages = metadata["packages"].as_array()?.iter();
-        let package = packages.find(|it| it["name"] == name && it["version"] == version)?;
-        let manifest = Path::new(package["manifest_path"].as_str()?);
-        let authors = package["authors"].as_array()?.iter();
-        let origin = authors.chain([&package["repository"]]);
-        Some(Crate {
-            name: name.into(),
-            version: version.into(),
-            licence: package["license"].as_str()?.into(),
-            origin: origin.filter_map(Value::as_str).map(String::from).collect(),
-            folder: manifest.parent()?.into(),
-        })
-    };
-    linked
-        .into_iter()
-        .map(|(name, version)| {
-            describe(name, version).with_context(|| format!("{name} {version} names no licence"))
-        })
-        .collect()
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

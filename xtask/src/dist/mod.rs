@@ -7,6 +7,7 @@ mod trial;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -19,10 +20,7 @@ use crate::{cargo, paths};
 /// The workspace has one version.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-const TOOLS: &[Need] = &[
-    Need::program("dpkg-deb", "dpkg"),
-    Need::program("git", "git"),
-];
+const TOOLS: &[Need] = &[Need::program("dpkg", "dpkg"), Need::program("git", "git")];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,13 +63,7 @@ pub fn run(mut args: Args) -> Result<()> {
         let copyright = copyright::text(&arch.rust_target())?;
         let in_full = copyright.clone() + &copyright::common_licences()?;
         fs::write(folder.join("copyright"), in_full)?;
-        let contents = deb::Contents {
-            architecture: arch.debian,
-            binary: &binary,
-            copyright: &copyright,
-            generator: &generator,
-        };
-        let package = deb::build(&contents, &folder)?;
+        let package = deb::build(arch, &binary, &copyright, &generator)?;
         trial::run(&kernel, &binary, &package, others, &folder.join("trial"))?;
         for file in [binary, package] {
             let mebibytes = fs::metadata(&file)?.len() as f64 / f64::from(1 << 20);
@@ -79,6 +71,19 @@ pub fn run(mut args: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// `cargo NAME`, which is installed under target/tools on first use.
+fn subcommand(name: &str, install: &[&str]) -> Result<Command> {
+    let root = paths::target().join("tools");
+    cargo::command()
+        .args(["install", "--quiet", "--locked", "--debug", "--root"])
+        .arg(&root)
+        .args(install)
+        .run()?;
+    let mut tool = Command::new(root.join(format!("bin/cargo-{name}")));
+    tool.arg(name).current_dir(paths::checkout());
+    Ok(tool)
 }
 
 fn stripped_kflame(arch: &Arch, folder: &Path) -> Result<PathBuf> {
