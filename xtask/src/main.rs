@@ -83,3 +83,22 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
         .downcast_ref::<std::io::Error>()
         .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manuals_commands_parse() {
+        let mut pages = paths::entries(&paths::checkout().join("docs")).unwrap();
+        pages.extend(["README.md", "CONTRIBUTING.md"].map(|it| paths::checkout().join(it)));
+        let text: String = pages.iter().flat_map(std::fs::read_to_string).collect();
+        let commands = text.lines().filter_map(|it| it.strip_prefix("cargo xtask"));
+        let parse = |line: &str| {
+            let words = line.split_whitespace().take_while(|&it| it != "#");
+            let parsed = Task::try_parse_from(["xtask"].into_iter().chain(words));
+            assert!(parsed.is_ok(), "cargo xtask{line}");
+        };
+        assert!(commands.map(parse).count() > 5);
+    }
+}

@@ -10,6 +10,7 @@ mod finding_drivers;
 mod inlines;
 mod listing;
 mod lockdown;
+mod manual;
 mod messages;
 mod modules;
 mod nesting;
