@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use kflame_objects::{LandingPads, open_regular};
 use kflame_perfdata::Error;
 use kflame_perfdata::records::Mode;
-use kflame_profile::Frame;
+use kflame_profile::{Frame, UNKNOWN};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::flow::{Kind, Space};
@@ -14,7 +14,6 @@ use crate::recording::{CodeFile, Names, Recording, mode_of};
 
 const RECENT_SLOTS: usize = 1 << 12;
 const MOST_REMEMBERED: usize = 1 << 19;
-const UNKNOWN: &str = "[unknown]";
 
 #[derive(Clone, Copy)]
 struct Located {

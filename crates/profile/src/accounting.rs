@@ -25,7 +25,7 @@ pub struct Accounting {
     pub audited: u64,
     /// Audits in which the kernel's unwinder found another stack.
     pub audit_mismatches: u64,
-    /// Hits counted by a remembered stack between its last good audit and a failed one.
+    /// After a failed audit, the hits that were not audited.
     pub suspect: u64,
     /// Reads of memory by a filter or a value that found nothing there.
     pub failed_reads: u64,

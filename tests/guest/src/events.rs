@@ -32,7 +32,7 @@ pub enum Line {
 
 /// The part of the summary that applies to events.
 #[derive(Debug, Deserialize)]
-pub struct Books {
+pub struct EventCounts {
     pub hits: u64,
     pub counted: u64,
     pub lost: u64,
@@ -64,7 +64,7 @@ pub fn all_during(
 
 pub struct Stream {
     pub lines: Vec<Line>,
-    pub summary: Books,
+    pub summary: EventCounts,
     pub run: Finished,
 }
 

@@ -74,7 +74,7 @@ impl SlowCalls {
         let mut calls: Vec<_> = self.calls.values().collect();
         calls.sort_by_key(|call| call.spans.first().map(|span| span.start_ns));
         let mut tracks_by_name = BTreeMap::new();
-        let rounds = calls.into_iter().flat_map(|call| {
+        let slices = calls.into_iter().flat_map(|call| {
             let next = FIRST_MADE_UP_TID + tracks_by_name.len() as u32;
             let tid = match call.tid {
                 0 => *tracks_by_name.entry(&call.comm).or_insert(next),
@@ -95,7 +95,7 @@ impl SlowCalls {
                 })
         });
         let mut bytes = Vec::new();
-        trace_event::write(rounds, &mut bytes).expect("memory takes every write");
+        trace_event::write(slices, &mut bytes).expect("memory takes every write");
         bytes
     }
 }

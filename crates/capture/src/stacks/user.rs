@@ -1,6 +1,6 @@
 //! Names the frames of user stacks, which arrive as files and offsets into them.
 
-use kflame_profile::{Frame, FrameKind};
+use kflame_profile::{Frame, FrameKind, UNKNOWN};
 use rustc_hash::FxHashMap;
 
 use super::names::slot;
@@ -8,7 +8,6 @@ use super::{MappedFiles, Names};
 use crate::bpf::Plain;
 use crate::bpf::types::{object_record, user_limit, user_object, user_stack_header};
 
-const UNKNOWN: &str = "[unknown]";
 const OBJECT_SHIFT: u32 = user_limit::OBJECT_SHIFT.0;
 
 pub(super) struct UserStack {

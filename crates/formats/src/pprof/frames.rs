@@ -1,7 +1,7 @@
 //! Frames as pprof's mappings, functions and lines, and back.
 
 use kflame_profile::demangle::kernel_name;
-use kflame_profile::{Frame, FrameKind, SourceLine};
+use kflame_profile::{Frame, FrameKind, SourceLine, UNKNOWN};
 
 use super::messages::{Line, Location, Mapping};
 use super::tables::{Tables, missing};
@@ -10,8 +10,6 @@ use crate::{ReadError, names};
 
 /// The mapping of the frame that stands for an empty stack, which other tools would not draw.
 pub const NO_STACK_MAPPING: &str = "[none]";
-
-const UNKNOWN: &str = "[unknown]";
 
 const KINDS: [(FrameKind, &str); 4] = [
     (FrameKind::Kernel, "kernel"),

@@ -1,6 +1,6 @@
 //! Derives the profile to show from one whose frames have offsets.
 
-use kflame_profile::{Frame, FrameId, FrameKind, NodeId, Owner, Profile};
+use kflame_profile::{Frame, FrameId, FrameKind, NodeId, Owner, Profile, UNKNOWN};
 use rustc_hash::FxHashMap;
 
 use super::debug_files::{DebugFiles, Position};
@@ -135,7 +135,7 @@ impl Expander {
             module: frame.module.clone(),
             inlined: true,
             source: level.source,
-            ..Frame::kernel(level.name.unwrap_or_else(|| "[unknown]".into()))
+            ..Frame::kernel(level.name.unwrap_or_else(|| UNKNOWN.into()))
         });
         std::iter::once(function).chain(inlined).collect()
     }

@@ -5,7 +5,7 @@ use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{guest_only, kflame, timing};
 
 #[test]
-fn a_saved_profile_gives_the_same_stacks_table_and_books() {
+fn a_saved_profile_gives_the_same_stacks_table_and_summary() {
     guest_only!();
     let driver = Driver::load();
     let args = "cost kft_toll kft_fault --json --counters page-faults --by '$comm' -o saved.pb.gz";

@@ -25,13 +25,13 @@ pub struct Stats {
 pub fn kflame(programs: &Path, args: &[&str], workload: &mut Workload) -> Result<(Timing, Stats)> {
     let args = [&["callers", "-o", "stacks.folded"], args].concat();
     let traced = gate::kflame(programs, &args, || workload.run())?;
-    Ok((traced.work, kflame_books(&traced.result)?))
+    Ok((traced.work, kflame_stats(&traced.result)?))
 }
 
 /// Runs the workload under a bpftrace program that counts stacks.
 pub fn bpftrace(program: &str, workload: &mut Workload) -> Result<(Timing, Stats)> {
     let traced = gate::bpftrace(program, || workload.run())?;
-    Ok((traced.work, bpftrace_books(&traced.result)))
+    Ok((traced.work, bpftrace_stats(&traced.result)))
 }
 
 /// Runs the workload under `perf record -g`. Like the others, it takes no user stack.
@@ -72,7 +72,7 @@ pub fn perf_by_kprobe(
     result
 }
 
-fn kflame_books(summary: &Value) -> Result<Stats> {
+fn kflame_stats(summary: &Value) -> Result<Stats> {
     let number = |name: &str| {
         summary[name]
             .as_u64()
@@ -92,7 +92,7 @@ fn kflame_books(summary: &Value) -> Result<Stats> {
 }
 
 /// A stack ends with the line `]: COUNT`. Hits whose unwinding failed, `@[]: COUNT`, are lost.
-fn bpftrace_books(output: &str) -> Stats {
+fn bpftrace_stats(output: &str) -> Stats {
     let sum = |prefix: &str| {
         let count = |line: &str| line.strip_prefix(prefix)?.parse::<u64>().ok();
         output.lines().filter_map(count).sum()

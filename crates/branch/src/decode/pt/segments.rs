@@ -18,7 +18,7 @@ const READ_BYTES: u64 = 16 << 10;
 /// Room for the packets between a PSB and its end, with their padding.
 const HEADER_BYTES: usize = 512;
 /// Above the longest time between PSBs that a CPU can be set to.
-const MOST_PIECE_BYTES: usize = 65 << 20;
+const MOST_SEGMENT_BYTES: usize = 65 << 20;
 
 pub struct Segment {
     /// From a PSB on, or empty. The header of the next segment follows, since it says how far the
@@ -117,7 +117,7 @@ impl<'a> Cutter<'a> {
     /// The segment's length, and that of the next one's header.
     fn find_cut(&mut self) -> io::Result<(usize, usize)> {
         let mut from = self.least_bytes;
-        while let Some(psb) = self.psb_from(from, MOST_PIECE_BYTES)? {
+        while let Some(psb) = self.psb_from(from, MOST_SEGMENT_BYTES)? {
             // A segment learns its first task from the time alone, so none starts during a switch.
             let is_plain =
                 |time| self.timeslices.perhaps_begun(time) == self.timeslices.surely_begun(time);

@@ -114,10 +114,7 @@ fn parse<T: clap::Args>(
     {
         Some(flag) => {
             let flag = format!("--{}", flag.get_long().unwrap_or_default());
-            Err(clap::Error::raw(
-                ErrorKind::ArgumentConflict,
-                refusal(&flag),
-            ))
+            Err(flags_of::<T>().error(ErrorKind::ArgumentConflict, refusal(&flag)))
         }
         None => T::from_arg_matches(matches).map(Box::new),
     }
