@@ -15,12 +15,6 @@ use crate::recording::{CodeFile, Names, Recording, mode_of};
 const RECENT_SLOTS: usize = 1 << 12;
 const MOST_REMEMBERED: usize = 1 << 19;
 
-#[derive(Clone, Copy)]
-struct Located {
-    place: Place,
-    offset: Option<u64>,
-}
-
 pub struct Functions<'a> {
     pub recording: &'a Recording,
     names: Names,
@@ -28,7 +22,8 @@ pub struct Functions<'a> {
     numbers: FxHashMap<Frame, FunctionId>,
     /// Each slot has the last address with its hash.
     recent: Vec<Option<(Space, u64, Place)>>,
-    located: FxHashMap<(Space, u64), Located>,
+    /// With the offset that [`Self::locate`] gives.
+    located: FxHashMap<(Space, u64), (Place, Option<u64>)>,
     direct: FxHashMap<(Space, u64), bool>,
     landing_pads: FxHashMap<&'a CodeFile, Option<LandingPads>>,
     error: Option<Error>,
@@ -56,7 +51,7 @@ impl<'a> Functions<'a> {
 
     /// The offset is into the function or, if that has no name, into its file.
     pub fn locate(&mut self, space: Space, address: u64) -> (FunctionId, Option<u64>) {
-        let Located { place, offset } = self.located(space, address);
+        let (place, offset) = self.located(space, address);
         (place.function, offset)
     }
 
@@ -69,7 +64,7 @@ impl<'a> Functions<'a> {
         self.error.map_or_else(|| self.names.finish(), Err)
     }
 
-    fn located(&mut self, space: Space, address: u64) -> Located {
+    fn located(&mut self, space: Space, address: u64) -> (Place, Option<u64>) {
         if let Some(&known) = self.located.get(&(space, address)) {
             return known;
         }
@@ -97,9 +92,8 @@ impl<'a> Functions<'a> {
         if self.located.len() == MOST_REMEMBERED {
             self.located.clear();
         }
-        let located = Located { place, offset };
-        self.located.insert((space, address), located);
-        located
+        self.located.insert((space, address), (place, offset));
+        (place, offset)
     }
 
     /// A PLT stub has no symbol. It is an indirect jump, after at most a landing mark.
@@ -118,7 +112,7 @@ impl Symbols for Functions<'_> {
         match self.recent[slot] {
             Some((its_space, at, place)) if at == address && its_space == space => place,
             _ => {
-                let place = self.located(space, address).place;
+                let place = self.located(space, address).0;
                 self.recent[slot] = Some((space, address, place));
                 place
             }

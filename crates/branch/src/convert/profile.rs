@@ -1,19 +1,15 @@
 //! A trace as a profile and a timeline, with its samples joined to it.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 
 use crate::decode::{TraceKind, kind_of};
-use crate::follow::{Graph, Joined, Now, Samples, Span, Timeline, follow};
+use crate::follow::{Graph, Joined, Now, Samples, Timeline, follow};
 use crate::recording::Error;
 use anyhow::{Context, bail};
-use kflame_formats::trace_event::{Slice, Writer};
 use kflame_profile::Profile;
 
 use super::{Report, Source};
-
-/// Above every tid, so that each CPU's idle task can have a track.
-const FIRST_IDLE_TRACK: u32 = 1 << 30;
 
 pub struct Traced {
     pub profile: Profile,
@@ -53,9 +49,8 @@ pub fn read_profile(
             std::env::temp_dir().display()
         )
     };
-    let writer = timeline.map(|it| Writer::new(BufWriter::new(it)));
-    let mut writer = writer.transpose().with_context(no_room)?;
-    let spans = (writer.as_mut()).map(|it| Timeline::new(&recording, |span| it.add(slice(span))));
+    let spans = timeline.map(|it| Timeline::new(&recording, BufWriter::new(it)));
+    let spans = spans.transpose().with_context(no_room)?;
     let mut followers = ((Graph::new(&recording), Samples::new(&recording)), spans);
     let mut now = Now::new(&recording, names);
     let stats = match follow(&mut now, true, &mut followers, progress) {
@@ -70,7 +65,6 @@ pub fn read_profile(
         log::info!("note: the trace has no times, so the timeline shows each instruction as 1 ns");
     }
     (spans.map(|it| it.finish(&now)).transpose()).with_context(no_room)?;
-    (writer.map(|it| it.finish()?.flush()).transpose()).with_context(no_room)?;
 
     let mut profile = graph.finish(&now);
     let recorded = source.samples()?.profile;
@@ -105,21 +99,4 @@ fn add_samples(
             profile.add(node, metric + 1, sample.period);
         }
     })
-}
-
-fn slice(span: Span) -> Slice {
-    Slice {
-        pid: span.task.pid,
-        tid: match (span.task.tid, span.task.cpu) {
-            (0, Some(cpu)) => FIRST_IDLE_TRACK.wrapping_add(cpu),
-            (u32::MAX, Some(cpu)) => FIRST_IDLE_TRACK.wrapping_sub(cpu).wrapping_sub(1),
-            (tid, _) => tid,
-        },
-        thread: span.task_name,
-        name: span.name,
-        start_ns: span.start,
-        end_ns: span.end,
-        asleep: false,
-        cut: span.is_cut,
-    }
 }

@@ -162,7 +162,7 @@ fn has_own_tree(stack: &[Call]) -> bool {
 }
 
 impl Follower for Graph {
-    fn thread(&mut self, now: &mut Now, _: &[Call]) {
+    fn thread(&mut self, now: &mut Now) {
         self.settle(now);
         std::mem::swap(&mut self.current, &mut self.threads[self.current_number]);
         std::mem::swap(&mut self.current, now.own(&mut self.threads));

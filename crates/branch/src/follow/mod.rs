@@ -15,7 +15,7 @@ use kflame_profile::{Frame, FrameKind};
 pub use self::graph::Graph;
 pub use self::samples::{Joined, Samples};
 pub use self::stats::{MissingCode, Stats, cause_of};
-pub use self::timeline::{Span, Timeline};
+pub use self::timeline::Timeline;
 use crate::decode::{self, Sink};
 use crate::flow::{Event, Exit, Gap, Space, Task};
 use crate::functions::Functions;
@@ -37,7 +37,7 @@ pub struct Now<'a> {
 
 /// As [`Observer`], with all that followers share kept for them.
 pub trait Follower {
-    fn thread(&mut self, _now: &mut Now, _stack: &[Call]) {}
+    fn thread(&mut self, _now: &mut Now) {}
     fn time(&mut self, _now: &mut Now, _nanoseconds: u64) {}
     fn pushed(&mut self, _now: &mut Now, _stack: &[Call]) {}
     fn popping(&mut self, _now: &mut Now, _stack: &[Call]) {}
@@ -161,11 +161,11 @@ impl<F: Follower> Observer for Relay<'_, '_, F> {
         &mut self.now.functions
     }
 
-    fn thread(&mut self, thread: ThreadId, task: Task, stack: &[Call]) {
+    fn thread(&mut self, thread: ThreadId, task: Task, _: &[Call]) {
         (self.now.thread, self.now.task) = (thread, task);
         self.now.time = *self.now.own(&mut self.times);
         self.stats.threads = self.times.len() as u64;
-        self.follower.thread(self.now, stack);
+        self.follower.thread(self.now);
     }
 
     fn space(&mut self, space: Space) {
@@ -229,7 +229,7 @@ macro_rules! pass_on {
 /// Two followers in one pass.
 impl<A: Follower, B: Follower> Follower for (A, Option<B>) {
     pass_on! {
-        thread(stack: &[Call]);
+        thread();
         time(nanoseconds: u64);
         pushed(stack: &[Call]);
         popping(stack: &[Call]);

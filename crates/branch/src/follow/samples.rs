@@ -196,7 +196,7 @@ impl<'a> Samples<'a> {
 }
 
 impl Follower for Samples<'_> {
-    fn thread(&mut self, now: &mut Now, _: &[Call]) {
+    fn thread(&mut self, now: &mut Now) {
         self.by_tid.extend(self.current.take());
         self.current = self.by_tid.remove_entry(&now.task.tid);
     }

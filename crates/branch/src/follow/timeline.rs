@@ -1,6 +1,8 @@
 //! Gives each frame of a trace a start and an end, as soon as it has ended.
 
-use std::io;
+use std::io::{self, Write};
+
+use kflame_formats::trace_event::{Slice, Writer};
 
 use super::{Follower, GAP_MARK, Now, Run, is_call};
 use crate::decode::{TraceKind, kind_of};
@@ -10,16 +12,8 @@ use crate::recording::Recording;
 
 /// More changes than this do not wait for the next timestamp.
 const MOST_WAITING: usize = 1 << 16;
-
-pub struct Span<'a> {
-    pub task: Task,
-    pub task_name: &'a str,
-    pub name: &'a str,
-    pub start: u64,
-    pub end: u64,
-    /// Its start or its end was not seen.
-    pub is_cut: bool,
-}
+/// Above every tid, so that each CPU's idle task can have a track.
+const FIRST_IDLE_TRACK: u32 = 1 << 30;
 
 #[derive(Clone, Copy)]
 enum Change {
@@ -44,20 +38,20 @@ struct Thread {
 }
 
 pub struct Timeline<W> {
-    write: W,
+    writer: Writer<W>,
     error: Option<io::Error>,
     has_times: bool,
     threads: Vec<Thread>,
 }
 
-impl<W: FnMut(Span) -> io::Result<()>> Timeline<W> {
-    pub fn new(recording: &Recording, write: W) -> Self {
-        Self {
-            write,
+impl<W: Write> Timeline<W> {
+    pub fn new(recording: &Recording, out: W) -> io::Result<Self> {
+        Ok(Self {
+            writer: Writer::new(out)?,
             error: None,
             has_times: matches!(kind_of(recording), Ok(TraceKind::Pt)),
             threads: Vec::new(),
-        }
+        })
     }
 
     /// If not, each thread's clock counts its instructions.
@@ -67,7 +61,8 @@ impl<W: FnMut(Span) -> io::Result<()>> Timeline<W> {
 
     pub fn finish(mut self, now: &Now) -> io::Result<()> {
         (0..self.threads.len()).for_each(|it| self.place(now, it, None));
-        self.error.map_or(Ok(()), Err)
+        self.error
+            .map_or_else(|| self.writer.finish()?.flush(), Err)
     }
 
     fn add(&mut self, now: &Now, change: Change) {
@@ -88,17 +83,20 @@ impl<W: FnMut(Span) -> io::Result<()>> Timeline<W> {
         let instructions = std::mem::take(&mut thread.instructions);
         let before = thread.clock.or(until).unwrap_or(0).max(thread.latest);
         let length = until.map_or(instructions, |it| it.saturating_sub(before));
-        let mut write = |name: &str, start, end, is_cut| {
+        // A slice is cut if its start or its end was not seen.
+        let mut write = |name: &str, start_ns, end_ns, cut| {
             if let (Some((task, task_name)), None) = (&thread.task, &self.error) {
-                let span = Span {
-                    task: *task,
-                    task_name,
+                let slice = Slice {
+                    pid: task.pid,
+                    tid: track(*task),
+                    thread: task_name,
                     name,
-                    start,
-                    end,
-                    is_cut,
+                    start_ns,
+                    end_ns,
+                    asleep: false,
+                    cut,
                 };
-                self.error = (self.write)(span).err();
+                self.error = self.writer.add(slice).err();
             }
         };
         for (ran, change) in thread.waiting.drain(..) {
@@ -133,7 +131,15 @@ impl<W: FnMut(Span) -> io::Result<()>> Timeline<W> {
     }
 }
 
-impl<W: FnMut(Span) -> io::Result<()>> Follower for Timeline<W> {
+fn track(task: Task) -> u32 {
+    match (task.tid, task.cpu) {
+        (0, Some(cpu)) => FIRST_IDLE_TRACK.wrapping_add(cpu),
+        (u32::MAX, Some(cpu)) => FIRST_IDLE_TRACK.wrapping_sub(cpu).wrapping_sub(1),
+        (tid, _) => tid,
+    }
+}
+
+impl<W: Write> Follower for Timeline<W> {
     fn time(&mut self, now: &mut Now, time: u64) {
         if !self.has_times {
             return;

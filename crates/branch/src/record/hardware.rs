@@ -1,6 +1,6 @@
 //! What this machine can record with.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use crate::CpuList;
@@ -53,9 +53,5 @@ impl Hardware {
             perf: perf.and_then(|perf| path::absolute(perf).ok()),
             is_privileged,
         }
-    }
-
-    pub fn can_read_kernel_code(&self) -> bool {
-        File::open("/proc/kcore").is_ok()
     }
 }

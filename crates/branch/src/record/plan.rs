@@ -46,7 +46,7 @@ impl Plan {
         }
         // The kernel patches its code, so vmlinux will not do. This also records later patches.
         if !user_only && matches!(source, Source::Pt | Source::Bts | Source::Lbr) {
-            match hardware.can_read_kernel_code() {
+            match std::fs::File::open("/proc/kcore").is_ok() {
                 true => options += " --kcore",
                 false => log::warn!(
                     "/proc/kcore cannot be read, so the kernel's code is not saved and its branches may not decode\n  \

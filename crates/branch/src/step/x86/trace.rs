@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use kflame_perfdata::records::Mode;
 use kflame_perfdata::write::{AuxBuffer, CodeMapping, Event, Stamp, Writer, field, flag};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::process::{Region, name_of};
 use super::ptrace::Tracee;
@@ -174,12 +175,7 @@ impl<'a> Trace<'a> {
 
     /// CLOCK_MONOTONIC, but never the same twice.
     fn now(&mut self) -> u64 {
-        let mut now = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        };
-        // SAFETY: `now` outlives the call.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+        let now = clock_gettime(ClockId::Monotonic);
         let now = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
         self.time = now.max(self.time + 1);
         self.time
