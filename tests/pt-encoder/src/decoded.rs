@@ -1,12 +1,11 @@
 //! The instructions that kflame, or perf, finds in a trace.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kflame_branch::decode::{Sink, replay};
+use kflame_branch::decode::replay;
 use kflame_branch::disassembly::Instruction;
 use kflame_branch::flow::{Event, Gap, Space};
 use kflame_branch::recording::Recording;
@@ -27,22 +26,13 @@ pub(crate) struct Flow {
     known: HashMap<(Space, u64), Instruction>,
 }
 
-struct Events(Vec<Event>);
-
-impl Sink for Events {
-    fn take(&mut self, events: &[Event]) -> ControlFlow<()> {
-        self.0.extend(events);
-        ControlFlow::Continue(())
-    }
-}
-
 impl Flow {
     pub fn read(path: &Path) -> Result<(Self, Vec<Event>)> {
         let (recording, _) = Recording::open(path, &Options::default())?;
-        let mut events = Events(Vec::new());
+        let mut events = Vec::new();
         replay(&recording, &mut events)?;
         let known = HashMap::new();
-        Ok((Self { recording, known }, events.0))
+        Ok((Self { recording, known }, events))
     }
 
     /// Those of an [`Event::Run`], each with its address. Other events have none.

@@ -18,6 +18,14 @@ pub trait Sink {
     fn progress(&mut self, _done: f64) {}
 }
 
+/// Keeps the whole flow.
+impl Sink for Vec<Event> {
+    fn take(&mut self, events: &[Event]) -> ControlFlow<()> {
+        self.extend(events);
+        ControlFlow::Continue(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TraceKind {
     Pt,

@@ -135,11 +135,17 @@ fn task(tid: u32, cpu: Option<u32>) -> Event {
     Event::Task(Task { pid: 1, tid, cpu })
 }
 
+/// A machine in which task 1 runs.
+fn started(folds_thunks: bool) -> (Machine, Watcher) {
+    let (mut machine, mut watcher) = (Machine::new(folds_thunks), Watcher::default());
+    machine.take(&[task(1, None)], &mut watcher);
+    (machine, watcher)
+}
+
 /// Each line is an event and, after a bar, the stack that it must leave.
 #[track_caller]
 fn check_with(folds_thunks: bool, script: &str) {
-    let (mut machine, mut watcher) = (Machine::new(folds_thunks), Watcher::default());
-    machine.take(&[task(1, None)], &mut watcher);
+    let (mut machine, mut watcher) = started(folds_thunks);
     for line in script.lines() {
         let (event, stack) = line.split_once('|').unwrap();
         let event = watcher.event(&Vec::from_iter(event.split_whitespace()));
@@ -183,13 +189,11 @@ fn tail_calls_end_together_and_loops_of_them_do_not_grow() {
 
 #[test]
 fn each_turn_of_a_loop_of_tail_calls_is_an_entry() {
-    let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
+    let (mut machine, mut watcher) = started(true);
     let call = watcher.event(&["call", "main+1", "even"]);
     let turn = [["jump", "even+4", "odd"], ["jump", "odd+4", "even"]].map(|it| watcher.event(&it));
-    machine.take(
-        &[&[task(1, None), call], &turn.repeat(50)[..]].concat(),
-        &mut watcher,
-    );
+    machine.take(&[call], &mut watcher);
+    machine.take(&turn.repeat(50), &mut watcher);
     let entries = |name: &str| {
         let is_it = |it: &&Call| watcher.names[it.function.0 as usize] == name;
         watcher.pushes.iter().filter(is_it).count()
@@ -199,7 +203,7 @@ fn each_turn_of_a_loop_of_tail_calls_is_an_entry() {
 
 #[test]
 fn unnamed_kernel_code_is_not_taken_for_a_signal_handler() {
-    let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
+    let (mut machine, mut watcher) = started(true);
     watcher.address("[unknown]", true);
     let events = [
         ["enter", "[unknown]+3"],
@@ -207,7 +211,7 @@ fn unnamed_kernel_code_is_not_taken_for_a_signal_handler() {
         ["enter", "[unknown]+9"],
     ];
     let events = events.map(|it| watcher.event(&it));
-    machine.take(&[&[task(1, None)], &events[..]].concat(), &mut watcher);
+    machine.take(&events, &mut watcher);
     assert_eq!(watcher.text(), "?[unknown]");
 }
 
@@ -347,8 +351,7 @@ fn replay(name: &str) -> Option<(Watcher, Vec<String>)> {
         eprintln!("skipped: {} is missing", folder.display());
         return None;
     };
-    let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
-    machine.take(&[task(1, None)], &mut watcher);
+    let (mut machine, mut watcher) = started(true);
     let lines = text.lines().map(|it| Vec::from_iter(it.split_whitespace()));
     let lines: Vec<Vec<&str>> = lines.filter(|it| !it.is_empty()).collect();
     let side =
@@ -449,8 +452,7 @@ proptest! {
     fn any_flow_pushes_only_functions_that_it_reached(
         steps in prop::collection::vec((0..10_usize, 0..8_usize, 0..8_usize, 0..3_u8), 0..200),
     ) {
-        let (mut machine, mut watcher) = (Machine::new(true), Watcher::default());
-        machine.take(&[task(1, None)], &mut watcher);
+        let (mut machine, mut watcher) = started(true);
         for (kind, from, to, offset) in steps {
             let (source, target) = (format!("{}+1", NAMES[from]), format!("{}+{offset}", NAMES[to]));
             let event = match kind {

@@ -1,76 +1,64 @@
 //! At each call of `checkpoint`, the stack machine has the DWARF unwinder's chain.
 
-use kflame_branch::flow::{Space, Task};
+use kflame_branch::flow::Space;
+use kflame_branch::follow::{Follower, Now, follow};
 use kflame_branch::functions::Functions;
-use kflame_branch::machine::{Call, How, Machine, Observer, Symbols, ThreadId};
+use kflame_branch::machine::{Call, How};
 
 use crate::programs::Program;
 use crate::replay;
 
-struct Checkpoints<'a> {
-    functions: Functions<'a>,
-    tid: u32,
-    space: Space,
-    seen: Vec<(u32, Space, Vec<Call>)>,
-}
+/// The tid, the space and the stack at each call of `checkpoint`.
+struct Checkpoints(Vec<(u32, Space, Vec<Call>)>);
 
 /// A function, and the address at which it goes on.
 type Frame = (String, u64);
 
-impl Observer for Checkpoints<'_> {
-    fn symbols(&mut self) -> &mut dyn Symbols {
-        &mut self.functions
-    }
-
-    fn thread(&mut self, _: ThreadId, task: Task, _: &[Call]) {
-        self.tid = task.tid;
-    }
-
-    fn space(&mut self, space: Space) {
-        self.space = space;
-    }
-
-    fn pushed(&mut self, stack: &[Call]) {
-        if self.name(&stack[stack.len() - 1]).contains("checkpoint") {
-            self.seen.push((self.tid, self.space, stack.into()));
+impl Follower for Checkpoints {
+    fn pushed(&mut self, now: &mut Now, stack: &[Call]) {
+        if name(&now.functions, &stack[stack.len() - 1]).contains("checkpoint") {
+            self.0.push((now.task.tid, now.space, stack.into()));
         }
     }
 }
 
-impl Checkpoints<'_> {
-    fn name(&self, call: &Call) -> String {
-        self.functions.frame(call.function).name.to_string()
-    }
+fn name(functions: &Functions, call: &Call) -> String {
+    functions.frame(call.function).name.to_string()
+}
 
-    /// The callers of `checkpoint`, but for those that left by a tail call.
-    fn rebuilt(&self, stack: &[Call]) -> Vec<Frame> {
-        let calls = stack.windows(2).filter(|it| it[1].how != How::TailCalled);
-        let frame = |it: &[Call]| (self.name(&it[0]), it[1].exit.map_or(0, |exit| exit.next));
-        calls.map(frame).collect()
-    }
+/// The callers of `checkpoint`, but for those that left by a tail call.
+fn rebuilt(functions: &Functions, stack: &[Call]) -> Vec<Frame> {
+    let calls = stack.windows(2).filter(|it| it[1].how != How::TailCalled);
+    let frame = |it: &[Call]| {
+        (
+            name(functions, &it[0]),
+            it[1].exit.map_or(0, |exit| exit.next),
+        )
+    };
+    calls.map(frame).collect()
+}
 
-    /// The same, from a line that `checkpoint` printed.
-    fn unwound(&mut self, space: Space, line: &str) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        for frame in line.split(' ').skip(2) {
-            let fields = frame
-                .split(',')
-                .map(|it| u64::from_str_radix(it, 16).unwrap());
-            let [address, was_interrupted] = Vec::from_iter(fields)[..] else {
-                panic!("{line}");
-            };
-            if was_interrupted == 1 {
-                // The handler's return address, in libc's trampoline, which has not run yet.
-                frames.pop();
-            }
-            // A call can be the last instruction of its function.
-            let within = address + was_interrupted - 1;
-            let function = self.functions.locate(space, within).0;
-            frames.push((self.functions.frame(function).name.to_string(), address));
+/// The same, from a line that `checkpoint` printed.
+fn unwound(functions: &mut Functions, space: Space, line: &str) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    for frame in line.split(' ').skip(2) {
+        let fields = frame
+            .split(',')
+            .map(|it| u64::from_str_radix(it, 16).unwrap());
+        let [address, was_interrupted] = Vec::from_iter(fields)[..] else {
+            panic!("{line}");
+        };
+        if was_interrupted == 1 {
+            // The handler's return address, in libc's trampoline, which has not run yet.
+            frames.pop();
         }
-        frames.reverse();
-        frames
+        // A call can be the last instruction of its function.
+        let within = address + was_interrupted - 1;
+        let function = functions.locate(space, within).0;
+        frames.push((functions.frame(function).name.to_string(), address));
     }
+    frames.reverse();
+    frames
 }
 
 /// Gives each checkpoint's whole chain, as `a;b;c`.
@@ -83,20 +71,17 @@ fn compare(source: &str, arguments: &[&str]) -> Vec<String> {
         execution.stepped
     );
     let replay = replay::checked(&execution.data, &execution.stepped);
-    let mut points = Checkpoints {
-        functions: Functions::new(&replay.recording, replay.names),
-        tid: 0,
-        space: Space::default(),
-        seen: Vec::new(),
-    };
-    Machine::new(true).take(&replay.events, &mut points);
+    let mut now = Now::new(&replay.recording, replay.names);
+    let mut points = Checkpoints(Vec::new());
+    follow(&mut now, true, &mut points, &mut |_| {}).unwrap();
+    let functions = &mut now.functions;
     let lines = Vec::from_iter(execution.output.lines());
-    assert_eq!(points.seen.len(), lines.len());
+    assert_eq!(points.0.len(), lines.len());
     let mut chains = Vec::new();
-    for ((tid, space, stack), line) in std::mem::take(&mut points.seen).into_iter().zip(lines) {
+    for ((tid, space, stack), line) in points.0.into_iter().zip(lines) {
         assert!(line.starts_with(&format!("{tid} ")));
-        let chain = Vec::from_iter(stack.iter().map(|it| points.name(it))).join(";");
-        let (rebuilt, unwound) = (points.rebuilt(&stack), points.unwound(space, line));
+        let chain = Vec::from_iter(stack.iter().map(|it| name(functions, it))).join(";");
+        let (rebuilt, unwound) = (rebuilt(functions, &stack), unwound(functions, space, line));
         assert!(
             rebuilt == unwound,
             "checkpoint {}: {chain}\nrebuilt {rebuilt:x?}\nunwound {unwound:x?}",

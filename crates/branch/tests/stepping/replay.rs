@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 
-use kflame_branch::decode::{self, Sink};
+use kflame_branch::decode;
 use kflame_branch::flow::{Event, Exit, Kind};
 use kflame_branch::recording::{Names, Recording};
 use kflame_branch::step::Stepped;
@@ -18,16 +17,7 @@ type Branches = BTreeMap<u32, Vec<(u64, u64, String)>>;
 pub struct Replay {
     pub recording: Recording,
     pub names: Names,
-    pub events: Vec<Event>,
-}
-
-struct Keep(Vec<Event>);
-
-impl Sink for Keep {
-    fn take(&mut self, events: &[Event]) -> ControlFlow<()> {
-        self.0.extend(events);
-        ControlFlow::Continue(())
-    }
+    events: Vec<Event>,
 }
 
 /// Checks that the trace is whole, has each step, and has the same branches for perf.
@@ -35,13 +25,13 @@ pub fn checked(data: &Path, stepped: &Stepped) -> Replay {
     let (recording, names) = Recording::open(data, &Options::default()).unwrap();
     assert!(recording.damage.is_none() && recording.index.damaged_records == 0);
     assert_eq!(stepped.warnings, [""; 0]);
-    let mut events = Keep(Vec::new());
+    let mut events = Vec::new();
     decode::replay(&recording, &mut events).unwrap();
     let (mut ours, mut tid, mut ran, mut now) = (Branches::new(), 0, 0, 0);
     // A task can be interrupted just before a system call, which BTS cannot tell from making it.
     let mut doubtful = 0;
     let mut last_calls = BTreeMap::new();
-    for &event in &events.0 {
+    for &event in &events {
         let mut add = |from, to, kind: &str| {
             (ours.entry(tid).or_default()).push((from, to, kind.into()));
         };
@@ -81,7 +71,7 @@ pub fn checked(data: &Path, stepped: &Stepped) -> Replay {
     Replay {
         recording,
         names,
-        events: events.0,
+        events,
     }
 }
 

@@ -1,7 +1,6 @@
 //! Writes a recording packet by packet, and prints its flow.
 
 use std::fs::{self, File};
-use std::ops::ControlFlow;
 
 use kflame_perfdata::Options;
 use kflame_perfdata::write::{AuxBuffer, CodeMapping, Event as PerfEvent, Stamp, Writer};
@@ -9,7 +8,7 @@ use tempfile::TempDir;
 
 use super::super::libipt::PSB;
 use super::super::{Shares, replay_in};
-use crate::decode::{Counts, Sink};
+use crate::decode::Counts;
 use crate::flow::{Event, Gap};
 use crate::recording::{Recording, TraceInfo};
 
@@ -204,15 +203,6 @@ impl Rig {
     }
 }
 
-struct Collector(Vec<Event>);
-
-impl Sink for Collector {
-    fn take(&mut self, events: &[Event]) -> ControlFlow<()> {
-        self.0.extend(events);
-        ControlFlow::Continue(())
-    }
-}
-
 pub fn decode(
     recording: &Recording,
     threads: usize,
@@ -224,9 +214,9 @@ pub fn decode(
         least_segment_bytes,
         batch_events,
     };
-    let mut collector = Collector(Vec::new());
-    let counts = replay_in(shares, recording, &mut collector).unwrap();
-    (collector.0, counts)
+    let mut events = Vec::new();
+    let counts = replay_in(shares, recording, &mut events).unwrap();
+    (events, counts)
 }
 
 /// Leaves out times, spaces and repeats of the task, and joins runs that follow one another.
