@@ -60,10 +60,8 @@ impl Recorded {
             true => Reader::open(file)?,
             false => Reader::open_pipe(file)?,
         };
-        let (mut machine, mut symbols) = (Machine::default(), HashSet::new());
-        for entry in reader.header().features.build_ids() {
-            machine.add_build_id(entry);
-        }
+        let mut machine = Machine::new(&reader.header().features);
+        let mut symbols = HashSet::new();
         in_time_order(&mut reader, |_, mut record| {
             if machine.apply(&record)? && record.kind == kind::KSYMBOL {
                 let start = record.body.u64();

@@ -18,7 +18,7 @@ struct Code {
 }
 
 pub struct Flame {
-    sampler: ChainSampler,
+    pub(super) sampler: ChainSampler,
     symbols: Arc<Symbols>,
     offsets: bool,
     /// The functions of the loaded programs, by their start.
@@ -58,22 +58,6 @@ impl Flame {
 
     pub fn keep_only(&mut self, is_loaded: impl Fn(u32) -> bool) {
         self.code.retain(|_, it| is_loaded(it.program));
-    }
-
-    pub fn stop(&mut self) {
-        self.sampler.stop();
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        self.sampler.warnings()
-    }
-
-    pub fn lost(&self) -> u64 {
-        self.sampler.lost()
-    }
-
-    pub fn drain(&mut self) -> Vec<Chain> {
-        self.sampler.drain()
     }
 
     pub fn count(&mut self, chains: Vec<Chain>) {

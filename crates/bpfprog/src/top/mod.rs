@@ -117,7 +117,7 @@ impl Watcher {
         )];
         let failure = state.failure.iter();
         lines.extend(failure.map(|it| format!("warning: some runs may be missing: {it:#}")));
-        let of_samples = state.flame.iter().flat_map(Flame::warnings);
+        let of_samples = state.flame.iter().flat_map(|it| it.sampler.warnings());
         lines.extend(of_samples.map(|it| format!("warning: {it}")));
         lines
     }
@@ -144,14 +144,15 @@ impl Capture for Watcher {
             .join()
             .unwrap_or_else(|it| std::panic::resume_unwind(it));
         let mut state = lock(&self.state);
-        state.flame.iter_mut().for_each(Flame::stop);
+        state.flame.iter_mut().for_each(|it| it.sampler.stop());
         let ended = state.step(false).and(state.watch.stop());
         state.last_read = Instant::now();
         state.failure = ended.err().or(state.failure.take());
     }
 
     fn losses(&self) -> Vec<String> {
-        let lost = lock(&self.state).flame.as_ref().map_or(0, Flame::lost);
+        let state = lock(&self.state);
+        let lost = state.flame.as_ref().map_or(0, |it| it.sampler.lost());
         let samples = counted(lost, "sample");
         let warning = format!("the result lacks {samples} that found the ring full\n  lower -F");
         Vec::from_iter((lost > 0).then_some(warning))
@@ -173,7 +174,7 @@ impl State {
             self.last_read = Instant::now();
             self.watch.read()?;
         }
-        let chains = self.flame.as_mut().map(Flame::drain);
+        let chains = self.flame.as_mut().map(|it| it.sampler.drain());
         let new = self.watch.discover()?;
         let programs = &self.watch.programs;
         if let Some((flame, chains)) = self.flame.as_mut().zip(chains) {

@@ -90,10 +90,7 @@ impl Recording {
         options: &Options,
     ) -> Result<(Self, Names), Error> {
         let mut reader = Reader::open_file(&file)?;
-        let mut names = Names::new(options)?;
-        for entry in reader.header().features.build_ids() {
-            names.machine.add_build_id(entry);
-        }
+        let mut names = Names::new(reader.header(), options)?;
         let (mut index, mut history) = (Index::default(), History::default());
         in_time_order(&mut reader, |header, record| {
             let is_sound = names.machine.apply(&record)?

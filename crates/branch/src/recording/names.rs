@@ -17,13 +17,13 @@ pub struct Names {
 }
 
 impl Names {
-    pub(super) fn new(options: &Options) -> Result<Self, Error> {
+    pub(super) fn new(header: &Header, options: &Options) -> Result<Self, Error> {
         let options = Options {
             offsets: true,
             ..options.clone()
         };
         Ok(Self {
-            machine: Machine::default(),
+            machine: Machine::new(&header.features),
             namer: Namer::new(&options)?,
         })
     }

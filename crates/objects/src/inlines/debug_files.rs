@@ -55,7 +55,7 @@ pub struct DebugFiles {
     source_folder: Option<PathBuf>,
     /// By module. `None` where there is no file to use.
     parsed: FxHashMap<Option<String>, Option<Parsed>>,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl DebugFiles {
@@ -114,10 +114,6 @@ impl DebugFiles {
     /// Also looks for modules that were built in this folder.
     pub fn add_build_folder(&mut self, folder: &Path) {
         self.build_folders.push(folder.to_owned());
-    }
-
-    pub(super) fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.warnings)
     }
 
     /// Gives up the files of modules that have been replaced, and tells whether there were any.

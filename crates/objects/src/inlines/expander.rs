@@ -87,7 +87,7 @@ impl Expander {
 
     /// What has gone wrong with debug files since the last call.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        self.files.take_warnings()
+        std::mem::take(&mut self.files.warnings)
     }
 
     fn describe(&self, raw: &Profile, shown: &mut Profile) {

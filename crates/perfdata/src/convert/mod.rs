@@ -43,7 +43,7 @@ struct Converter {
 pub(crate) fn convert<R: Read>(mut reader: Reader<R>, options: &Options) -> Result<Opened, Error> {
     let mut converter = Converter {
         profile: Profile::new(Vec::new()),
-        machine: Machine::default(),
+        machine: Machine::new(&reader.header().features),
         stacks: Stacks::new(Namer::new(options)?),
         losses: Losses::default(),
         metrics: Vec::new(),
@@ -54,9 +54,6 @@ pub(crate) fn convert<R: Read>(mut reader: Reader<R>, options: &Options) -> Resu
         has_trace: false,
         has_deferred_stacks: false,
     };
-    for entry in reader.header().features.build_ids() {
-        converter.machine.add_build_id(entry);
-    }
     in_time_order(&mut reader, |header, record| {
         converter.take(header, &record)
     })?;

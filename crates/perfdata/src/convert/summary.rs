@@ -7,7 +7,7 @@ use kflame_profile::text::counted;
 use rustc_hash::FxHashMap;
 
 use super::Converter;
-use crate::records::{Attribute, Damage, Events, Features, Header, feature};
+use crate::records::{Damage, Events, Features, Header, feature, field};
 use crate::sideband::Machine;
 use crate::{Error, Opened, RecordedKernel};
 
@@ -90,15 +90,15 @@ impl Converter {
             |metric: &Option<usize>| metric.is_some_and(|it| self.profile.total(it) > 0);
         let sampled = events.attributes().iter().zip(&self.metrics);
         let sampled = Vec::from_iter(sampled.filter(|it| has_samples(it.1)).map(|it| it.0));
-        let any = |test: fn(&Attribute) -> bool| sampled.iter().any(|event| test(event));
+        let any = |field| sampled.iter().any(|event| event.has(field));
         let notes = [
             (
-                count > 0 && !any(Attribute::has_call_chains),
+                count > 0 && !any(field::CALLCHAIN),
                 "the recording has no call chains, so each stack is one function\n  \
                  record with `perf record -g`",
             ),
             (
-                any(Attribute::copies_user_stacks),
+                any(field::STACK_USER),
                 "the recording has copies of user stacks (--call-graph dwarf), which are not \
                  unwound, so user callers are missing\n  \
                  record with `perf record -g`, or fold the output of `perf script`",

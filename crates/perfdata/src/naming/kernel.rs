@@ -42,6 +42,7 @@ impl Listing {
 }
 
 /// Nothing is looked for until it is needed: in pipe mode, what is known of the kernel comes late.
+#[derive(Default)]
 pub(super) struct KernelFiles {
     kallsyms: Option<Rc<Kallsyms>>,
     vmlinux: Option<(PathBuf, KernelImage)>,
@@ -65,13 +66,7 @@ impl KernelFiles {
             kallsyms: kallsyms.transpose()?.map(Rc::new),
             vmlinux: options.vmlinux.clone().zip(vmlinux.transpose()?),
             symfs: options.symfs.clone(),
-            has_looked: false,
-            reading: None,
-            core: None,
-            listing: None,
-            modules: FxHashMap::default(),
-            module_files: FxHashMap::default(),
-            warnings: Vec::new(),
+            ..Self::default()
         })
     }
 

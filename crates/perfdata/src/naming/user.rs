@@ -85,22 +85,20 @@ impl UserFiles {
             return Found { whole, debug: None };
         };
 
-        let mut first_with_id = |paths: Vec<PathBuf>| {
-            let mut objects = paths.iter().filter_map(|path| self.read(path, |_| true));
-            objects.find(|object| id.matches(object.build_id()))
-        };
         let paths = given.into_iter().chain(host::copies(id));
-        let whole = first_with_id(paths.chain(path.map(Path::to_owned)).collect());
+        let whole = self.first_with_id(id, paths.chain(path.map(Path::to_owned)).collect());
         let mut debug_files = host::debug_files(id, symfs.as_deref());
         if whole.is_some() {
             let already_read = self.debug_folder();
             debug_files.retain(|path| !path.starts_with(&already_read));
         }
-        let mut objects = debug_files
-            .iter()
-            .filter_map(|path| self.read(path, |_| true));
-        let debug = objects.find(|object| id.matches(object.build_id()));
+        let debug = self.first_with_id(id, debug_files);
         Found { whole, debug }
+    }
+
+    fn first_with_id(&mut self, id: &BuildId, paths: Vec<PathBuf>) -> Option<Rc<Object>> {
+        let mut objects = paths.iter().filter_map(|path| self.read(path, |_| true));
+        objects.find(|object| id.matches(object.build_id()))
     }
 
     fn own_vdso(

@@ -72,7 +72,7 @@ impl Attribute {
         })
     }
 
-    pub(super) fn has(&self, field: u64) -> bool {
+    pub(crate) fn has(&self, field: u64) -> bool {
         self.sample_type & field != 0
     }
 
@@ -101,14 +101,6 @@ impl Attribute {
 
     pub(crate) fn counts_nanoseconds(&self) -> bool {
         self.kind == SOFTWARE && self.config <= 1
-    }
-
-    pub(crate) fn has_call_chains(&self) -> bool {
-        self.has(field::CALLCHAIN)
-    }
-
-    pub(crate) fn copies_user_stacks(&self) -> bool {
-        self.has(field::STACK_USER)
     }
 
     /// Whether its branch stacks are the calls under way, as with `--call-graph lbr`.

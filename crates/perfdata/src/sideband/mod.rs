@@ -14,7 +14,7 @@ use spans::Spans;
 
 use crate::Error;
 use crate::error::Limit;
-use crate::records::{BuildId, BuildIdEntry, Mode, Record, kind};
+use crate::records::{BuildId, BuildIdEntry, Features, Mode, Record, kind};
 
 const MAPPINGS: Limit = Limit(1 << 24, "mappings at one time");
 const TASKS: Limit = Limit(1 << 23, "tasks");
@@ -50,6 +50,13 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// One that knows the build ids in a recording's header.
+    pub fn new(features: &Features) -> Self {
+        let mut machine = Self::default();
+        features.build_ids().for_each(|it| machine.add_build_id(it));
+        machine
+    }
+
     /// Tells whether the record was sound. One of a kind that changes nothing always is.
     pub fn apply(&mut self, record: &Record) -> Result<bool, Error> {
         let applied = match record.kind {
@@ -66,7 +73,7 @@ impl Machine {
         Ok(applied.is_some())
     }
 
-    pub fn add_build_id(&mut self, entry: BuildIdEntry) {
+    fn add_build_id(&mut self, entry: BuildIdEntry) {
         let path = match entry.mode {
             _ if entry.id.is_empty() => return,
             Mode::Other => return,
