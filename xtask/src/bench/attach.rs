@@ -17,8 +17,6 @@ use crate::process::Run;
 
 const DRIVER: &str = "tpm";
 const THOUSANDS: &str = "[_a-o]*";
-/// Functions, and seconds
-const THOUSANDS_TARGET: (usize, f64) = (20_000, 30.0);
 
 pub fn run(places: &[String], measurer: &Measurer) -> Result<()> {
     let measure = |place: &String| measurer.in_guest(place, Clock::Real, &["measure-attach"]);
@@ -81,12 +79,9 @@ pub fn measure() -> Result<()> {
     }
     let peer = peers.into_iter().reduce(f64::min);
     let ratio = ours / peer.context("bpftrace failed with every hook")?;
-    // Without kprobe-multi, both tools wait for the kernel at each function.
-    let has_multi = fs::read_to_string("/proc/kallsyms")?.contains(" register_fprobe\n");
-    let target = if has_multi { 0.5 } else { 1.0 };
-    let verdict = if ratio <= target { "met" } else { "MISSED" };
-    println!("\nkflame takes {ratio:.3} of bpftrace's best time: {verdict} (at most {target})\n");
-    match has_multi {
+    println!("\nkflame takes {ratio:.3} of bpftrace's best time\n");
+    // Without kprobe-multi, the kernel makes a tool wait at each function.
+    match fs::read_to_string("/proc/kallsyms")?.contains(" register_fprobe\n") {
         true => hook_thousands(programs),
         false => Ok(()),
     }
@@ -103,17 +98,10 @@ fn hook_thousands(programs: &Path) -> Result<()> {
     ];
     let traced = gate::kflame(programs, &args, || Ok(()))?;
     let count = traced.result["targets"].as_array().map_or(0, Vec::len);
-    let seconds = print_row(
+    print_row(
         &format!("kflame, the returns of {count} functions"),
         &traced,
     );
-    let (fewest, most_seconds) = THOUSANDS_TARGET;
-    let verdict = if count >= fewest && seconds <= most_seconds {
-        "met"
-    } else {
-        "MISSED"
-    };
-    println!("\n{verdict} (at least {fewest} functions, in at most {most_seconds} s)\n");
     Ok(())
 }
 

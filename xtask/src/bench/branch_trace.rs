@@ -1,13 +1,13 @@
 //! From an Intel PT trace to a flame graph: kflame against `perf script --call-trace`.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::perf_data::{ensure_drawn, total};
-use super::usage::fastest;
+use super::perf_data::{ensure_drawn, perf, total};
+use super::usage;
 use crate::process::Run;
 use crate::{cargo, packages, paths};
 
@@ -17,35 +17,27 @@ const TRACES: [(&str, &str, &[&str]); 2] = [
     ("rounds", "many calls", &["100000000", "500000000"]),
     ("branchy", "many conditional branches", &["238000000"]),
 ];
-const TARGET: f64 = 3.0;
 
-pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
+pub fn run(kflame: &Path, no_build: bool) -> Result<()> {
     packages::require(&[packages::BUILD, packages::PERF])?;
     if !no_build {
         cargo::build(&["--package", "kflame-pt-encoder", "--example", "repeat"])?;
     }
     TRACES
         .iter()
-        .try_for_each(|&(program, mark, sizes)| measure(programs, program, mark, sizes))
+        .try_for_each(|&(program, mark, sizes)| measure(kflame, program, mark, sizes))
 }
 
-fn measure(programs: &[PathBuf], program: &str, mark: &str, sizes: &[&str]) -> Result<()> {
+fn measure(kflame: &Path, program: &str, mark: &str, sizes: &[&str]) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let kflame = programs.iter().find(|path| path.ends_with("kflame"));
-    let kflame = kflame.context("kflame is not built")?;
-    let perf = packages::ubuntu_kernel_tools().map_or("perf".into(), |it| it.join("perf"));
-    let command = |program: &PathBuf, arguments: &str| {
+    let perf = perf();
+    let command = |program: &Path, arguments: &str| {
         let mut command = Command::new(program);
         command.args(arguments.split(' ')).current_dir(&folder);
         command
     };
-    let row = |name: &str, mut command: Command| {
-        let cost = fastest(command.stdout(Stdio::null()))?;
-        let (seconds, mib) = (cost.seconds, cost.peak_kib / 1024);
-        let cores = cost.cpu_seconds / seconds;
-        println!("  {name:<24} {seconds:>7.3} s {mib:>5} MiB at most {cores:>5.2} cores");
-        anyhow::Ok(seconds)
-    };
+    let row =
+        |name, mut command: Command| usage::print_fastest(name, command.stdout(Stdio::null()));
     let mut encoder = Command::new(paths::target().join("release/examples/repeat"));
     let counts = encoder.arg(program).arg(folder.path()).args(sizes).read()?;
 
@@ -78,7 +70,6 @@ fn measure(programs: &[PathBuf], program: &str, mark: &str, sizes: &[&str]) -> R
             ratio = row("perf script --call-trace", script("--call-trace"))? / ours;
         }
     }
-    let verdict = if ratio >= TARGET { "met" } else { "MISSED" };
-    println!("\nkflame is {ratio:.1} times as fast: {verdict} (at least {TARGET})\n");
+    println!("\nkflame is {ratio:.1} times as fast\n");
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! xtask starts itself again where the measuring is done: in a guest, or in new namespaces.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::peer;
+use super::{NATIVE, peer};
 use crate::arch::{Arch, X86_64};
-use crate::guest::Guest;
+use crate::guest::{Guest, PROGRAMS};
 use crate::kernel::Kernel;
 use crate::process::{self, Run};
 use crate::{cargo, packages, testdriver};
@@ -28,13 +28,26 @@ pub enum Clock {
 }
 
 impl Measurer {
+    pub fn kflame(&self) -> Result<&PathBuf> {
+        let kflame = self.programs.iter().find(|path| path.ends_with("kflame"));
+        kflame.context("kflame is not built")
+    }
+
+    /// Runs `xtask COMMAND guest|native FOLDER` in a place. The folder holds the programs, and a
+    /// guest's clock counts instructions.
+    pub fn at(&self, place: &str, command: &[&str]) -> Result<()> {
+        match place {
+            NATIVE => self.natively(command),
+            kernel => self.in_guest(
+                kernel,
+                Clock::Instructions,
+                &[command, &["guest", PROGRAMS]].concat(),
+            ),
+        }
+    }
+
     /// Runs xtask with these arguments.
-    pub fn in_guest(
-        &self,
-        kernel: &str,
-        clock: Clock,
-        arguments: &[impl AsRef<str>],
-    ) -> Result<()> {
+    pub fn in_guest(&self, kernel: &str, clock: Clock, arguments: &[&str]) -> Result<()> {
         packages::require(&[packages::BOOT])?;
         let kernel = Kernel::get_for(self.arch, kernel)?;
         let xtask = match self.arch.is_host() {
@@ -49,7 +62,7 @@ impl Measurer {
         guest.test_modules = testdriver::build(&kernel)?;
         let peer = peer::prepare(self.arch, &kernel.release)?;
         let mut command = vec!["env", &peer, &name];
-        command.extend(arguments.iter().map(AsRef::as_ref));
+        command.extend(arguments);
         ensure!(
             guest.run(&command)? == 0,
             "the measurement failed on {}",
@@ -58,8 +71,7 @@ impl Measurer {
         Ok(())
     }
 
-    /// Runs xtask with the arguments that `arguments` makes of the programs' folder.
-    pub fn natively(&self, arguments: impl FnOnce(&Path) -> Vec<String>) -> Result<()> {
+    fn natively(&self, command: &[&str]) -> Result<()> {
         ensure!(
             self.arch.is_host(),
             "only guests have another processor: add --on 7.3"
@@ -73,7 +85,9 @@ impl Measurer {
             .arg(peer::prepare(&X86_64, &peer::running_release())?)
             .args(["unshare", "--net", "--mount"])
             .arg(env::current_exe()?)
-            .args(arguments(folder.path()))
+            .args(command)
+            .arg("native")
+            .arg(folder.path())
             .run()
     }
 }

@@ -76,10 +76,9 @@ fn guests(places: &[String]) -> Vec<String> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let programs = crate::cargo::programs_for(args.arch, args.no_build)?;
     let measurer = Measurer {
         arch: args.arch,
-        programs: programs.clone(),
+        programs: crate::cargo::programs_for(args.arch, args.no_build)?,
     };
     let names = match &args.names[..] {
         [] => Benchmark::value_variants(),
@@ -91,14 +90,14 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::FilterCost => {
                 hit_cost::run(Hits::Rejected, &args.choice, &args.on, &measurer)?
             }
-            Benchmark::Syscalls => syscalls::run(&guests(&args.on), &programs)?,
+            Benchmark::Syscalls => syscalls::run(&guests(&args.on), &measurer.programs)?,
             Benchmark::CallCost => {
                 hit_cost::run(Hits::Timed, &args.choice, &guests(&args.on), &measurer)?
             }
             Benchmark::Start => start::run(&args.on, &measurer)?,
             Benchmark::Redraw => redraw::run()?,
-            Benchmark::PerfData => perf_data::run(&programs, args.no_build)?,
-            Benchmark::BranchTrace => branch_trace::run(&programs, args.no_build)?,
+            Benchmark::PerfData => perf_data::run(measurer.kflame()?, args.no_build)?,
+            Benchmark::BranchTrace => branch_trace::run(measurer.kflame()?, args.no_build)?,
             Benchmark::Attach => attach::run(&guests(&args.on), &measurer)?,
         }
     }

@@ -15,7 +15,7 @@ const VARIABLE: &str = "KFLAME_PEER";
 /// Older kernels get the system's own bpftrace.
 const FIRST_NEW_KERNEL: (u32, u32) = (6, 13);
 
-pub fn version_of(release: &str) -> (u32, u32) {
+fn version_of(release: &str) -> (u32, u32) {
     let mut numbers = release.split('.').map(|it| it.parse().unwrap_or(0));
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }

@@ -4,26 +4,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::usage::fastest;
+use super::usage;
 use crate::process::Run;
 use crate::{cargo, packages, paths};
 
 const SAMPLES: u64 = 200_000;
 const SAMPLES_A_SECOND: u64 = 20_000;
-const TARGET: f64 = 10.0;
 
-pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
+pub fn run(kflame: &Path, no_build: bool) -> Result<()> {
     packages::require(&[packages::BUILD, packages::PERF])?;
     if !no_build {
         cargo::build(&["--package", "kflame-perfdata", "--example", "inferno"])?;
     }
     let folder = tempfile::tempdir()?;
-    let kflame = programs.iter().find(|path| path.ends_with("kflame"));
-    let kflame = kflame.context("kflame is not built")?;
     let inferno = paths::target().join("release/examples/inferno");
-    let perf = packages::ubuntu_kernel_tools().map_or("perf".into(), |it| it.join("perf"));
+    let perf = perf();
     let shell = |script: &str| {
         let mut shell = Command::new("bash");
         shell
@@ -51,12 +48,7 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
         );
         anyhow::Ok(samples)
     };
-    let row = |name: &str, script: &str| {
-        let cost = fastest(&mut shell(script))?;
-        let (seconds, mib) = (cost.seconds, cost.peak_kib / 1024);
-        println!("  {name:<24} {seconds:>7.3} s {mib:>5} MiB at most");
-        anyhow::Ok(seconds)
-    };
+    let row = |name: &str, script: &str| usage::print_fastest(name, &mut shell(script));
     let view = r#"exec "$KFLAME" view perf.data -o kflame.svg"#;
     let script = r#""$PERF" script -i perf.data"#;
 
@@ -82,9 +74,12 @@ pub fn run(programs: &[PathBuf], no_build: bool) -> Result<()> {
     row("kflame view", view)?;
 
     let ratio = theirs / ours;
-    let verdict = if ratio >= TARGET { "met" } else { "MISSED" };
-    println!("\nkflame is {ratio:.1} times as fast: {verdict} (at least {TARGET})\n");
+    println!("\nkflame is {ratio:.1} times as fast\n");
     Ok(())
+}
+
+pub fn perf() -> PathBuf {
+    packages::ubuntu_kernel_tools().map_or("perf".into(), |it| it.join("perf"))
 }
 
 pub fn total(folded: &str) -> u64 {

@@ -15,9 +15,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::hit_cost::{Place, prepare_namespaces};
-use super::measurer::{Clock, Measurer};
-use super::{NATIVE, peer, usage};
-use crate::guest::PROGRAMS;
+use super::measurer::Measurer;
+use super::{peer, usage};
 use crate::process::Tethered;
 
 const ECHO: &str = "the command has started";
@@ -32,12 +31,9 @@ pub struct MeasureArgs {
 }
 
 pub fn run(places: &[String], measurer: &Measurer) -> Result<()> {
-    let arguments =
-        |place: &str, programs: &str| ["measure-start", place, programs].map(String::from);
-    places.iter().try_for_each(|place| match place.as_str() {
-        NATIVE => measurer.natively(|it| arguments("native", &it.to_string_lossy()).into()),
-        kernel => measurer.in_guest(kernel, Clock::Instructions, &arguments("guest", PROGRAMS)),
-    })
+    places
+        .iter()
+        .try_for_each(|place| measurer.at(place, &["measure-start"]))
 }
 
 struct Figures {
@@ -83,34 +79,24 @@ pub fn measure(MeasureArgs { place, programs }: MeasureArgs) -> Result<()> {
             best.peak_mib = best.peak_mib.max(run.peak_mib);
         }
     }
-    print(&best[0], &best[1])
+    print(&best[0], &best[1]);
+    Ok(())
 }
 
-fn print(ours: &Figures, peer: &Figures) -> Result<()> {
+fn print(ours: &Figures, peer: &Figures) {
     let release = super::peer::running_release();
     println!("\nStarting on {release}");
     println!("{:<24} {:>9} {:>9}  ratio", "", "kflame", "bpftrace");
-    let verdict = |met| if met { "met" } else { "MISSED" };
-    for (name, ours, peer, target) in [
-        ("ms to attach", ours.attach_ms, peer.attach_ms, Some(0.5)),
-        ("ms to attach and end", ours.whole_ms, peer.whole_ms, None),
-        (
-            "peak resident MiB",
-            ours.peak_mib,
-            peer.peak_mib,
-            Some(0.25),
-        ),
-        ("MiB of BPF maps", ours.maps_mib, peer.maps_mib, None),
+    for (name, ours, peer) in [
+        ("ms to attach", ours.attach_ms, peer.attach_ms),
+        ("ms to attach and end", ours.whole_ms, peer.whole_ms),
+        ("peak resident MiB", ours.peak_mib, peer.peak_mib),
+        ("MiB of BPF maps", ours.maps_mib, peer.maps_mib),
     ] {
-        let ratio = ours / peer;
-        let judged = target.map(|it| format!("  {} (at most {it})", verdict(ratio <= it)));
-        let judged = judged.unwrap_or_default();
-        println!("{name:<24} {ours:>9.1} {peer:>9.1} {ratio:>6.2}{judged}");
+        println!("{name:<24} {ours:>9.1} {peer:>9.1} {:>6.2}", ours / peer);
     }
     let (name, ours, peer) = ("% of a CPU when idle", ours.idle_percent, peer.idle_percent);
-    let judged = verdict(ours < 0.1);
-    println!("{name:<24} {ours:>9.3} {peer:>9.3}         {judged} (under 0.1)\n");
-    Ok(())
+    println!("{name:<24} {ours:>9.3} {peer:>9.3}\n");
 }
 
 /// One run, which fails unless the tracer counts every packet sent once it has attached.

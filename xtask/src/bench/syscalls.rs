@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use crate::guest::Guest;
 use crate::kernel::Kernel;
 use crate::packages::{self, Need};
+use crate::process::Run;
 
 const CALLS: u64 = 100_000;
 const WORKLOADS: [&str; 2] = ["bytes", "files"];
@@ -23,8 +24,6 @@ const KFLAME: [&str; 3] = [
     "kflame syscalls --json",
     "kflame syscalls --counts",
 ];
-/// The most that the first of those may add, as a share of what strace adds.
-const TARGET: f64 = 0.2;
 
 pub fn run(places: &[String], programs: &[PathBuf]) -> Result<()> {
     packages::require(&[packages::BOOT, &[Need::program("strace", "strace")]])?;
@@ -56,11 +55,11 @@ pub fn measure() -> Result<()> {
             "slowdown",
             "of strace"
         );
-        let row = |tracer: &str, added: f64, verdict: &str| {
+        let row = |tracer: &str, added: f64| {
             let (slowdown, share) = (1.0 + added / alone, added / strace);
-            println!("{tracer:<26}{added:>8.0}{slowdown:>9.1}x{share:>11.3}{verdict}");
+            println!("{tracer:<26}{added:>8.0}{slowdown:>9.1}x{share:>11.3}");
         };
-        row(STRACE, strace, "");
+        row(STRACE, strace);
         for tracer in KFLAME {
             let added =
                 cost_of_a_call(&format!("{tracer} --summary {SUMMARY} --"), workload)? - alone;
@@ -70,12 +69,7 @@ pub fn measure() -> Result<()> {
                 complete,
                 "`{tracer}` did not see all {CALLS} calls: {stats}"
             );
-            let verdict = match added / strace <= TARGET {
-                _ if tracer != KFLAME[0] => String::new(),
-                true => format!("  met (at most {TARGET})"),
-                false => format!("  MISSED (at most {TARGET})"),
-            };
-            row(tracer, added, &verdict);
+            row(tracer, added);
         }
     }
     Ok(())
@@ -86,16 +80,11 @@ fn cost_of_a_call(tracer: &str, workload: &str) -> Result<f64> {
         let line = format!("{tracer} kflame-syscall-load {workload} {calls}");
         let words: Vec<&str> = line.split_whitespace().collect();
         let before = children_cpu_ns();
-        let run = Command::new(words[0])
+        Command::new(words[0])
             .args(&words[1..])
             .stdout(Stdio::null())
-            .output()?;
-        ensure!(
-            run.status.success(),
-            "`{line}` failed: {}",
-            String::from_utf8_lossy(&run.stderr)
-        );
-        Ok(children_cpu_ns() - before)
+            .read()?;
+        anyhow::Ok(children_cpu_ns() - before)
     };
     // The first run also brings the programs into the guest's cache.
     cost(0)?;
@@ -110,6 +99,5 @@ fn children_cpu_ns() -> f64 {
         libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
         usage
     };
-    let ns = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
-    ns(usage.ru_utime) + ns(usage.ru_stime)
+    super::usage::cpu_time_of(&usage).as_nanos() as f64
 }

@@ -7,30 +7,20 @@ use anyhow::{Context, Result, ensure};
 
 const RUNS: usize = 3;
 
-pub struct Cost {
-    pub seconds: f64,
-    /// On all cores together.
-    pub cpu_seconds: f64,
-    pub peak_kib: i64,
-}
-
-pub fn fastest(command: &mut Command) -> Result<Cost> {
-    let costs: Result<Vec<Cost>> = (0..RUNS).map(|_| measure(command)).collect();
-    let best = costs?
-        .into_iter()
-        .min_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    best.context("nothing ran")
-}
-
-fn measure(command: &mut Command) -> Result<Cost> {
-    let started = Instant::now();
-    let pid = command.stderr(Stdio::null()).spawn()?.id();
-    let usage = wait(pid).with_context(|| format!("{command:?} failed"))?;
-    Ok(Cost {
-        seconds: started.elapsed().as_secs_f64(),
-        cpu_seconds: cpu_time_of(&usage).as_secs_f64(),
-        peak_kib: usage.ru_maxrss,
-    })
+/// Prints a row for the fastest of a few runs, and returns its seconds.
+pub fn print_fastest(name: &str, command: &mut Command) -> Result<f64> {
+    let mut runs = Vec::new();
+    for _ in 0..RUNS {
+        let started = Instant::now();
+        let pid = command.stderr(Stdio::null()).spawn()?.id();
+        let usage = wait(pid).with_context(|| format!("{command:?} failed"))?;
+        runs.push((started.elapsed(), usage));
+    }
+    let (time, usage) = runs.iter().min_by_key(|it| it.0).context("nothing ran")?;
+    let (seconds, mib) = (time.as_secs_f64(), usage.ru_maxrss / 1024);
+    let cores = cpu_time_of(usage).div_duration_f64(*time);
+    println!("  {name:<24} {seconds:>7.3} s {mib:>5} MiB at most {cores:>5.2} cores");
+    Ok(seconds)
 }
 
 /// Reaps a child, which must succeed.

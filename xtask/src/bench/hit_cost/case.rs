@@ -1,8 +1,7 @@
-//! The situations in which a counted hit is measured, and the target in each.
+//! The situations in which a counted hit is measured.
 
 use super::Place;
 use super::workload::Plan;
-use crate::bench::peer;
 
 /// The most frames that any of the tools keeps.
 pub const ALL_FRAMES: u8 = 127;
@@ -89,25 +88,5 @@ impl Case {
             Self::NewStacks => 0.9,
             _ => 1.0,
         }
-    }
-
-    /// The most that kflame may cost, as a share of bpftrace's cheapest hook at the same depth.
-    pub fn target(self, place: Place, depth: u8) -> Option<f64> {
-        let version = peer::version_of(&peer::running_release());
-        let (is_whole, is_arm64) = (depth == ALL_FRAMES, cfg!(target_arch = "aarch64"));
-        let one_in = match (self, version) {
-            _ if place == Place::Native => 5,
-            (Self::OneStack, (7.., _)) if is_arm64 => 4,
-            (Self::NewStacks, (7.., _)) if is_arm64 => 2,
-            _ if is_arm64 => return None,
-            (Self::OneStack, (7.., _)) if is_whole => 20,
-            (Self::OneStack, (7.., _)) => 10,
-            (Self::ManyStacks, (7.., _)) => 8,
-            (Self::NewStacks, (7.., _)) => 3,
-            (Self::OneStack, (6, 12)) if is_whole => 8,
-            (Self::OneStack, (6, 1)) if !is_whole => 4,
-            _ => return None,
-        };
-        Some(1.0 / f64::from(one_in))
     }
 }

@@ -17,9 +17,7 @@ use anyhow::{Context, Result, ensure};
 use self::case::Case;
 pub use self::counted::Choice;
 use self::workload::Workload;
-use super::NATIVE;
-use super::measurer::{Clock, Measurer};
-use crate::guest::PROGRAMS;
+use super::measurer::Measurer;
 use crate::packages;
 use crate::process::{self, Run};
 
@@ -71,17 +69,12 @@ pub struct MeasureArgs {
 
 pub fn run(hits: Hits, choice: &Choice, places: &[String], measurer: &Measurer) -> Result<()> {
     packages::require(&[packages::PERF])?;
-    let arguments = |place: &str, programs: &str| {
-        let command = ["measure-hit-cost", hits.argument(), place, programs];
-        [&command.map(String::from)[..], &choice.arguments()].concat()
-    };
+    let flags = choice.arguments();
+    let mut command = vec!["measure-hit-cost", hits.argument()];
+    command.extend(flags.iter().map(String::as_str));
     let mut failed = Vec::new();
     for place in places {
-        let result = match place.as_str() {
-            NATIVE => measurer.natively(|it| arguments("native", &it.to_string_lossy())),
-            kernel => measurer.in_guest(kernel, Clock::Instructions, &arguments("guest", PROGRAMS)),
-        };
-        if let Err(error) = result {
+        if let Err(error) = measurer.at(place, &command) {
             eprintln!("error: {error:#}");
             failed.push(place.as_str());
         }
@@ -103,7 +96,7 @@ pub fn measure(args: MeasureArgs) -> Result<()> {
     let packets = || Workload::start(programs, Case::OneStack.plan(place));
     match args.hits {
         Hits::Counted => counted::measure(&args.choice, place, programs),
-        Hits::Rejected => rejected::measure(place, place.passes(), programs, &mut packets()?),
+        Hits::Rejected => rejected::measure(place, programs, &mut packets()?),
         Hits::Timed => timed::measure(programs, &mut packets()?),
     }
 }

@@ -1,15 +1,11 @@
 //! What a hit costs when the filter rejects it.
 
-use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
 use super::workload::{Timing, Workload};
 use super::{Place, stats, table};
-
-/// The most that kflame may cost, as a share of bpftrace's cheapest hook with the same filter.
-const TARGET: f64 = 1.0;
 
 /// `subject == constant`, with one constant that no packet has and one that all have.
 #[derive(PartialEq)]
@@ -50,7 +46,7 @@ enum Tool {
 }
 
 impl Tool {
-    /// bpftrace comes first, and then kflame as it comes, which the target is for.
+    /// bpftrace comes first, and then kflame as it comes.
     fn all(place: Place, filter: &Filter) -> &'static [Self] {
         const TRACEPOINT: &str = "tracepoint:net:net_dev_queue";
         match place {
@@ -136,13 +132,9 @@ impl Row {
     fn is_peer(&self) -> bool {
         matches!(self.tool, Tool::Bpftrace(..))
     }
-
-    fn has_target(&self) -> bool {
-        matches!(self.tool, Tool::Kflame([_]))
-    }
 }
 
-pub fn measure(place: Place, rounds: u32, programs: &Path, workload: &mut Workload) -> Result<()> {
+pub fn measure(place: Place, programs: &Path, workload: &mut Workload) -> Result<()> {
     let mut rows = Vec::new();
     for filter in FILTERS {
         rows.extend(Tool::all(place, filter).iter().map(|&tool| Row {
@@ -153,7 +145,7 @@ pub fn measure(place: Place, rounds: u32, programs: &Path, workload: &mut Worklo
         }));
     }
     let mut baseline = Timing::default();
-    for _ in 0..rounds {
+    for _ in 0..place.passes() {
         baseline.add(workload.run()?);
         for row in rows.iter_mut().filter(|row| row.failure.is_none()) {
             let result = row.measure(place, programs, workload);
@@ -180,50 +172,28 @@ fn cheapest_peer(rows: &[Row], filter: &Filter) -> Option<f64> {
 }
 
 fn print(place: Place, baseline: &Timing, rows: &[Row]) -> Result<()> {
-    let mut out = io::stdout().lock();
     let title = match place {
         Place::Guest => "Guest instructions added to each hit that the filter rejects",
         Place::Native => "Nanoseconds added to each hit that the filter rejects",
     };
-    table::print_heading(&mut out, title, baseline)?;
-    writeln!(
-        out,
-        "{:<42} {:>8} {:>8} {:>6}  target",
-        "", "fastest", "mean", "ratio"
-    )?;
+    table::print_heading(title, baseline)?;
     for group in rows.chunk_by(|a, b| a.filter == b.filter) {
         let filter = group[0].filter;
-        writeln!(out, "{} == {}", filter.subject, filter.rejecting)?;
+        println!("{} == {}", filter.subject, filter.rejecting);
         let peer = cheapest_peer(group, filter).map(|peer| peer - baseline.fastest());
         for row in group {
-            let name = row.tool.name();
+            let name = format!("  {}", row.tool.name());
             if let Some(failure) = &row.failure {
-                writeln!(
-                    out,
-                    "  {name:<40} failed:\n    {}",
-                    failure.replace('\n', "\n    ")
-                )?;
+                table::print_failure(&name, failure);
                 continue;
             }
-            let added = row.timing.fastest() - baseline.fastest();
-            let added_mean = row.timing.mean() - baseline.mean();
-            let ratio = peer.filter(|peer| *peer > 0.0).map(|peer| added / peer);
-            let verdict = match ratio.filter(|_| row.has_target()) {
-                Some(..=TARGET) => "met",
-                Some(_) => "MISSED",
-                None => "",
-            };
-            let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
-            writeln!(
-                out,
-                "  {name:<40} {added:>8.0} {added_mean:>8.0} {ratio:>6}  {verdict}"
-            )?;
+            let added = row.timing.added_to(baseline);
+            println!("{name:<42} {}", table::figures(added, added.0, peer));
         }
     }
-    writeln!(
-        out,
-        "\nratio: `fastest` over that of bpftrace's cheapest hook (target: {TARGET} or less)\n\
+    println!(
+        "\nratio: `fastest` over that of bpftrace's cheapest hook\n\
          Each figure's filter counted every packet when given a matching constant.\n"
-    )?;
+    );
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! The results: printing them, and checking that they can be believed.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, ensure};
 
 use super::Place;
@@ -34,10 +32,7 @@ impl Row {
 
     pub fn add(&mut self, timing: &Timing, untraced: &Timing, stats: Stats) {
         self.rounds += timing.sent;
-        self.added.push([
-            timing.fastest() - untraced.fastest(),
-            timing.mean() - untraced.mean(),
-        ]);
+        self.added.push(timing.added_to(untraced).into());
         self.stats.counted += stats.counted;
         self.stats.lost += stats.lost;
         self.stats.remembered += stats.remembered;
@@ -105,50 +100,25 @@ impl Table {
     }
 
     pub fn print(&self) -> Result<()> {
-        let mut out = io::stdout().lock();
-        print_heading(&mut out, &self.case.title(self.place), &self.baseline)?;
-        writeln!(
-            out,
-            "{:<42} {:>8} {:>8} {:>6}  {:<13} hits",
-            "", "fastest", "mean", "ratio", "target"
-        )?;
+        print_heading(&self.case.title(self.place), &self.baseline)?;
         for row in &self.rows {
             if let Some(failure) = &row.failure {
-                let failure = failure.replace('\n', "\n    ");
-                writeln!(out, "{:<42} did not run:\n    {failure}", row.tracer)?;
+                print_failure(&row.tracer.to_string(), failure);
                 continue;
             }
-            let (fastest, mean) = self.added(row);
-            let peer = self.cheapest_peer(row.tracer.depth);
-            let ratio = peer
-                .filter(|_| self.counted_enough(row))
-                .map(|peer| self.cost(row) / peer);
-            let target = self.case.target(self.place, row.tracer.depth);
-            let verdict = match ratio
-                .zip(target)
-                .filter(|_| row.tracer.kind() == Kind::Kflame)
-            {
-                Some(_) if self.cost(row) <= 0.0 || peer <= Some(0.0) => "NOISE".into(),
-                Some((ratio, target)) if ratio <= target => format!("{target:.3} met"),
-                Some((_, target)) => format!("{target:.3} MISSED"),
-                None => String::new(),
-            };
-            let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
-            writeln!(
-                out,
-                "{:<42} {fastest:>8.0} {mean:>8.0} {ratio:>6}  {verdict:<13} {}",
-                row.tracer,
-                self.describe_hits(row)
-            )?;
+            let peer = self
+                .cheapest_peer(row.tracer.depth)
+                .filter(|_| self.counted_enough(row));
+            let figures = figures(self.added(row), self.cost(row), peer);
+            println!("{:<42} {figures}  {}", row.tracer, self.describe_hits(row));
         }
         let column = match self.place {
             Place::Guest => "mean",
             Place::Native => "fastest",
         };
-        writeln!(
-            out,
+        println!(
             "\nratio: `{column}` over that of bpftrace's cheapest exact hook at the same depth\n"
-        )?;
+        );
         Ok(())
     }
 
@@ -168,7 +138,7 @@ impl Table {
         }
     }
 
-    /// Fails unless each ratio with a target stands on full counts, and no hit went unaccounted for.
+    /// Fails unless each ratio of kflame as it comes stands on full counts, and no hit went unaccounted for.
     pub fn check(&self) -> Result<()> {
         for row in &self.rows {
             let (tracer, stats, hits) = (&row.tracer, &row.stats, self.hits(row));
@@ -192,15 +162,30 @@ impl Table {
     }
 }
 
-/// Says what was measured, and where.
-pub fn print_heading(out: &mut impl Write, title: &str, baseline: &Timing) -> Result<()> {
+/// Says what was measured and where, and names the columns.
+pub fn print_heading(title: &str, baseline: &Timing) -> Result<()> {
     let release = peer::running_release();
     let peer = peer::bpftrace().arg("--version").read()?;
-    writeln!(out, "\n{title}\nLinux {release}, {}", peer.trim())?;
+    println!("\n{title}\nLinux {release}, {}", peer.trim());
     let (fastest, mean) = (baseline.fastest(), baseline.mean());
-    writeln!(
-        out,
-        "An untraced round of the workload takes {fastest:.0} (mean {mean:.0}).\n"
-    )?;
+    println!("An untraced round of the workload takes {fastest:.0} (mean {mean:.0}).\n");
+    println!("{:<42} {:>8} {:>8} {:>6}", "", "fastest", "mean", "ratio");
     Ok(())
+}
+
+/// A row's columns: what is added in the fastest batch and in all, and `cost` over the peer's.
+pub fn figures((fastest, mean): (f64, f64), cost: f64, peer: Option<f64>) -> String {
+    let ratio = match peer {
+        Some(peer) if cost > 0.0 && peer > 0.0 => format!("{:.3}", cost / peer),
+        Some(_) => "NOISE".into(),
+        None => "-".into(),
+    };
+    format!("{fastest:>8.0} {mean:>8.0} {ratio:>6}")
+}
+
+pub fn print_failure(name: &str, failure: &str) {
+    println!(
+        "{name:<42} failed:\n    {}",
+        failure.replace('\n', "\n    ")
+    );
 }

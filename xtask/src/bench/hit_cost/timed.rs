@@ -1,6 +1,5 @@
 //! What it costs to time a call from entry to exit.
 
-use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +11,7 @@ use crate::bench::{gate, peer};
 const FUNCTION: &str = "loopback_xmit";
 /// With this, little runs but the kernel's two hooks, which is the least that a skipped call costs.
 const REJECT_ALL: &[&str] = &["--where", "skb == 0"];
-/// The first is kflame as it comes, which the target is for.
+/// The first is kflame as it comes.
 const OPTIONS: [&[&str]; 6] = [
     &[],
     &["--backend", "fentry"],
@@ -21,12 +20,9 @@ const OPTIONS: [&[&str]; 6] = [
     &["--every", "100"],
     REJECT_ALL,
 ];
-/// The most that kflame may cost, as a share of bpftrace by kprobes. Its fentry loses calls when preempted.
-const TARGET: f64 = 0.75;
 
 pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
     let baseline = workload.run()?;
-    let added = |timing: &Timing| timing.fastest() - baseline.fastest();
     let mut rows = Vec::new();
     let peer_hooks = [("kprobe", "kretprobe"), peer::fentry_and_fexit()];
     for (entry, exit) in peer_hooks {
@@ -34,48 +30,27 @@ pub fn measure(programs: &Path, workload: &mut Workload) -> Result<()> {
         eprintln!("measuring {name}");
         rows.push((name, bpftrace(entry, exit, workload)));
     }
-    let peer = rows[0].1.as_ref().ok().map(added);
+    // The peer is bpftrace by kprobes, since its fentry loses calls when preempted.
+    let peer = rows[0].1.as_ref().ok().map(|it| it.added_to(&baseline).0);
     for options in OPTIONS {
         let name = format!("kflame cost {}", options.join(" "));
         eprintln!("measuring {name}");
         rows.push((name, kflame(programs, options, workload)));
     }
 
-    let mut out = io::stdout().lock();
     let title = format!("Guest instructions added to each call of {FUNCTION}");
-    table::print_heading(&mut out, &title, &baseline)?;
-    writeln!(
-        out,
-        "{:<38} {:>8} {:>8} {:>6}  target",
-        "", "fastest", "mean", "ratio"
-    )?;
-    for (index, (name, timing)) in rows.iter().enumerate() {
-        let timing = match timing {
-            Ok(timing) => timing,
-            Err(error) => {
-                writeln!(out, "{name:<38} failed: {error:#}")?;
-                continue;
-            }
-        };
-        let (fastest, mean) = (added(timing), timing.mean() - baseline.mean());
-        let ratio = peer.map(|peer| fastest / peer);
-        let verdict = match ratio.filter(|_| index == peer_hooks.len()) {
-            Some(..=TARGET) => "met",
-            Some(_) => "MISSED",
-            None => "",
-        };
-        let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.3}"));
-        writeln!(
-            out,
-            "{name:<38} {fastest:>8.0} {mean:>8.0} {ratio:>6}  {verdict}"
-        )?;
+    table::print_heading(&title, &baseline)?;
+    for (name, timing) in &rows {
+        match timing.as_ref().map(|it| it.added_to(&baseline)) {
+            Ok(added) => println!("{name:<42} {}", table::figures(added, added.0, peer)),
+            Err(error) => table::print_failure(name, &format!("{error:#}")),
+        }
     }
-    writeln!(
-        out,
-        "\nratio: `fastest` over that of bpftrace by kprobes (target: {TARGET} or less)\n\
+    println!(
+        "\nratio: `fastest` over that of bpftrace by kprobes\n\
          The figure for --every 100 is that of 99 skipped calls and a measured one, over 100.\n\
          --where rejects every call, which leaves the cost of the two hooks.\n"
-    )?;
+    );
     peer.context("bpftrace failed by kprobes, so there is nothing to compare with")?;
     for (name, timing) in &rows[peer_hooks.len()..] {
         ensure!(timing.is_ok(), "`{}` failed", name.trim_end());

@@ -22,7 +22,7 @@ pub enum Kind {
     Bpftrace,
     /// perf record -g
     Perf,
-    /// kflame as it comes, which the targets are for
+    /// kflame as it comes
     Kflame,
     /// kflame with other backends and transports
     Options,

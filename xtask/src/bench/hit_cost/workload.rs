@@ -36,6 +36,14 @@ impl Timing {
         self.fastest.iter().copied().fold(f64::NAN, f64::min)
     }
 
+    /// What a round takes beyond the baseline's: in the fastest batch, and in the mean.
+    pub fn added_to(&self, baseline: &Timing) -> (f64, f64) {
+        (
+            self.fastest() - baseline.fastest(),
+            self.mean() - baseline.mean(),
+        )
+    }
+
     /// Over all the batches of the fastest run.
     pub fn mean(&self) -> f64 {
         self.means.iter().copied().fold(f64::NAN, f64::min)
@@ -57,16 +65,16 @@ impl Workload {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped()),
         )?;
+        let requests = process.0.stdin.take().context("no pipe to the workload")?;
+        let replies = process
+            .0
+            .stdout
+            .take()
+            .context("no pipe from the workload")?;
         Ok(Self {
-            requests: process.0.stdin.take().context("no pipe to the workload")?,
-            replies: BufReader::new(
-                process
-                    .0
-                    .stdout
-                    .take()
-                    .context("no pipe from the workload")?,
-            ),
             process,
+            requests,
+            replies: BufReader::new(replies),
         })
     }
 
