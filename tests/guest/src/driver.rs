@@ -30,6 +30,13 @@ impl Driver {
         kernel::write(DEVICE, command);
     }
 
+    #[track_caller]
+    pub fn run_all(&self, commands: &[&str]) {
+        for command in commands {
+            self.run(command);
+        }
+    }
+
     /// Runs one command in a new thread, which has this name and stays on this CPU. Returns the
     /// thread's id.
     pub fn run_as(&self, name: &str, cpu: usize, command: &str) -> i32 {

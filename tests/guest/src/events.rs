@@ -72,22 +72,16 @@ impl Stream {
     /// Stops a kflame as Ctrl-C does, and reads its output.
     #[track_caller]
     pub fn stop(process: Process) -> Self {
-        process.signal(libc::SIGINT);
-        Self::read(process.wait())
+        Self::read(process.stop_by(libc::SIGINT))
     }
 
     /// Checks what holds for every run: it succeeded, its summary matches its lines, and time never
     /// runs backwards.
     #[track_caller]
     pub fn read(run: Finished) -> Self {
-        run.assert_exit(0);
-        let parse = |line| {
-            serde_json::from_str(line).unwrap_or_else(|_| panic!("bad line {line:?} from {run}"))
-        };
         let stream = Self {
-            lines: run.stdout.lines().map(parse).collect(),
-            summary: serde_json::from_str(&run.file(SUMMARY))
-                .unwrap_or_else(|error| panic!("bad summary ({error}) from {run}")),
+            lines: run.rows(),
+            summary: run.json(SUMMARY),
             run,
         };
         let summary = &stream.summary;

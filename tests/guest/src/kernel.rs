@@ -24,6 +24,10 @@ pub fn write(path: &str, text: &str) {
     }
 }
 
+pub fn release() -> String {
+    read("/proc/sys/kernel/osrelease")
+}
+
 /// The first symbol whose name starts with `prefix`.
 pub fn find_symbol(prefix: &str) -> Option<&'static str> {
     let at = KALLSYMS.find(&format!(" {prefix}"))?;
@@ -126,12 +130,7 @@ impl Setting {
     /// Changes a sysctl, given as `kernel/kptr_restrict`.
     pub fn sysctl(name: &str, value: &str) -> Self {
         let path = format!("/proc/sys/{name}");
-        Self {
-            afterwards: read(&path),
-            path,
-            append: false,
-        }
-        .apply(value)
+        Self::file(&path, value, &read(&path))
     }
 
     pub fn tracefs(file: &str, value: &str, afterwards: &str) -> Self {

@@ -1,6 +1,7 @@
 //! Running the binary that `$KFLAME` names. Arguments are split at spaces outside single quotes,
 //! and meet no shell.
 
+use crate::kernel;
 use crate::process::{Finished, Process};
 use crate::report::{FOLDED, Report, SUMMARY};
 use crate::stacks::Stacks;
@@ -30,6 +31,11 @@ pub fn attach_all(each: impl IntoIterator<Item = String>) -> Vec<Process> {
     processes
 }
 
+#[track_caller]
+pub fn attach(args: &str) -> Process {
+    attach_all([args.to_owned()]).remove(0)
+}
+
 fn spawn(wrapper: &[&str], args: &str, command: &[&str]) -> Process {
     let binary = binary();
     let mut argv = wrapper.to_vec();
@@ -54,17 +60,31 @@ pub fn run_under(wrapper: &[&str], args: &str, command: &[&str]) -> Finished {
     spawn(wrapper, args, command).wait()
 }
 
-/// `callers ARGS`, with the outputs that a [`Report`] reads.
-pub fn callers(args: &str) -> String {
-    format!("callers {args} -o {FOLDED} --summary {SUMMARY}")
+/// Runs `kflame ARGS -- sh -c SCRIPT` to its end.
+#[track_caller]
+pub fn run_script(args: &str, script: &str) -> Finished {
+    run_under(&[], args, &["sh", "-c", script])
 }
 
-/// Runs `kflame callers ARGS -- sh -c SCRIPT`, which must succeed.
+/// `ARGS`, with the outputs that a [`Report`] reads.
+pub fn with_outputs(args: &str) -> String {
+    format!("{args} -o {FOLDED} --summary {SUMMARY}")
+}
+
+pub fn callers(args: &str) -> String {
+    with_outputs(&format!("callers {args}"))
+}
+
+/// Runs `kflame ARGS -- sh -c SCRIPT`, which must succeed.
+#[track_caller]
+pub fn report(args: &str, script: &str) -> Report {
+    Report::read(run_script(&with_outputs(args), script))
+}
+
+/// The [`report`] of `callers ARGS`.
 #[track_caller]
 pub fn profile(args: &str, script: &str) -> Report {
-    let run = run_under(&[], &callers(args), &["sh", "-c", script]);
-    run.assert_exit(0);
-    Report::read(run)
+    report(&format!("callers {args}"), script)
 }
 
 /// A `kflame callers` that has attached, and runs until it is stopped.
@@ -87,6 +107,28 @@ impl Watcher {
             .collect()
     }
 
+    #[track_caller]
+    pub fn for_each_backend(args: &str) -> Vec<Self> {
+        Self::start_all(
+            kernel::backends()
+                .iter()
+                .map(|it| format!("{args} --backend {it}")),
+        )
+    }
+
+    #[track_caller]
+    pub fn for_each_transport(args: &str) -> Vec<Self> {
+        Self::start_all(kernel::TRANSPORTS.map(|it| format!("{args} --transport {it}")))
+    }
+
+    /// Does `work` while none of them can read its ring.
+    pub fn while_paused<T>(watchers: &mut [Self], work: impl FnOnce() -> T) -> T {
+        watchers.iter_mut().for_each(|it| it.process.pause());
+        let result = work();
+        watchers.iter().for_each(|it| it.process.resume());
+        result
+    }
+
     /// Waits until the live output file holds `total` hits.
     #[track_caller]
     pub fn wait_for_total(&mut self, total: u64) {
@@ -101,26 +143,16 @@ impl Watcher {
     /// Stops it as Ctrl-C does.
     #[track_caller]
     pub fn stop(self) -> Report {
-        self.stop_by(libc::SIGINT)
-    }
-
-    #[track_caller]
-    pub fn stop_by(self, signal: i32) -> Report {
-        self.process.signal(signal);
-        self.report()
+        Report::read(self.process.stop_by(libc::SIGINT))
     }
 
     pub fn stop_all(watchers: Vec<Self>) -> Vec<Report> {
         for watcher in &watchers {
             watcher.process.signal(libc::SIGINT);
         }
-        watchers.into_iter().map(Self::report).collect()
-    }
-
-    #[track_caller]
-    fn report(self) -> Report {
-        let run = self.process.wait();
-        run.assert_exit(0);
-        Report::read(run)
+        watchers
+            .into_iter()
+            .map(|it| Report::read(it.process.wait()))
+            .collect()
     }
 }

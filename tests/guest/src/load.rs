@@ -20,7 +20,7 @@ pub fn mixed(rounds: u64) -> io::Result<()> {
     let workers = [0, 1].map(|cpu| {
         thread::spawn(move || {
             pin_to(cpu)?;
-            (0..rounds).try_for_each(|_| mixed_round())
+            (0..rounds).try_for_each(|_| mixed_round(Path::new("/bin/true")))
         })
     });
     workers
@@ -28,11 +28,7 @@ pub fn mixed(rounds: u64) -> io::Result<()> {
         .try_for_each(|worker| worker.join().expect("a worker panicked"))
 }
 
-pub fn mixed_round() -> io::Result<()> {
-    mixed_round_running(Path::new("/bin/true"))
-}
-
-pub fn mixed_round_running(program: &Path) -> io::Result<()> {
+pub fn mixed_round(program: &Path) -> io::Result<()> {
     files(40)?;
     Command::new(program).status()?;
     udp(20)?;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 /// Generous, since guests are emulated on busy machines. Only a hang should reach it.
@@ -27,7 +28,7 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 
 /// Runs a shell script to its end.
 pub fn shell(script: &str) -> Finished {
-    Process::spawn(&["sh", "-c", script]).wait()
+    Process::shell(script).wait()
 }
 
 /// A child in a process group and a scratch folder of its own. Dropping it kills the group.
@@ -56,6 +57,10 @@ impl Process {
             command_line,
             folder,
         }
+    }
+
+    pub fn shell(script: &str) -> Self {
+        Self::spawn(&["sh", "-c", script])
     }
 
     /// A path in the child's working folder.
@@ -134,6 +139,13 @@ impl Process {
         }
     }
 
+    /// Sends a signal, and waits for the end.
+    #[track_caller]
+    pub fn stop_by(self, signal: i32) -> Finished {
+        self.signal(signal);
+        self.wait()
+    }
+
     fn status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("poll a child")
     }
@@ -179,6 +191,23 @@ impl Finished {
             Some(text) => text,
             None => panic!("no {name} was written by {self}"),
         }
+    }
+
+    /// Like [`Self::file`], for one that holds JSON.
+    #[track_caller]
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> T {
+        serde_json::from_str(&self.file(name))
+            .unwrap_or_else(|error| panic!("bad {name} ({error}) from {self}"))
+    }
+
+    /// The JSON lines on the standard output of a child that must have succeeded.
+    #[track_caller]
+    pub fn rows<T: DeserializeOwned>(&self) -> Vec<T> {
+        let parse = |line| {
+            serde_json::from_str(line)
+                .unwrap_or_else(|error| panic!("bad line {line:?} ({error}) from {self}"))
+        };
+        self.assert_exit(0).stdout.lines().map(parse).collect()
     }
 
     #[track_caller]

@@ -41,8 +41,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Reads a run's files, and checks what holds for every run: the summary adds up, and no audit
-    /// has failed.
+    /// Reads a run's files, and checks what holds for every run: it succeeded, the summary adds up,
+    /// and no audit has failed.
     #[track_caller]
     pub fn read(run: Finished) -> Self {
         let report = Self::read_with_any_audits(run);
@@ -58,11 +58,10 @@ impl Report {
     /// Like [`Self::read`], for a run whose audits are meant to fail.
     #[track_caller]
     pub fn read_with_any_audits(run: Finished) -> Self {
-        let summary = serde_json::from_str(&run.file(SUMMARY))
-            .unwrap_or_else(|error| panic!("bad summary ({error}) from {run}"));
+        run.assert_exit(0);
         let report = Self {
+            summary: run.json(SUMMARY),
             stacks: Stacks::parse(&run.file(FOLDED)),
-            summary,
             run,
         };
         let summary = &report.summary;
@@ -92,15 +91,7 @@ impl Report {
     /// Like [`Self::assert_stacks`], for `found`, a part or a simpler form of the profile.
     #[track_caller]
     pub fn assert_same(&self, found: &Stacks, expected: &Stacks) {
-        assert!(
-            expected.total() > 0,
-            "the workload never reached the target of {self}"
-        );
-        assert!(
-            found == expected,
-            "wrong stacks:\n{}from {self}",
-            found.differences(expected)
-        );
+        found.assert_is(expected, self);
         assert_eq!(self.summary.lost, 0, "losses of {self}");
     }
 

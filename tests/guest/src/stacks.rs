@@ -1,6 +1,7 @@
 //! Counted stacks, in the terms of folded text. Shares no code with kflame, which it judges.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 /// Counts by `outermost;...;innermost`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +44,23 @@ impl Stacks {
             .collect()
     }
 
+    /// The same stacks, each hit `factor` times as often.
+    pub fn times(&self, factor: u64) -> Self {
+        self.iter()
+            .map(|(stack, count)| (stack.to_owned(), count * factor))
+            .collect()
+    }
+
+    /// The outermost symbol of each stack. A program's is `bpf_prog_TAG_NAME`, and becomes NAME.
+    pub fn outermost_names(&self) -> Self {
+        self.map(|stack| {
+            let caller = symbol(stack.split(';').next().unwrap_or(stack));
+            let program = caller.strip_prefix("bpf_prog_");
+            let name = program.and_then(|rest| rest.split_once('_'));
+            name.map_or(caller, |(_tag, name)| name).to_owned()
+        })
+    }
+
     /// The innermost `depth` frames of each stack.
     pub fn cut(&self, depth: usize) -> Self {
         self.map(|stack| {
@@ -71,14 +89,28 @@ impl Stacks {
         self.filter(|stack| !holds(stack, function))
     }
 
-    fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
+    pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
         let kept = self.iter().filter(|(stack, _)| keep(stack));
         kept.map(|(stack, count)| (stack.to_owned(), count))
             .collect()
     }
 
+    /// These, which `run` found, are just those expected, and there are some.
+    #[track_caller]
+    pub fn assert_is(&self, expected: &Self, run: &impl Display) {
+        assert!(
+            expected.total() > 0,
+            "the workload never reached the target of {run}"
+        );
+        assert!(
+            self == expected,
+            "wrong stacks:\n{}from {run}",
+            self.differences(expected)
+        );
+    }
+
     /// The first few stacks whose counts differ, one to a line.
-    pub fn differences(&self, expected: &Self) -> String {
+    fn differences(&self, expected: &Self) -> String {
         let all: BTreeSet<&String> = self.0.keys().chain(expected.0.keys()).collect();
         all.into_iter()
             .filter_map(|stack| {

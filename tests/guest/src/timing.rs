@@ -35,8 +35,9 @@ impl Timers {
     /// Starts `kflame ARGS` for each, side by side.
     #[track_caller]
     pub fn start(each: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let with_outputs = |args: &str| format!("{args} -o {FOLDED} --summary {SUMMARY}");
-        let each = each.into_iter().map(|args| with_outputs(args.as_ref()));
+        let each = each
+            .into_iter()
+            .map(|args| kflame::with_outputs(args.as_ref()));
         Self(kflame::attach_all(each))
     }
 
@@ -46,7 +47,10 @@ impl Timers {
         for process in &self.0 {
             process.signal(libc::SIGINT);
         }
-        self.0.into_iter().map(Timed::read).collect()
+        self.0
+            .into_iter()
+            .map(|it| Timed::read(it.wait()))
+            .collect()
     }
 }
 
@@ -65,13 +69,12 @@ pub struct Timed {
 }
 
 impl Timed {
-    /// Waits for a run that writes the usual two files, and checks that its summary adds up.
-    pub fn read(process: Process) -> Self {
-        let run = process.wait();
+    /// Reads a run that wrote the usual two files, and checks that its summary adds up.
+    pub fn read(run: Finished) -> Self {
         run.assert_exit(0);
         let timed = Self {
             stacks: Stacks::parse(&run.file(FOLDED)),
-            summary: serde_json::from_str(&run.file(SUMMARY)).expect("the summary is JSON"),
+            summary: run.json(SUMMARY),
             run,
         };
         let parts = ["counted", "lost", "skipped"].map(|name| timed.stat(name));
@@ -94,11 +97,7 @@ impl Timed {
 
     /// The rows for one function and measure: one for each value of `--by`.
     pub fn rows(&self, function: &str, metric: &str) -> Vec<Row> {
-        let parse = |line| {
-            serde_json::from_str::<Row>(line)
-                .unwrap_or_else(|error| panic!("bad row ({error}): {line}"))
-        };
-        let rows = self.run.stdout.lines().map(parse);
+        let rows = self.run.rows::<Row>().into_iter();
         rows.filter(|row| symbol(&row.function) == function && row.metric == metric)
             .collect()
     }
@@ -124,12 +123,7 @@ impl Timed {
     /// `found`, a part or a simpler form of the profile, is `expected`, with nothing lost.
     #[track_caller]
     pub fn assert_same(&self, found: &Stacks, expected: &Stacks) {
-        assert!(expected.total() > 0, "the workload did nothing");
-        assert!(
-            found == expected,
-            "wrong stacks:\n{}from {self}",
-            found.differences(expected)
-        );
+        found.assert_is(expected, self);
         assert_eq!(self.stat("lost"), 0, "losses of {self}");
     }
 }

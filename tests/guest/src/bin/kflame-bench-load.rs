@@ -76,7 +76,7 @@ impl Load {
         }
         let work = |rounds, driver_command| match self {
             Self::Udp | Self::UdpPair => exchange(&socket, rounds),
-            Self::Mixed => (0..rounds).try_for_each(|_| load::mixed_round_running(&program)),
+            Self::Mixed => (0..rounds).try_for_each(|_| load::mixed_round(&program)),
             Self::Spread => fs::write(
                 driver::DEVICE,
                 format!("{driver_command} {rounds} {rounds}"),

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
-use kflame_guest_tests::kernel::TRANSPORTS;
 use kflame_guest_tests::kflame::Watcher;
 use kflame_guest_tests::{guest_only, load};
 
@@ -68,14 +67,8 @@ fn two_cpus_at_once_lose_no_count() {
 fn a_tiny_ring_and_a_stopped_reader_still_balance() {
     guest_only!();
     let driver = Driver::load();
-    let mut watchers = Watcher::start_all(
-        TRANSPORTS.map(|transport| format!("kft_leaf -n 9 --ring-size 4K --transport {transport}")),
-    );
-    watchers
-        .iter_mut()
-        .for_each(|watcher| watcher.process.pause());
-    driver.run("spread 2000 1000");
-    watchers.iter().for_each(|watcher| watcher.process.resume());
+    let mut watchers = Watcher::for_each_transport("kft_leaf -n 9 --ring-size 4K");
+    Watcher::while_paused(&mut watchers, || driver.run("spread 2000 1000"));
 
     let truth = driver::spread_stacks(2000, 1000);
     let real: HashSet<&str> = truth.iter().map(|(stack, _)| stack).collect();

@@ -4,7 +4,6 @@ use kflame_guest_tests::driver::{self, CHAIN, Driver, MODULE};
 use kflame_guest_tests::kernel::Setting;
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::shell;
-use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
 use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::tracers::Tracer;
 use kflame_guest_tests::{guest_only, kernel, note, timing};
@@ -19,8 +18,7 @@ fn no_immediate_caller_is_missing_whoever_else_is_tracing() {
     let signs = format!("objdump -d $KFLAME_TEST_MODULES/{MODULE}.ko | grep -q paciasp");
     shell(&signs).assert_exit(0);
     let driver = Driver::load();
-    let backends = kernel::backends().into_iter();
-    let watchers = Watcher::start_all(backends.map(|it| format!("kft_leaf -n 5 --backend {it}")));
+    let watchers = Watcher::for_each_backend("kft_leaf -n 5");
     let workload = || ["chain 3", "recurse 2 4"].map(|command| driver.run(command));
     workload();
     for attach in [Tracer::kprobes, Tracer::function_graph] {
@@ -38,10 +36,10 @@ fn no_immediate_caller_is_missing_whoever_else_is_tracing() {
 fn a_sample_in_a_leaf_function_has_its_caller() {
     guest_only!(Arm64);
     Driver::load();
-    let args = format!("sample -F 499 --under kft_culprit -o {FOLDED} --summary {SUMMARY}");
-    let run = kflame::run_under(&[], &args, &["sh", "-c", &driver::script("culprit 200")]);
-    run.assert_exit(0);
-    let report = Report::read(run);
+    let report = kflame::report(
+        "sample -F 499 --under kft_culprit",
+        &driver::script("culprit 200"),
+    );
     let clock_reads = report.stacks.through("arch_counter_read");
     assert!(clock_reads.total() > 10, "{report}");
     for (stack, _) in clock_reads.avoiding("el1h_64_irq").iter() {

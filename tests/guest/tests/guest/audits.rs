@@ -60,10 +60,8 @@ fn with_a_wrong_table(audits: &[u32], workload: fn(&mut Calls)) -> (Calls, Vec<R
     std::thread::scope(|scope| drop(scope.spawn(on_one_cpu)));
 
     let stop = |watcher: Watcher| {
-        watcher.process.signal(libc::SIGINT);
-        let run = watcher.process.wait();
-        run.assert_exit(0)
-            .assert_says(&["disagreed", "suspect", "--unwind kernel"]);
+        let run = watcher.process.stop_by(libc::SIGINT);
+        run.assert_says(&["disagreed", "suspect", "--unwind kernel"]);
         let report = Report::read_with_any_audits(run);
         assert!(report.summary.audit_mismatches >= 1, "{report}");
         assert_eq!(

@@ -13,7 +13,7 @@ fn the_duration_ends_a_run_and_its_command() {
     guest_only!();
     Driver::load();
     let script = "echo $$ > pid; exec sleep 1000";
-    let run = run_under(&[], &callers("kft_leaf -d 2"), &["sh", "-c", script]);
+    let run = kflame::run_script(&callers("kft_leaf -d 2"), script);
     let command = Path::new("/proc").join(run.file("pid").trim());
     assert!(!command.exists(), "the command outlived {run}");
     Report::read(run);
@@ -24,7 +24,7 @@ fn the_commands_status_is_kept_and_results_have_stdout_to_themselves() {
     guest_only!();
     Driver::load();
     let script = format!("{}; echo chatter; exit 7", driver::script("chain 3"));
-    let run = run_under(&[], "callers kft_leaf -n 5", &["sh", "-c", &script]);
+    let run = kflame::run_script("callers kft_leaf -n 5", &script);
     run.assert_exit(7).assert_says(&["chatter"]);
     assert_eq!(
         Stacks::parse(&run.stdout),

@@ -37,7 +37,7 @@ fn source_names(text: &str) -> BTreeSet<&str> {
 #[test]
 fn the_built_in_tpm_driver_is_found_with_nothing_foreign() {
     guest_only!(Tpm);
-    let release = kernel::read("/proc/sys/kernel/osrelease");
+    let release = kernel::release();
     let series = Vec::from_iter(release.split('.').take(2)).join(".");
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/stacks");
     let listed = |series| fs::read_to_string(format!("{folder}/tpm-functions-{series}.tsv"));

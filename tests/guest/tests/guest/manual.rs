@@ -41,7 +41,7 @@ fn examples(page: &str) -> Vec<Example<'_>> {
 fn run(command: &str, folder: &Path) -> Finished {
     let command = command.trim_start_matches("sudo ");
     let script = format!("cd {}; exec {command} 2>&1", folder.display());
-    let mut process = Process::spawn(&["sh", "-c", &script]);
+    let mut process = Process::shell(&script);
     let has_end = command.contains(" -- ") || command.contains(" -d ");
     if command.starts_with("kflame callers") && !has_end {
         process.wait_for_line("stdout", "attached");
@@ -59,7 +59,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 #[test]
 fn every_example_runs_and_starts_as_shown() {
     guest_only!(Tpm);
-    if !kernel::read("/proc/sys/kernel/osrelease").starts_with("7.") {
+    if !kernel::release().starts_with("7.") {
         return note("skipped: the manual's examples are from 7.3");
     }
     shell("rmmod null_blk");

@@ -1,9 +1,9 @@
 //! Modules and BPF programs that are unloaded while kflame runs.
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
-use kflame_guest_tests::kernel::{self, TRANSPORTS};
+use kflame_guest_tests::kernel;
 use kflame_guest_tests::kflame::Watcher;
-use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, guest_only};
 
 /// Loads and unloads the two plugs by turns, until one has taken the other's address. Returns the
@@ -30,15 +30,10 @@ fn swap_plugs(driver: &Driver) -> Stacks {
 fn names_stay_right_when_an_address_is_reused() {
     guest_only!();
     let driver = Driver::load();
-    let args = TRANSPORTS.map(|transport| format!("kft_leaf -n 3 --transport {transport}"));
-    let running = Watcher::start_all(&args);
+    let running = Watcher::for_each_transport("kft_leaf -n 3");
     // These learn of each stack only after its module has gone.
-    let mut stopped = Watcher::start_all(&args);
-    stopped
-        .iter_mut()
-        .for_each(|watcher| watcher.process.pause());
-    let expected = swap_plugs(&driver);
-    stopped.iter().for_each(|watcher| watcher.process.resume());
+    let mut stopped = Watcher::for_each_transport("kft_leaf -n 3");
+    let expected = Watcher::while_paused(&mut stopped, || swap_plugs(&driver));
 
     for report in Watcher::stop_all(running.into_iter().chain(stopped).collect()) {
         report.assert_stacks(&expected);
@@ -48,31 +43,19 @@ fn names_stay_right_when_an_address_is_reused() {
 #[test]
 fn names_stay_right_after_a_bpf_program_is_unloaded() {
     guest_only!();
-    let mut watchers = Watcher::start_all(
-        TRANSPORTS.map(|transport| format!("{} -n 2 --transport {transport}", bpf::HELPER)),
-    );
+    let mut watchers = Watcher::for_each_transport(&format!("{} -n 2", bpf::HELPER));
     let programs_before = bpf::program_ids();
-    watchers
-        .iter_mut()
-        .for_each(|watcher| watcher.process.pause());
-    for _ in 0..3 {
-        bpf::run_once("early", 10).unwrap();
-        bpf::run_once("late", 20).unwrap();
-    }
-    assert!(bpf::program_ids().is_subset(&programs_before));
-    watchers.iter().for_each(|watcher| watcher.process.resume());
+    Watcher::while_paused(&mut watchers, || {
+        for _ in 0..3 {
+            bpf::run_once("early", 10).unwrap();
+            bpf::run_once("late", 20).unwrap();
+        }
+        assert!(bpf::program_ids().is_subset(&programs_before));
+    });
 
     let expected = Stacks::parse("early 30\nlate 60\n");
     for report in Watcher::stop_all(watchers) {
-        // A program's frame is bpf_prog_TAG_NAME.
-        let names = report.stacks.map(|stack| {
-            let caller = stack.split(';').map(symbol).next().unwrap_or(stack);
-            let name = caller
-                .strip_prefix("bpf_prog_")
-                .and_then(|rest| rest.split_once('_'));
-            name.map_or(stack, |(_tag, name)| name).to_owned()
-        });
-        report.assert_same(&names, &expected);
+        report.assert_same(&report.stacks.outermost_names(), &expected);
     }
 }
 

@@ -5,10 +5,12 @@ use std::io::read_to_string;
 
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
-use kflame_guest_tests::process::{Process, eventually, shell};
-use kflame_guest_tests::report::FOLDED;
+use kflame_guest_tests::process::eventually;
+use kflame_guest_tests::report::{FOLDED, Report};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, guest_only, kernel};
+
+use crate::terminal::Tmux;
 
 fn chains(calls: u64) -> Stacks {
     driver::stacks(&[(CHAIN, calls)])
@@ -72,7 +74,7 @@ fn sigint_and_sigterm_write_the_final_profile() {
     let watchers = Watcher::start_all(["kft_leaf -n 5 --interval 10m"; 2]);
     driver.run("chain 9");
     for (watcher, signal) in watchers.into_iter().zip([libc::SIGINT, libc::SIGTERM]) {
-        watcher.stop_by(signal).assert_stacks(&chains(9));
+        Report::read(watcher.process.stop_by(signal)).assert_stacks(&chains(9));
     }
 }
 
@@ -81,10 +83,7 @@ fn sigkill_leaves_nothing_attached_and_whole_files() {
     guest_only!();
     let driver = Driver::load();
     let programs_before = bpf::program_ids();
-    let mut watchers =
-        Watcher::start_all(kernel::backends().iter().map(|backend| {
-            format!("kft_leaf -n 5 --interval 100ms -o out.svg --backend {backend}")
-        }));
+    let mut watchers = Watcher::for_each_backend("kft_leaf -n 5 --interval 100ms -o out.svg");
     let is_hooked = || kernel::hooked_functions().contains("kft_leaf");
     let has_programs = || !bpf::program_ids().is_subset(&programs_before);
     assert!(is_hooked() && has_programs());
@@ -97,8 +96,7 @@ fn sigkill_leaves_nothing_attached_and_whole_files() {
             .wait_until("it has drawn", |process| process.path("out.svg").exists());
     }
     for watcher in watchers {
-        watcher.process.signal(libc::SIGKILL);
-        let run = watcher.process.wait();
+        let run = watcher.process.stop_by(libc::SIGKILL);
         assert_eq!(Stacks::parse(&run.file(FOLDED)), chains(9), "{run}");
         assert!(is_whole_svg(&run.file("out.svg")), "{run}");
     }
@@ -115,43 +113,24 @@ fn sigkill_leaves_nothing_attached_and_whole_files() {
 fn a_terminal_has_a_status_line_and_ctrl_c() {
     guest_only!();
     let driver = Driver::load();
-    let mut server = Process::spawn(&["tmux", "-D", "-S", "socket", "-f", "/dev/null"]);
-    server.wait_until("tmux listens", |server| server.path("socket").exists());
-    let socket = server.path("socket");
-    let tmux = |args: &str| {
-        let run = shell(&format!("tmux -S {} {args}", socket.display()));
-        run.assert_exit(0).stdout.clone()
-    };
-    let screen_with = |text: &str| {
-        let mut screen = String::new();
-        let shown = eventually(|| {
-            screen = tmux("capture-pane -p");
-            screen.contains(text)
-        });
-        assert!(shown, "no `{text}` on the screen:\n{screen}");
-        screen
-    };
-
-    let (binary, output) = (kflame::binary(), server.path(FOLDED));
-    let kflame = format!(
-        "{binary} callers kft_leaf -n 5 --interval 200ms -o {}",
-        output.display()
+    let binary = kflame::binary();
+    let kflame = format!("{binary} callers kft_leaf -n 5 --interval 200ms -o {FOLDED}");
+    let tmux = Tmux::start(
+        120,
+        &format!("trap : INT; {kflame}; echo status $?; exec cat"),
     );
-    tmux(&format!(
-        "new-session -d -x 120 'trap : INT; {kflame}; echo status $?; exec cat'"
-    ));
-    screen_with("attached");
+    tmux.sees(&["attached"]);
     driver.run("chain 731");
-    screen_with("731 hits");
+    tmux.sees(&["731 hits"]);
     driver.run("chain 211");
-    let screen = screen_with("942 hits");
+    let screen = tmux.sees(&["942 hits"]);
     assert!(
         !screen.contains("731 hits"),
         "the line is not redrawn in place:\n{screen}"
     );
 
-    tmux("send-keys C-c");
-    let screen = screen_with("status ");
+    tmux.press(&["C-c"]);
+    let screen = tmux.sees(&["status "]);
     assert!(screen.contains("status 0"), "{screen}");
-    assert_eq!(Stacks::parse(&server.read(FOLDED).unwrap()), chains(942));
+    assert_eq!(Stacks::parse(&tmux.0.read(FOLDED).unwrap()), chains(942));
 }

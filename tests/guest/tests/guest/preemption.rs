@@ -17,9 +17,7 @@ fn truth(ftrace: Ftrace, call: impl Fn(), calls: u64) -> Stacks {
     call();
     let one = ftrace.stop();
     assert_eq!(one.total(), 1, "{one:?}");
-    one.iter()
-        .map(|(stack, _)| (stack.to_owned(), calls))
-        .collect()
+    one.times(calls)
 }
 
 #[track_caller]
@@ -102,14 +100,13 @@ fn events_prints_every_hit() {
 fn syscalls_pairs_every_entry_with_its_own_exit() {
     guest_only!();
     let args = format!("syscalls -e getppid,fsync -p {}", std::process::id());
-    let process = kflame::attach_all([args]).remove(0);
+    let process = kflame::attach(&args);
     let calls = crowd::run(1000, || {
         getppid();
         // SAFETY: it takes no pointers.
         unsafe { libc::fsync(-1) };
     });
-    process.signal(libc::SIGINT);
-    let run = process.wait();
+    let run = process.stop_by(libc::SIGINT);
     let count = |call: &str, result: &str| {
         let lines = run.stdout.lines();
         lines

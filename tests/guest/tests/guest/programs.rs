@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kflame_guest_tests::kernel::{Setting, read};
 use kflame_guest_tests::platform::pick;
-use kflame_guest_tests::process::{Finished, Process, eventually, shell};
+use kflame_guest_tests::process::{Process, eventually, shell};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, guest_only, kflame};
 use kflame_objects::Kcore;
@@ -49,12 +49,6 @@ fn bpftool(args: &str) -> Value {
 }
 
 #[track_caller]
-pub fn rows(run: &Finished) -> Vec<Value> {
-    let lines = run.assert_exit(0).stdout.lines();
-    lines.map(|it| serde_json::from_str(it).unwrap()).collect()
-}
-
-#[track_caller]
 fn named<'a>(rows: &'a [Value], name: &str) -> &'a Value {
     let found = rows.iter().find(|it| it["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {rows:?}"))
@@ -83,7 +77,7 @@ fn the_list_agrees_with_bpftool_and_says_where_each_is_attached() {
          $KFLAME bpf list --json
          bpftool net detach xdpgeneric dev lo; bpftool cgroup detach {doorman}"
     ));
-    let rows = rows(&run);
+    let rows = run.rows::<Value>();
     for (name, place) in [
         ("on_exec", "raw_tracepoint:sched_process_exec"),
         ("on_sync", "fentry:ksys_sync"),
@@ -116,7 +110,7 @@ fn the_list_agrees_with_bpftool_and_says_where_each_is_attached() {
 fn a_dump_has_the_bytes_of_kcore_with_names_and_lines() {
     guest_only!();
     let _loaded = Loaded::new();
-    let rows = rows(&kflame::run(&format!("bpf dump {FILTER} --json")));
+    let rows = kflame::run(&format!("bpf dump {FILTER} --json")).rows::<Value>();
     let kallsyms = shell("grep -F '[bpf]' /proc/kallsyms").stdout;
     let (kcore, mut size) = (Kcore::open().unwrap(), 0);
     for row in &rows {
@@ -165,13 +159,7 @@ fn runs_are_counted_exactly_and_only_while_kflame_lives() {
             field,
         )
     };
-    let top = |script: &str| {
-        rows(&kflame::run_under(
-            &[],
-            "bpf top --json",
-            &["sh", "-c", script],
-        ))
-    };
+    let top = |script: &str| kflame::run_script("bpf top --json", script).rows::<Value>();
     let first = top(&run_filter(123));
     assert_eq!(first[0]["name"], FILTER);
     assert_eq!(first[0]["runs"], 123);
@@ -179,10 +167,9 @@ fn runs_are_counted_exactly_and_only_while_kflame_lives() {
     shell(&run_filter(5)).assert_exit(0);
     assert_eq!(kernels("run_cnt"), 123);
 
-    let killed = kflame::attach_all(["bpf top".into()]).remove(0);
+    let killed = kflame::attach("bpf top");
     shell(&run_filter(7)).assert_exit(0);
-    killed.signal(libc::SIGKILL);
-    killed.wait();
+    killed.stop_by(libc::SIGKILL);
     shell(&run_filter(5)).assert_exit(0);
     assert_eq!(kernels("run_cnt"), 130);
     assert_eq!(read("/proc/sys/kernel/bpf_stats_enabled").trim(), "0");
@@ -212,8 +199,7 @@ fn two_watchers_keep_no_program_loaded() {
     let is_gone = || !loaded.0.iter().any(|id| bpf::program_ids().contains(id));
     assert!(eventually(is_gone));
     for top in tops {
-        top.signal(libc::SIGINT);
-        assert_eq!(named(&rows(&top.wait()), FILTER)["runs"], 9);
+        assert_eq!(named(&top.stop_by(libc::SIGINT).rows(), FILTER)["runs"], 9);
     }
 }
 
@@ -223,7 +209,7 @@ fn helpers_are_charged_to_a_tracepoint_program_and_to_its_call() {
     let loaded = Loaded::new();
     let _event = bpf::attach_to_event(&loaded.open("on_getppid"), "syscalls/sys_enter_getppid");
     let work = |args: &str| {
-        let (mut process, mut calls) = (Process::spawn(&["sh", "-c", args]), 0);
+        let (mut process, mut calls) = (Process::shell(args), 0);
         process.wait_until("sampling begins", |it| {
             it.read("stderr").is_some_and(|it| !it.is_empty())
         });
@@ -231,28 +217,26 @@ fn helpers_are_charged_to_a_tracepoint_program_and_to_its_call() {
         while started.elapsed() < Duration::from_millis(700) {
             calls += u64::from(parent_id() > 0);
         }
-        process.signal(libc::SIGINT);
-        (process.wait(), calls)
+        (process.stop_by(libc::SIGINT), calls)
     };
 
     let (top, calls) = work("exec $KFLAME bpf top --json -o out.folded");
-    assert_eq!(named(&rows(&top), "on_getppid")["runs"], calls);
+    assert_eq!(named(&top.rows(), "on_getppid")["runs"], calls);
     let stacks = Stacks::parse(&top.file("out.folded"));
     let root = format!(
         "bpf_prog_{}_on_getppid",
-        text(named(&rows(&top), "on_getppid"), "tag")
+        text(named(&top.rows(), "on_getppid"), "tag")
     );
-    let in_helper = stacks.iter().filter(|(stack, _)| {
-        stack.starts_with(&root) && stack.contains("_draw_many;bpf_user_rnd_u32")
-    });
+    let in_helper = stacks
+        .filter(|stack| stack.starts_with(&root) && stack.contains("_draw_many;bpf_user_rnd_u32"));
     assert!(
-        in_helper.map(|it| it.1).sum::<u64>() > stacks.total() / 4,
+        in_helper.total() > stacks.total() / 4,
         "{}",
         top.file("out.folded")
     );
 
     let (dump, _) = work("exec $KFLAME bpf dump on_getppid --json --sample 60");
-    let rows = rows(&dump);
+    let rows = dump.rows::<Value>();
     let shares: f64 = rows.iter().map(|it| it["share"].as_f64().unwrap()).sum();
     assert!((shares - 1.0).abs() < 1e-9, "{shares}");
     let busiest = rows

@@ -11,8 +11,7 @@ const QUEUED: &str = ";[workqueue];";
 fn both_halves_of_the_stack_equal_ftraces() {
     guest_only!();
     let driver = Driver::load();
-    let args = |backend| format!("kft_leaf --through-work --backend {backend}");
-    let watchers = Watcher::start_all(kernel::backends().into_iter().map(args));
+    let watchers = Watcher::for_each_backend("kft_leaf --through-work");
     let in_worker = driver.truth(|| driver.run("work 100"));
     let reports = Watcher::stop_all(watchers);
     let queueing = Ftrace::functions(&["__queue_work"]);

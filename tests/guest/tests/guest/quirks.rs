@@ -128,8 +128,7 @@ fn the_newest_system_calls_have_their_names() {
         // SAFETY: no argument is a valid pointer or descriptor.
         unsafe { libc::syscall(number, -1_i64, -1_i64, -1_i64, -1_i64, -1_i64) };
         for process in processes {
-            process.signal(libc::SIGINT);
-            let run = process.wait();
+            let run = process.stop_by(libc::SIGINT);
             assert_eq!(run.stdout.matches(name).count(), 1, "{run}");
         }
     }

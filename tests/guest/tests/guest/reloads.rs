@@ -23,8 +23,7 @@ fn callers_follows_three_reloads_and_leaves_nothing_even_if_killed() {
     let args = "kflame_test:kft_leaf --follow-reload";
     let killed = Watcher::start(args).process;
     assert!(kernel::read(DEFINITIONS).contains("kft_leaf"));
-    killed.signal(libc::SIGKILL);
-    killed.wait();
+    killed.stop_by(libc::SIGKILL);
     assert!(eventually(|| !kernel::read(DEFINITIONS).contains("kflame")));
     // As a run leaves it that is killed together with its janitor
     kernel::write(DEFINITIONS, "p:kflame_4194303/hook_0 vfs_read");

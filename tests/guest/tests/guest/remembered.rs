@@ -99,8 +99,7 @@ fn other_tracers_cause_no_mismatch() {
         let stray = stacks.find(|(stack, _)| stack.split(';').any(is_trampoline));
         assert_eq!(stray, None, "a trampoline in {report}");
     }
-    let expected = truth.iter().map(|(stack, _)| (stack.to_owned(), 700));
-    known.stop().assert_stacks(&expected.collect());
+    known.stop().assert_stacks(&truth.times(700));
 }
 
 #[test]
@@ -163,16 +162,14 @@ fn every_command_agrees_with_the_kernels_unwinder() {
     ];
     let runs = Timers::start(commands.map(|it| format!("{it} --audit 1")));
     let events = format!("events kft_leaf --stack --audit 1 --summary {SUMMARY}");
-    let events = kflame::attach_all([events]).remove(0);
+    let events = kflame::attach(&events);
     crowd::run(5, || {
-        for command in ["chain", "message", "frames 4 8", "irq", "work"] {
-            driver.run(command);
-        }
+        driver.run_all(&["chain", "message", "frames 4 8", "irq", "work"])
     });
     events.signal(libc::SIGINT);
     let runs = runs.stop().into_iter().map(|it| it.run);
     for run in runs.chain([events.wait()]) {
-        let summary: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
+        let summary: Summary = run.json(SUMMARY);
         assert_eq!(summary.audit_mismatches, 0, "{}", run.stderr);
         assert!(summary.audited >= 30, "{summary:?} after {}", run.stderr);
     }

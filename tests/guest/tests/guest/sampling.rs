@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kernel::{Setting, TRACEFS};
 use kflame_guest_tests::platform::{ARM64, SYSCALL_ENTRY, pick};
-use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
+use kflame_guest_tests::report::{Report, SUMMARY};
 use kflame_guest_tests::stacks::symbol;
 use kflame_guest_tests::{guest_only, kflame};
 use serde_json::Value;
@@ -16,15 +16,11 @@ const RATE_LIMIT: &str = "kernel/perf_event_max_sample_rate";
 fn sample(args: &str, script: &str) -> Report {
     // An emulated PMU makes the kernel lower it so far that an idle CPU's timer is throttled.
     let _restored = Setting::sysctl(RATE_LIMIT, "100000");
-    let args = format!("sample {args} -o {FOLDED} --summary {SUMMARY}");
-    let run = kflame::run_under(&[], &args, &["sh", "-c", script]);
-    run.assert_exit(0);
-    Report::read(run)
+    kflame::report(&format!("sample {args}"), script)
 }
 
 fn figure(report: &Report, name: &str) -> u64 {
-    let summary: Value = serde_json::from_str(&report.run.file(SUMMARY)).unwrap();
-    summary[name].as_u64().unwrap()
+    report.run.json::<Value>(SUMMARY)[name].as_u64().unwrap()
 }
 
 #[test]

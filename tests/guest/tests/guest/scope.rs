@@ -71,7 +71,6 @@ fn pid_is_understood_inside_a_pid_namespace() {
     ];
     let command = format!("{}; echo > start; read line < finished", script("first 5"));
     let run = run_under(&wrapper, &callers("kft_leaf -n 5"), &["sh", "-c", &command]);
-    run.assert_exit(0);
     assert_only_chains(&Report::read(run), 7);
 }
 

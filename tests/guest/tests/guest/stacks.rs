@@ -2,7 +2,7 @@
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::ftrace::Ftrace;
-use kflame_guest_tests::kernel::{self, TRANSPORTS};
+use kflame_guest_tests::kernel;
 use kflame_guest_tests::kflame::Watcher;
 use kflame_guest_tests::report::Report;
 use kflame_guest_tests::stacks::{Stacks, without_offset};
@@ -60,9 +60,8 @@ fn a_module_function_equals_ftrace_in_every_context() {
         "frames 64 8",
         "spread 60 20",
     ];
-    let (truth, reports) = watch_every_way("kft_leaf", || {
-        driver.truth(|| commands.iter().for_each(|command| driver.run(command)))
-    });
+    let (truth, reports) =
+        watch_every_way("kft_leaf", || driver.truth(|| driver.run_all(&commands)));
     for report in reports {
         report.assert_stacks(&truth.cut(32));
         assert_eq!(report.summary.missed.unwrap_or(0), 0, "{report}");
@@ -74,11 +73,7 @@ fn a_module_function_equals_ftrace_in_every_context() {
 fn each_backend_is_right_as_the_only_tracer() {
     guest_only!();
     let driver = Driver::load();
-    let workload = || {
-        for command in ["chain 50", "recurse 50 5", "work 20", "frames 100 5"] {
-            driver.run(command);
-        }
-    };
+    let workload = || driver.run_all(&["chain 50", "recurse 50 5", "work 20", "frames 100 5"]);
     let truth = driver.truth(workload);
     for backend in kernel::backends() {
         let watcher = Watcher::start(&format!("kft_leaf --backend {backend}"));
@@ -101,15 +96,13 @@ fn depth_keeps_the_innermost_frames() {
         ways.map(|(depth, transport)| format!("kft_leaf -n {depth} --transport {transport}")),
     );
     let truth = driver.truth(|| {
-        for command in [
+        driver.run_all(&[
             "chain 10",
             "recurse 10 2",
             "recurse 10 9",
             "recurse 10 20",
             "work 10",
-        ] {
-            driver.run(command);
-        }
+        ])
     });
     for (report, (depth, _)) in Watcher::stop_all(watchers).iter().zip(ways) {
         report.assert_stacks(&truth.cut(depth));
@@ -120,9 +113,7 @@ fn depth_keeps_the_innermost_frames() {
 fn recursion_past_the_kernels_limit_is_cut() {
     guest_only!();
     let driver = Driver::load();
-    let watchers = Watcher::start_all(
-        TRANSPORTS.map(|transport| format!("kft_leaf -n 127 --transport {transport}")),
-    );
+    let watchers = Watcher::for_each_transport("kft_leaf -n 127");
     let whole = driver.truth(|| driver.run("recurse 5 60"));
     driver.run("recurse 7 150");
     let cut = driver::stacks(&[(&("kft_recurse;".repeat(119) + "kft_leaf"), 7)]);
@@ -139,9 +130,7 @@ fn recursion_past_the_kernels_limit_is_cut() {
 fn offsets_are_ftraces_call_sites() {
     guest_only!();
     let driver = Driver::load();
-    let watchers = Watcher::start_all(
-        TRANSPORTS.map(|transport| format!("kft_leaf --offsets --transport {transport}")),
-    );
+    let watchers = Watcher::for_each_transport("kft_leaf --offsets");
     let ftrace = Ftrace::functions(&["kft_leaf"]);
     driver.run("chain 5");
     driver.run("recurse 6 3");

@@ -53,15 +53,6 @@ fn calls(text: &str) -> Vec<String> {
     text.lines().filter_map(call).collect()
 }
 
-fn objects(text: &str) -> Vec<Value> {
-    let parse = |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
-    text.lines().map(parse).collect()
-}
-
-fn summary(run: &Finished) -> Summary {
-    serde_json::from_str(&run.file("summary")).unwrap()
-}
-
 #[track_caller]
 fn agreed_calls(set_up: &str, ours: &str, theirs: &str, command: &str) -> Vec<String> {
     let run = run(&format!(
@@ -168,7 +159,7 @@ fn filters_on_registers_names_and_results() {
 fn json_has_named_arguments_and_results() {
     guest_only!(X86);
     let run = run(&format!("$KFLAME syscalls --json -- {PROGRAM_64}"));
-    let calls = objects(&run.stdout);
+    let calls = run.rows::<Value>();
     let first = |name: &str| calls.iter().find(|call| call["name"] == name).unwrap();
     assert_eq!(first("execve")["args"]["argv"], json!([PROGRAM_64]));
     assert_eq!(first("rename")["args"]["newname"], "folder/\x1b[2J");
@@ -198,7 +189,7 @@ fn never_traces_itself() {
         ));
         let ids = run.file("ids");
         let ids: Vec<u64> = ids.split_whitespace().flat_map(str::parse).collect();
-        let calls = objects(&run.stdout);
+        let calls = run.rows::<Value>();
         let by_shell = calls.iter().find(|call| call["pid"] == ids[0]);
         assert_eq!(by_shell.unwrap()["name"], "execve");
         let own = calls
@@ -227,23 +218,13 @@ fn shows_restarts_and_calls_that_are_still_under_way() {
         });
     };
     wait_until_in(&mut sleeper, libc::SYS_clock_nanosleep);
-    let pid = sleeper.id().to_string();
-    let mut tracer = Process::spawn(&[
-        &kflame::binary(),
-        "syscalls",
-        "-p",
-        &pid,
-        "--summary",
-        "summary",
-    ]);
-    tracer.wait_for_line("stderr", "attached");
+    let tracer = kflame::attach(&format!("syscalls -p {} --summary summary", sleeper.id()));
     for _ in 0..2 {
         sleeper.pause();
         sleeper.resume();
         wait_until_in(&mut sleeper, libc::SYS_restart_syscall);
     }
-    tracer.signal(libc::SIGINT);
-    let run = tracer.wait();
+    let run = tracer.stop_by(libc::SIGINT);
     let interrupted = "restart_syscall() = ? ERESTART_RESTARTBLOCK (Interrupted by signal)";
     assert_eq!(
         calls(&run.stdout),
@@ -251,7 +232,8 @@ fn shows_restarts_and_calls_that_are_still_under_way() {
         "{run}"
     );
     assert!(run.stdout.ends_with("<unfinished ...>\n"));
-    assert_eq!((summary(&run).hits, summary(&run).counted), (2, 2));
+    let summary: Summary = run.json("summary");
+    assert_eq!((summary.hits, summary.counted), (2, 2));
 }
 
 #[test]
@@ -261,7 +243,7 @@ fn losses_balance_and_appear_where_they_happened() {
         "$KFLAME syscalls -e write,mkdir* --json --ring-size 4K --summary summary -- sh -c \
          'kill -STOP $PPID; kflame-syscall-load bytes 4000; kill -CONT $PPID; sleep 1; mkdir end'",
     );
-    let (lines, summary) = (objects(&run.stdout), summary(&run));
+    let (lines, summary) = (run.rows::<Value>(), run.json::<Summary>("summary"));
     let lost: u64 = lines.iter().filter_map(|line| line["lost"].as_u64()).sum();
     let printed = lines.iter().filter(|line| line["name"].is_string()).count() as u64;
     assert_eq!(

@@ -34,11 +34,7 @@ fn several_targets_share_one_profile() {
 fn a_glob_hooks_each_match_once() {
     guest_only!();
     let driver = Driver::load();
-    let watchers = Watcher::start_all(
-        kernel::backends()
-            .iter()
-            .map(|backend| format!("kft_chain_* kft_chain_inner --force --backend {backend}")),
-    );
+    let watchers = Watcher::for_each_backend("kft_chain_* kft_chain_inner --force");
     let ftrace = Ftrace::functions(&["kft_chain_outer", "kft_chain_middle", "kft_chain_inner"]);
     driver.run("chain 20");
     driver.run("recurse 3 3");

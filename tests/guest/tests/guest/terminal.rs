@@ -6,10 +6,10 @@ use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{guest_only, kflame};
 
 /// A server, whose folder has its socket and is where its windows start.
-struct Tmux(Process);
+pub struct Tmux(pub Process);
 
 impl Tmux {
-    fn start(script: &str) -> Self {
+    pub fn start(columns: u32, script: &str) -> Self {
         let mut server = Process::spawn(&["tmux", "-D", "-f", "/dev/null", "-S", "socket"]);
         server.wait_until("it listens", |it| it.path("socket").exists());
         let folder = server.path("").display().to_string();
@@ -17,7 +17,7 @@ impl Tmux {
         tmux.run(&[
             "new-session",
             "-d",
-            "-x80",
+            &format!("-x{columns}"),
             "-y24",
             "-c",
             &folder,
@@ -34,18 +34,19 @@ impl Tmux {
         run.assert_exit(0).stdout.clone()
     }
 
-    fn press(&self, keys: &[&str]) {
+    pub fn press(&self, keys: &[&str]) {
         self.run(&[&["send-keys"], keys].concat());
     }
 
     #[track_caller]
-    fn sees(&self, texts: &[&str]) {
+    pub fn sees(&self, texts: &[&str]) -> String {
         let mut screen = String::new();
         let has_all = eventually(|| {
             screen = self.run(&["capture-pane", "-p"]);
             texts.iter().all(|text| screen.contains(text))
         });
         assert!(has_all, "no {texts:?} in\n{screen}");
+        screen
     }
 }
 
@@ -54,9 +55,10 @@ fn the_view_follows_a_capture_and_saves_it() {
     guest_only!();
     let driver = Driver::load();
     let binary = kflame::binary();
-    let tmux = Tmux::start(&format!(
-        "'{binary}' callers kft_leaf -n 5 --interval 200ms; echo \"status $?\"; read key"
-    ));
+    let tmux = Tmux::start(
+        80,
+        &format!("'{binary}' callers kft_leaf -n 5 --interval 200ms; echo \"status $?\"; read key"),
+    );
     tmux.sees(&["kft_leaf", "nothing so far"]);
     driver.run("chain 5");
     tmux.sees(&[" 5 hits in", "kft_chain_outer [kflame_test]"]);
@@ -79,9 +81,10 @@ fn the_view_follows_a_capture_and_saves_it() {
 fn bpf_top_takes_the_keyboard_only_if_that_is_its_input() {
     guest_only!();
     let top = format!("'{}' bpf top --interval 200ms", kflame::binary());
-    let tmux = Tmux::start(&format!(
-        "{top}; echo \"status $?\"; stty -a | grep -o ' icanon'; {top} </dev/null"
-    ));
+    let tmux = Tmux::start(
+        80,
+        &format!("{top}; echo \"status $?\"; stty -a | grep -o ' icanon'; {top} </dev/null"),
+    );
     tmux.sees(&["; q gives the totals"]);
     tmux.press(&["q"]);
     tmux.sees(&["status 0", " icanon", "; Ctrl-C gives the totals"]);

@@ -18,10 +18,7 @@ fn assert_equals_ftrace(event: &str, target: &str, workload: fn()) {
 
     workload();
     let report = first.stop();
-    let thrice = truth
-        .iter()
-        .map(|(stack, count)| (stack.to_owned(), 3 * count));
-    report.assert_stacks(&thrice.collect());
+    report.assert_stacks(&truth.times(3));
     assert_eq!(report.summary.backend, "tracepoint", "{report}");
 }
 

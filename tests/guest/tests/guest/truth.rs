@@ -19,7 +19,7 @@ fn ftrace_sees_the_drivers_documented_stacks() {
         "frames 16 4",
     ];
     let truth = driver.truth(|| {
-        commands.iter().for_each(|command| driver.run(command));
+        driver.run_all(&commands);
         driver.run("spread 30 20");
     });
     for (function, stack, count) in [

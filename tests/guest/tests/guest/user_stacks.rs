@@ -8,7 +8,6 @@ use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::platform::ARM64;
 use kflame_guest_tests::platform::pick;
 use kflame_guest_tests::process::{Process, shell};
-use kflame_guest_tests::report::{FOLDED, Report, SUMMARY};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{guest_only, kernel, timing};
 use tempfile::TempDir;
@@ -74,13 +73,13 @@ fn processes_that_are_long_gone_keep_their_names() {
         .map(|backend| format!("--backend {backend}"))
         .chain(["--transport rows".into()]);
     let mut watchers = Watcher::start_all(variants.map(|it| format!("{TARGET} --user {it}")));
-    watchers.iter_mut().for_each(|it| it.process.pause());
-    // The second library takes the first one's addresses.
-    programs.run(
-        "./moving chain 10; ./moving exec 20 ./fixed chain 7; \
+    Watcher::while_paused(&mut watchers, || {
+        // The second library takes the first one's addresses.
+        programs.run(
+            "./moving chain 10; ./moving exec 20 ./fixed chain 7; \
          ./moving load ./one.so one ./two.so two ./one.so one",
-    );
-    watchers.iter().for_each(|it| it.process.resume());
+        );
+    });
     let expected = [
         (chain("moving"), 30),
         (chain("fixed"), 7),
@@ -176,7 +175,7 @@ fn thousands_of_changing_mappings_hide_no_frame() {
     let script = programs.script("./moving crowd 5000");
     let report = kflame::profile(&format!("{TARGET} --user"), &script);
     // There the walk often meets the tree halfway through a change. It must still name nothing wrongly.
-    let is_racy = ARM64 && kernel::read("/proc/sys/kernel/osrelease").starts_with("6.1.");
+    let is_racy = ARM64 && kernel::release().starts_with("6.1.");
     let mut found = from_main(&report.stacks);
     if is_racy {
         found = found.avoiding("[unknown]");
@@ -257,10 +256,8 @@ fn samples_in_user_mode_have_stacks_and_instructions() {
     guest_only!();
     let programs = Programs::install();
     let sample = |args: &str, script: &str| {
-        let args = format!("sample --user --only-command {args} -o {FOLDED} --summary {SUMMARY}");
-        let run = kflame::run_under(&[], &args, &["sh", "-c", &programs.script(script)]);
-        run.assert_exit(0);
-        Report::read(run)
+        let args = format!("sample --user --only-command {args}");
+        kflame::report(&args, &programs.script(script))
     };
     let faults = sample("--event page-faults --ips --json", "./moving touch 2000");
     let touches = from_main(&faults.stacks);

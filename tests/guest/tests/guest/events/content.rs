@@ -65,7 +65,7 @@ fn text_is_one_escaped_line_for_each_hit() {
     Driver::load();
     let command = format!(r"printf 'sh\033\n' > /proc/$$/comm; {}", script("typed 2"));
     let args = "events kft_typed --show sample->awkward,sample->colour,sample->s_8";
-    let run = kflame::run_under(&[], args, &["sh", "-c", &command]);
+    let run = kflame::run_script(args, &command);
     run.assert_exit(0);
     let hits = Vec::from_iter(run.stdout.lines().filter(|line| line.contains("kft_typed")));
     assert_eq!(hits.len(), 2, "{run}");
@@ -121,19 +121,11 @@ fn stacks_equal_ftraces() {
     let args = |backend| format!("kft_leaf --stack -n 12 --backend {backend}");
     let mut truth = Stacks::default();
     let streams = events::all_during(kernel::backends().into_iter().map(args), || {
-        truth = driver.truth(|| {
-            for command in ["chain 2", "recurse 2 40", "timer 3", "irq 2", "work 2"] {
-                driver.run(command);
-            }
-        });
+        truth = driver
+            .truth(|| driver.run_all(&["chain 2", "recurse 2 40", "timer 3", "irq 2", "work 2"]));
     });
     let truth = truth.cut(12);
     for stream in streams {
-        let found = stream.stacks();
-        assert!(
-            found == truth,
-            "wrong stacks:\n{}from {stream}",
-            found.differences(&truth)
-        );
+        stream.stacks().assert_is(&truth, &stream);
     }
 }

@@ -32,8 +32,7 @@ fn two_cpus_merge_in_time_order() {
 fn losses_stand_where_they_happened() {
     guest_only!();
     let driver = Driver::load();
-    let mut reader =
-        kflame::attach_all([events("kft_typed --show round --ring-size 4K")]).remove(0);
+    let mut reader = kflame::attach(&events("kft_typed --show round --ring-size 4K"));
     let flood = |reader: &mut Process| {
         reader.pause();
         driver.run("typed 1000");
@@ -88,7 +87,7 @@ fn a_closed_pipe_is_a_clean_exit() {
     guest_only!();
     let driver = Driver::load();
     let pipeline = r#"{ "$KFLAME" events kft_leaf --json; echo $? > status; } | head -n 1"#;
-    let mut piped = Process::spawn(&["sh", "-c", pipeline]);
+    let mut piped = Process::shell(pipeline);
     piped.wait_for_line("stderr", "attached");
     piped.wait_until("kflame has ended", |piped| {
         driver.run("chain 1");

@@ -26,7 +26,7 @@ fn narrow_arguments_ignore_the_rest_of_their_registers() {
 #[track_caller]
 fn assert_right_or_refused(command: &str, backend: &str, parameter: &str, expected: Value) {
     let args = format!("kft_args_{command} --backend {backend} --show {parameter}");
-    let run = kflame::run_under(&[], &events(&args), &["sh", "-c", &script(command)]);
+    let run = kflame::run_script(&events(&args), &script(command));
     if run.status.success() {
         let stream = Stream::read(run);
         assert_eq!(stream.column(parameter), json!([expected]), "{stream}");

@@ -41,9 +41,7 @@ fn context_tells_tasks_from_interrupts() {
         ),
         "kft_leaf -n 2 --by $context --backend kprobe",
     ]);
-    for command in ["chain 2", "timer 3", "irq 4", "work 5"] {
-        driver.run(command);
-    }
+    driver.run_all(&["chain 2", "timer 3", "irq 4", "work 5"]);
     let reports = Watcher::stop_all(watchers);
     reports[0].assert_stacks(&driver::stacks(&[("kft_in_timer;kft_leaf", 3)]));
     let expected = [

@@ -8,9 +8,7 @@ use kflame_guest_tests::{events, guest_only, kernel};
 use serde_json::json;
 
 fn workload(driver: &Driver) {
-    for command in ["succeed 4 2", "fail 30 2", "succeed 5 0", "fail 6 0"] {
-        driver.run(command);
-    }
+    driver.run_all(&["succeed 4 2", "fail 30 2", "succeed 5 0", "fail 6 0"]);
 }
 
 /// Taken with no return probe in place, since those change what ftrace sees.
@@ -38,11 +36,7 @@ fn errors_have_the_stacks_that_ftrace_gives_the_failing_caller() {
 fn a_result_and_an_argument_pick_one_level_of_a_recursion() {
     guest_only!();
     let driver = Driver::load();
-    let middle = failing_stacks(&driver)
-        .iter()
-        .filter(|(stack, _)| stack.matches("kft_fallible").count() == 2)
-        .map(|(stack, count)| (stack.to_owned(), count))
-        .collect();
+    let middle = failing_stacks(&driver).filter(|stack| stack.matches("kft_fallible").count() == 2);
     for mode in ["--backend kprobe", "--transport rows"] {
         let args = format!("kft_fallible {mode} --where '$retval < 0 && depth == 1'");
         let watcher = Watcher::start(&args);

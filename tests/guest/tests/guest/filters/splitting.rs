@@ -3,7 +3,6 @@
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::ftrace::Ftrace;
 use kflame_guest_tests::guest_only;
-use kflame_guest_tests::kernel::TRANSPORTS;
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::load::{self, GET_RANDOM, READ_CLOCK};
 use kflame_guest_tests::stacks::Stacks;
@@ -13,10 +12,7 @@ const COMMAND_CODE: &str = "be32(*(u32 *)(buf + 6))";
 #[test]
 fn tpm_commands_are_split_by_their_code() {
     guest_only!(Tpm);
-    let watchers =
-        Watcher::start_all(TRANSPORTS.map(|transport| {
-            format!("tpm_transmit --by '{COMMAND_CODE}' --transport {transport}")
-        }));
+    let watchers = Watcher::for_each_transport(&format!("tpm_transmit --by '{COMMAND_CODE}'"));
     let mut expected = Vec::new();
     for (command, code, count) in [(&GET_RANDOM[..], 0x17b, 5), (&READ_CLOCK[..], 0x181, 3)] {
         let ftrace = Ftrace::functions(&["tpm_transmit"]);

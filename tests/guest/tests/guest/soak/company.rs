@@ -5,7 +5,6 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use kflame_guest_tests::kflame::Watcher;
-use kflame_guest_tests::stacks::{Stacks, symbol};
 use kflame_guest_tests::tracers::Tracer;
 use kflame_guest_tests::{bpf, guest_only};
 
@@ -13,16 +12,6 @@ use super::hammer;
 use super::trial::{Trial, tell};
 
 const CALLS: u64 = 40;
-
-/// The innermost caller of each stack. A program's frame is `bpf_prog_TAG_NAME`, and becomes NAME.
-fn nearest_callers(stacks: &Stacks) -> Stacks {
-    stacks.cut(2).map(|stack| {
-        let caller = symbol(stack.split(';').next().unwrap_or(stack));
-        let program = caller.strip_prefix("bpf_prog_");
-        let name = program.and_then(|rest| rest.split_once('_'));
-        name.map_or(caller, |(_tag, name)| name).to_owned()
-    })
-}
 
 #[test]
 fn modules_and_programs_at_reused_addresses() {
@@ -51,8 +40,8 @@ fn modules_and_programs_at_reused_addresses() {
     let report = watcher.stop();
     trial.assert_counted_every_call(&report);
     blows.assert_all_in(&report);
-    let visitors = report.stacks.avoiding("kft_write");
-    report.assert_same(&nearest_callers(&visitors), &expected.into_iter().collect());
+    let visitors = report.stacks.avoiding("kft_write").cut(2);
+    report.assert_same(&visitors.outermost_names(), &expected.into_iter().collect());
     trial.end();
 }
 

@@ -92,7 +92,7 @@ fn a_closed_pipe_for_results_and_messages() {
         kflame::callers("kft_leaf")
     );
     let disk = SmallDisk::mount();
-    let mut process = Process::spawn(&["sh", "-c", &script]);
+    let mut process = Process::shell(&script);
     process.wait_for_line("stderr", "closed");
     let mut filler = disk.fill();
     let blows = hammer::during(&trial.driver, || {

@@ -3,8 +3,8 @@
 use kflame_guest_tests::kernel::{self, Setting};
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::{Process, eventually, shell};
-use kflame_guest_tests::report::{FOLDED, SUMMARY};
-use kflame_guest_tests::stacks::{Stacks, symbol};
+use kflame_guest_tests::report::FOLDED;
+use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::timing::Timed;
 use kflame_guest_tests::{guest_only, load};
 
@@ -15,14 +15,9 @@ use crate::programs::{self, FILTER, Loaded};
 const CULPRIT_FAULTS: u64 = 40;
 
 fn attach<const N: usize>(each: [&str; N]) -> [Process; N] {
-    let with_outputs = |args| format!("{args} --interval 200ms -o {FOLDED} --summary {SUMMARY}");
+    let with_outputs = |args| kflame::with_outputs(&format!("{args} --interval 200ms"));
     let mut processes = kflame::attach_all(each.map(with_outputs)).into_iter();
     each.map(|_| processes.next().unwrap())
-}
-
-fn stop_timing(process: Process) -> Timed {
-    process.signal(libc::SIGINT);
-    Timed::read(process)
 }
 
 /// What the live output has beneath `function`.
@@ -35,8 +30,7 @@ fn so_far(kflame: &Process, function: &str) -> u64 {
 fn assert_top_samples_cpu_1(top: &Process) {
     let samples = || {
         let stacks = Stacks::parse(&top.read(FOLDED).unwrap_or_default());
-        let in_filter = stacks.iter().filter(|(stack, _)| stack.contains(FILTER));
-        in_filter.map(|(_, count)| count).sum::<u64>()
+        stacks.filter(|stack| stack.contains(FILTER)).total()
     };
     let before = samples();
     let is_back = eventually(|| {
@@ -58,7 +52,7 @@ fn cpus_going_offline_and_online() {
     let loaded = Loaded::new();
     let away_at_the_start = offline();
     let script = format!("exec $KFLAME bpf dump {FILTER} --json --sample 86400 -F 99");
-    let mut dump = Process::spawn(&["sh", "-c", &script]);
+    let mut dump = Process::shell(&script);
     let [callers, cost, faults, timer, top] = attach([
         "callers kft_leaf",
         "cost kft_toll kft_culprit --counters page-faults --metric page-faults",
@@ -100,16 +94,15 @@ fn cpus_going_offline_and_online() {
     });
 
     let warning = ["CPU 1 went offline or came online"];
-    stop_timing(cost).run.assert_says(&warning);
-    let [top, dump] = [top, dump].map(|process| {
-        process.signal(libc::SIGINT);
-        process.wait()
-    });
+    Timed::read(cost.stop_by(libc::SIGINT))
+        .run
+        .assert_says(&warning);
+    let [top, dump] = [top, dump].map(|process| process.stop_by(libc::SIGINT));
     for run in [&top, &dump] {
         run.assert_exit(0).assert_says(&warning);
     }
     let has_samples = |row| programs::number(row, "samples") > 0;
-    assert!(programs::rows(&dump).iter().any(has_samples), "{dump}");
+    assert!(dump.rows().iter().any(has_samples), "{dump}");
     drop(loaded);
     let watchers = [callers, faults, timer].map(|process| Watcher { process });
     let reports = Watcher::stop_all(watchers.into());
@@ -145,15 +138,17 @@ fn suspend_and_resume_with_the_tpm_driver_hooked() {
     });
     drop(settings);
 
-    let (report, timed) = (Watcher { process: callers }.stop(), stop_timing(driver));
+    let (report, timed) = (
+        Watcher { process: callers }.stop(),
+        Timed::read(driver.stop_by(libc::SIGINT)),
+    );
     trial.assert_counted_every_call(&report);
     blows.assert_all_in(&report);
     // Each suspend sends TPM2_Shutdown, and each round one command of its own.
     for stacks in [&report.stacks, &timed.stacks] {
         let commands = |caller| {
             let beneath = stacks.through(caller).cut(1);
-            let transmits = beneath.iter().filter(|it| symbol(it.0) == "tpm_transmit");
-            transmits.map(|(_, count)| count).sum::<u64>()
+            beneath.through("tpm_transmit").total()
         };
         let found = ["tpm_pm_suspend", "tpm_common_write"].map(commands);
         assert_eq!(found, [suspends; 2], "{report}{timed}");

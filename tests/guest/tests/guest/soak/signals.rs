@@ -64,9 +64,7 @@ fn sigstop_at_any_moment() {
     // And while it writes its results and detaches.
     process.signal(libc::SIGINT);
     (0..10).for_each(|_| interrupt(&process, 20));
-    let run = process.wait();
-    run.assert_exit(0);
-    let report = Report::read(run);
+    let report = Report::read(process.wait());
     trial.assert_counted_every_call(&report);
     blows.assert_all_in(&report);
     trial.end();
@@ -98,15 +96,14 @@ fn sigkill_at_any_moment() {
                 victim.signal(libc::SIGINT);
                 sleep(Duration::from_millis(random.u64(..200)));
             }
-            victim.signal(libc::SIGKILL);
-            let run = victim.wait();
+            let run = victim.stop_by(libc::SIGKILL);
             let killed = run.status.signal() == Some(libc::SIGKILL);
             assert!(killed || run.status.success(), "{run}");
             if run.path(FOLDED).exists() {
                 Stacks::parse(&run.file(FOLDED));
             }
             if run.path(SUMMARY).exists() {
-                let summary: Summary = serde_json::from_str(&run.file(SUMMARY)).unwrap();
+                let summary: Summary = run.json(SUMMARY);
                 assert_eq!(summary.audit_mismatches, 0, "{run}");
                 if args.starts_with("callers kft_leaf") {
                     assert!(summary.hits <= trial.leaf_calls() - calls_before, "{run}");

@@ -12,9 +12,7 @@ fn compare(flags: &str) -> (Vec<Value>, Finished) {
         "$KFLAME cost 'kft_beat_*' --compare --json -F 50 {flags} -- \
          taskset 1 sh -c 'echo beat 150 20000 >/dev/kflame_test'"
     ));
-    run.assert_exit(0);
-    let row = |line| serde_json::from_str::<Value>(line).unwrap();
-    let mut rows: Vec<Value> = run.stdout.lines().map(row).collect();
+    let mut rows: Vec<Value> = run.rows();
     rows.retain(|it| it["share_of"] == "functions");
     assert_eq!(rows.len(), 3, "{run}");
     for row in &rows {

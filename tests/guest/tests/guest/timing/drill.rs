@@ -14,9 +14,7 @@ fn a_culprit_is_found_four_levels_down_and_through_a_pointer() {
         "$KFLAME cost kft_level1 --drill --json --counters page-faults --metric page-faults -- \
          taskset 1 sh -c 'while :; do echo culprit 5 >/dev/kflame_test; done'",
     );
-    run.assert_exit(0);
-    let step = |line| serde_json::from_str::<Value>(line).unwrap();
-    let steps: Vec<Value> = run.stdout.lines().map(step).collect();
+    let steps: Vec<Value> = run.rows();
     let path = steps.iter().map(|it| it["function"].as_str().unwrap());
     let path: Vec<_> = path
         .map(|name| name.trim_end_matches(" [kflame_test]"))
@@ -49,9 +47,7 @@ fn the_tpm_is_followed_beneath_tpm_transmit() {
         "$KFLAME cost tpm_transmit --drill --json --backend kprobe -- \
          sh -c 'while :; do read -r pcr </sys/class/tpm/tpm0/pcr-sha256/0; done'",
     );
-    run.assert_exit(0);
-    let step = |line| serde_json::from_str::<Value>(line).unwrap();
-    let steps: Vec<Value> = run.stdout.lines().map(step).collect();
+    let steps: Vec<Value> = run.rows();
     assert!(steps.len() > 1, "{run}");
     assert!(steps[0]["self_share"].as_f64().unwrap() < 0.5, "{run}");
     assert!(steps.iter().all(|it| it["function"] != "schedule"), "{run}");

@@ -54,11 +54,7 @@ fn repeatable(stacks: &Stacks) -> Stacks {
 fn a_drivers_calls_equal_ftraces() {
     guest_only!();
     let driver = Driver::load();
-    let workload = || {
-        for command in ["recurse 7 3", "sleep 3 2000", "timer 4", "irq 5"] {
-            driver.run(command);
-        }
-    };
+    let workload = || driver.run_all(&["recurse 7 3", "sleep 3 2000", "timer 4", "irq 5"]);
     let ftrace = Ftrace::functions(&ENTERED);
     workload();
     let truth = repeatable(&ftrace.stop());
@@ -152,13 +148,8 @@ fn two_hundred_tasks_asleep_in_a_driver_are_all_timed() {
             ("kft_write;kft_run_toll;kft_toll", 3),
         ]);
         let stacks = from("kft_write", &timed.stacks);
-        let is_wanted =
-            |(stack, _): &(&str, u64)| stack.ends_with("kft_waiter") || stack.ends_with("kft_toll");
-        let found = stacks
-            .iter()
-            .filter(is_wanted)
-            .map(|(stack, count)| (stack.to_owned(), count));
-        timed.assert_same(&found.collect(), &expected);
+        let found = stacks.filter(|it| it.ends_with("kft_waiter") || it.ends_with("kft_toll"));
+        timed.assert_same(&found, &expected);
     }
 }
 

@@ -57,7 +57,7 @@ fn the_timeline_holds_only_slow_calls() {
             driver.run("sleep 3 150000");
         }
     });
-    let file: Value = serde_json::from_str(&timed.run.file("slow.json")).expect("valid JSON");
+    let file: Value = timed.run.json("slow.json");
     let events = file.get("traceEvents").unwrap_or(&file);
     let spans = |function: &str| -> Vec<(f64, f64)> {
         let events = events.as_array().expect("a list of events").iter();
