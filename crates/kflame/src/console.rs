@@ -4,13 +4,15 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use kflame_profile::text::cause;
 use kflame_profile::text::printable;
 use rustix::{process, termios};
+
+use crate::lock;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 /// Often enough to look alive, and seldom enough for a serial console.
@@ -34,30 +36,22 @@ struct Held {
     passed_on: usize,
 }
 
-fn held() -> MutexGuard<'static, Option<Held>> {
-    HELD.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn warned() -> MutexGuard<'static, Vec<String>> {
-    WARNED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Keeps messages off the screen until [`release`]. Returns the warnings that were printed before.
 pub fn hold() -> Vec<String> {
-    *held() = Some(Held::default());
-    std::mem::take(&mut warned())
+    *lock(&HELD) = Some(Held::default());
+    std::mem::take(&mut lock(&WARNED))
 }
 
 /// The messages that have been held since the last call.
 pub fn newly_held() -> Vec<String> {
-    held().as_mut().map_or_else(Vec::new, |held| {
+    lock(&HELD).as_mut().map_or_else(Vec::new, |held| {
         let first = std::mem::replace(&mut held.passed_on, held.messages.len());
         held.messages[first..].to_vec()
     })
 }
 
 pub fn release() {
-    let taken = held().take().unwrap_or_default();
+    let taken = lock(&HELD).take().unwrap_or_default();
     taken.messages.iter().for_each(|it| say(it));
 }
 
@@ -70,7 +64,7 @@ pub fn can_draw(stream: impl AsFd) -> bool {
 
 /// Prints whole lines, with control characters spelt out.
 pub fn say(text: &str) {
-    if let Some(held) = held().as_mut() {
+    if let Some(held) = lock(&HELD).as_mut() {
         return held.messages.push(text.into());
     }
     let mut stderr = io::stderr().lock();
@@ -86,11 +80,18 @@ pub fn note(text: &str) {
 pub fn warn(text: &str) {
     let message = format!("warning: {text}");
     say(&message);
-    let mut warned = warned();
+    let mut warned = lock(&WARNED);
     if warned.len() == MOST_WARNED {
         warned.remove(0);
     }
     warned.push(message);
+}
+
+/// Follows a message that nothing was found.
+pub fn suggest(similar: &[String]) {
+    if !similar.is_empty() {
+        say(&format!("  similar names to try: {}", similar.join(", ")));
+    }
 }
 
 pub fn error(error: &anyhow::Error) {
@@ -99,7 +100,7 @@ pub fn error(error: &anyhow::Error) {
 
 /// Shows as many of `parts` as fit on one line, if standard error is a terminal that is ours.
 pub fn status(parts: &[String]) {
-    let is_held = held().is_some();
+    let is_held = lock(&HELD).is_some();
     let mut stderr = io::stderr().lock();
     if is_held || !can_draw(&stderr) {
         return;

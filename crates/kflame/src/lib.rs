@@ -11,3 +11,10 @@ mod inlines;
 mod input;
 mod output;
 pub mod run;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Ignores poisoning, since a run must still end in order after another thread's panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

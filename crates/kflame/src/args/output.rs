@@ -52,7 +52,7 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// A saved profile keeps its own orientation unless one is given.
+    /// A profile keeps its own orientation unless one is given.
     pub fn orient(&self, profile: &mut Profile) {
         profile.orientation = self.orient.map_or(profile.orientation, Into::into);
     }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use kflame_analysis::Findings;
 use kflame_capture::{Callers, CallersOptions, StackOptions, Transport};
 use kflame_kernel::Target;
-use kflame_profile::{Metric, Profile};
+use kflame_profile::{Metric, Orientation, Profile};
 
-use crate::args::{self, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::args::{self, HookArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
 use crate::inlines::Innermost;
-use crate::run::Recording;
+use crate::run::{Extras, Recording};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,13 +66,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut options = args.options()?;
     let mut profile = Profile::new(vec![Metric::count("hits")]);
     profile.title = super::title("Callers of", &args.targets, &options.hooks);
-    let mut recording = Recording::prepare(
-        profile,
-        &args.output,
-        Orient::Callers,
-        &args.run,
-        args.scope.pid,
-    )?;
+    profile.orientation = Orientation::Callers;
+    let (pid, extras) = (args.scope.pid, Extras::default());
+    let mut recording = Recording::prepare(profile, &args.output, &args.run, pid, extras)?;
 
     let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
     recording.add_inlines(&kernel, Innermost::Calling, &mut options.stacks.offsets)?;

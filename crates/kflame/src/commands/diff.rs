@@ -84,10 +84,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         args.top
             .unwrap_or(if args.json { usize::MAX } else { ROWS }),
     );
-    let mut findings = Findings::default();
-    // The comparison's own accounting holds both runs, so that the views show the losses of either.
-    findings.accounting = Some(after.profile.accounting);
-    findings.table = match args.json {
+    let table = match args.json {
         true => json_lines(
             changes
                 .iter()
@@ -97,6 +94,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             changes.iter().map(|it| cells(it, metric.unit)),
             &["function"],
         ),
+    };
+    let findings = Findings {
+        table,
+        // The comparison's own accounting holds both runs, so that the views show the losses of either.
+        accounting: Some(after.profile.accounting),
+        ..Findings::default()
     };
     showing.show(&both, &findings)
 }

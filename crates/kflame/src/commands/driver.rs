@@ -9,9 +9,7 @@ use kflame_kernel::{Driver, DriverOptions, Kernel, Site, printable};
 use kflame_profile::Profile;
 use kflame_profile::text::{counted, grouped};
 
-use crate::args::{
-    DriverArgs, HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs,
-};
+use crate::args::{DriverArgs, HookArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
 use crate::console;
 use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
@@ -43,20 +41,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut options = args.timing.options(hooks, &args.stack)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Time in", &args.names, &options.hooks);
-    let mut recording = Recording::prepare_with(
-        profile,
-        &args.output,
-        Orient::Callees,
-        &args.run,
-        args.scope.pid,
-        Extras {
-            timeline: args.timing.timeline.as_deref(),
-            ..Extras::default()
-        },
-    )?;
+    let extras = Extras {
+        timeline: args.timing.timeline.as_deref(),
+        ..Extras::default()
+    };
+    let mut recording =
+        Recording::prepare(profile, &args.output, &args.run, args.scope.pid, extras)?;
 
-    let kernel = Kernel::open()?;
-    kernel.preflight()?;
+    let kernel = super::traceable_kernel()?;
     let drivers = args.drivers(&kernel)?;
     let sites = args.sites(&drivers)?;
     drivers.iter().for_each(|it| recording.mark_driver(it));

@@ -17,10 +17,15 @@ pub mod view;
 use kflame_capture::HookOptions;
 use kflame_kernel::{Kernel, Site, Target};
 
+fn traceable_kernel() -> anyhow::Result<Kernel> {
+    let kernel = Kernel::open()?;
+    kernel.preflight()?;
+    Ok(kernel)
+}
+
 /// Checks that the kernel can be traced, and finds what the targets stand for.
 fn find_sites(targets: &[Target], hooks: &HookOptions) -> anyhow::Result<(Kernel, Vec<Site>)> {
-    let mut kernel = Kernel::open()?;
-    kernel.preflight()?;
+    let mut kernel = traceable_kernel()?;
     if targets.iter().any(|it| matches!(it, Target::Function(_))) {
         kernel = kernel.with_kallsyms_from(kflame_capture::open_kallsyms);
     }

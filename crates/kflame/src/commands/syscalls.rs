@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use kflame_capture::{Scope, Session, Sink, Syscalls, SyscallsOptions};
-use kflame_kernel::Kernel;
 use kflame_profile::{Accounting, text};
 use kflame_syscalls::{Abi, Call, Printer, Selection, Style, counts_json, counts_table};
 
@@ -60,8 +59,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
-    let kernel = Kernel::open()?;
-    kernel.preflight()?;
+    let kernel = super::traceable_kernel()?;
     let style = if args.json { Style::Json } else { Style::Text };
     let events = kernel.tracefs().ok().map(|it| it.path("events/syscalls"));
     let printer = Printer::new(style, move |event| {

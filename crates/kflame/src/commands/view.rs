@@ -9,7 +9,7 @@ use kflame_profile::Profile;
 use kflame_profile::text::counted;
 
 use crate::args::OutputArgs;
-use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
+use crate::input::{Choice, InputArgs, warn_of_unmatched_namesakes};
 use crate::run::{Extras, Showing};
 use crate::{console, exit};
 
@@ -96,19 +96,10 @@ impl Args {
             if input.names_its_metrics || self.files.len() == 1 {
                 choice.apply(&mut input)?;
             }
-            let Input {
-                profile,
-                names_its_metrics,
-                ..
-            } = input;
-            add(
-                if names_its_metrics {
-                    &mut named
-                } else {
-                    &mut unnamed
-                },
-                profile,
-            );
+            match input.names_its_metrics {
+                true => add(&mut named, input.profile),
+                false => add(&mut unnamed, input.profile),
+            }
         }
         findings.timeline_file = reader.timeline.take();
         match reader.trace_summary.take() {

@@ -191,7 +191,7 @@ impl Outputs {
     pub fn finish(self, profile: &Profile, findings: &Findings) -> bool {
         let stdout_tried = self.use_stdout();
         let is_profile = |content| matches!(content, Content::Profile(_));
-        let mut profile_unsaved = self.outputs.iter().any(|it| is_profile(it.content));
+        let mut profile_unsaved = self.hold_profile();
         let (mut all_written, mut stdout_taken) = (true, false);
         for output in self.outputs {
             if output.content == Content::Table && stdout_taken {
@@ -230,18 +230,15 @@ pub struct SummaryFile {
 }
 
 impl SummaryFile {
-    pub fn check(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self {
+    pub fn check(path: Option<&Path>) -> anyhow::Result<Option<Self>> {
+        let Some(path) = path else { return Ok(None) };
+        Ok(Some(Self {
             path: path.to_owned(),
             destination: check(path)?,
-        })
+        }))
     }
 
-    pub fn write(self, accounting: &Accounting, duration: Duration) -> anyhow::Result<()> {
-        self.write_with(accounting, duration, &Findings::default())
-    }
-
-    pub fn write_with(
+    pub fn write(
         self,
         accounting: &Accounting,
         duration: Duration,

@@ -8,7 +8,7 @@ use std::{panic, thread};
 
 use kflame_capture::Progress;
 
-use super::{Event, Lifetime};
+use super::Lifetime;
 use crate::console;
 
 /// Tells a job whether the run goes on.
@@ -43,7 +43,7 @@ pub fn run_job<T: Send>(
     lifetime: Lifetime,
     job: impl FnOnce(&mut Clock) -> T + Send,
 ) -> anyhow::Result<(T, ExitCode)> {
-    let events = lifetime.sender.clone();
+    let end = lifetime.ender();
     let mut running = lifetime.start(true)?;
     let (keep_going, ended) = mpsc::channel();
     let result = thread::scope(|scope| {
@@ -53,7 +53,7 @@ pub fn run_job<T: Send>(
                 notes_shown: HashSet::new(),
             };
             let result = panic::catch_unwind(panic::AssertUnwindSafe(|| job(&mut clock)));
-            let _ = events.send(Event::JobDone);
+            end();
             result
         });
         running.wait();

@@ -123,7 +123,7 @@ impl Lifetime {
     /// What ends the run from another thread, as if `-d` had run out.
     pub fn ender(&self) -> impl Fn() + Send + use<> {
         let events = self.sender.clone();
-        move || drop(events.send(Event::JobDone))
+        move || drop(events.send(Event::Done))
     }
 
     fn running(self, child: Option<Child>, started: Instant) -> Running {
@@ -180,12 +180,7 @@ impl Running {
                 break Ending::CommandEnded;
             }
             match self.next_event(self.started, limit) {
-                None
-                | Some(
-                    Event::ProcessExited | Event::OutputClosed | Event::JobDone | Event::ViewClosed,
-                ) => {
-                    break Ending::AsAsked;
-                }
+                None | Some(Event::Done) => break Ending::AsAsked,
                 Some(Event::Signal {
                     from_terminal: true,
                 }) => break Ending::CtrlC,
@@ -274,7 +269,7 @@ fn watch_exit(pid: u32, events: Sender<Event>) -> io::Result<()> {
         .name("pid-watch".into())
         .spawn(move || {
             if retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], None)).is_ok() {
-                let _ = events.send(Event::ProcessExited);
+                let _ = events.send(Event::Done);
             }
         })?;
     Ok(())

@@ -31,12 +31,7 @@ enum Event {
     Signal { from_terminal: bool },
     /// A child of kflame has exited.
     ChildChanged,
-    /// The process of `--pid` has exited.
-    ProcessExited,
-    /// Standard output takes no more lines.
-    OutputClosed,
-    /// A job has nothing more to do.
-    JobDone,
-    /// The terminal view has ended.
-    ViewClosed,
+    /// The process of `--pid` has exited, standard output takes no more lines, a job has nothing
+    /// more to do, or the terminal view has closed.
+    Done,
 }

@@ -1,8 +1,8 @@
 //! The run loop of every command that makes a profile.
 
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,10 +14,10 @@ use kflame_profile::Profile;
 
 use super::views::{Views, opens_terminal};
 use super::{Extras, Lifetime, report};
-use crate::args::{Orient, OutputArgs, RunArgs};
+use crate::args::{OutputArgs, RunArgs};
 use crate::inlines::{self, Wish};
 use crate::output::{Outputs, metric_index};
-use crate::{console, exit};
+use crate::{console, exit, lock};
 
 /// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
 pub struct Recording {
@@ -38,28 +38,17 @@ struct Redrawer {
 }
 
 impl Recording {
-    /// Must be called before any thread starts. `profile` is empty, with its metrics and title.
+    /// Must be called before any thread starts. `profile` is empty, with its metrics, title and
+    /// default orientation.
     pub fn prepare(
-        profile: Profile,
-        output: &OutputArgs,
-        default_orient: Orient,
-        run: &RunArgs,
-        pid: Option<u32>,
-    ) -> anyhow::Result<Self> {
-        Self::prepare_with(profile, output, default_orient, run, pid, Extras::default())
-    }
-
-    /// As [`Self::prepare`], with outputs for the source's [`Findings`].
-    pub fn prepare_with(
         mut profile: Profile,
         output: &OutputArgs,
-        default_orient: Orient,
         run: &RunArgs,
         pid: Option<u32>,
         extras: Extras,
     ) -> anyhow::Result<Self> {
         profile.shown_metric = metric_index(profile.metrics(), output.metric.as_deref())?;
-        profile.orientation = output.orient.unwrap_or(default_orient).into();
+        output.orient(&mut profile);
         let wants_terminal = !extras.only_text && opens_terminal(output, run.has_command());
         let mut outputs = Outputs::check(output, extras, wants_terminal)?;
         let lifetime = Lifetime::prepare(run, pid)?;
@@ -134,12 +123,11 @@ impl Recording {
         } = self;
         let source = lifetime.attach(attach)?;
         console::say(&format!("attached to {}", source.attached()));
-        redrawer
-            .views
-            .open(&redrawer.profile, true, lifetime.sender.clone())?;
+        redrawer.views.open(&redrawer.profile, true, &lifetime)?;
         let mut running = lifetime.start(redrawer.outputs.use_stdout())?;
         let (started, has_command) = (running.started(), running.has_command());
 
+        // A panic in the redrawer is passed on when it is joined; the source must be stopped first.
         let source = Mutex::new(source);
         let (keep_redrawing, stopped) = mpsc::channel();
         let duration = thread::scope(|scope| {
@@ -227,9 +215,4 @@ impl Redrawer {
             }
         }
     }
-}
-
-/// A panic in the redrawer is passed on when it is joined; the source must be stopped first.
-fn lock<S>(source: &Mutex<S>) -> MutexGuard<'_, S> {
-    source.lock().unwrap_or_else(PoisonError::into_inner)
 }

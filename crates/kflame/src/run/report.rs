@@ -44,10 +44,7 @@ pub fn closing(
         console::say(&format!(
             "no hits in {time}: nothing that was counted reached the target"
         ));
-        let similar = similar();
-        if !similar.is_empty() {
-            console::say(&format!("  similar names to try: {}", similar.join(", ")));
-        }
+        console::suggest(&similar());
     } else {
         let mut parts = vec![format!("{} in {time}", counted(accounting.hits, "hit"))];
         if accounting.every > 1 {

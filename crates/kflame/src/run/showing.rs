@@ -39,7 +39,7 @@ impl<'a> Showing<'a> {
         if self.wants_terminal || self.args.serve.is_some() {
             let lifetime = Lifetime::prepare(&RunArgs::default(), None)?;
             let mut views = Views::prepare(self.wants_terminal, self.args.serve, None)?;
-            views.open(profile, false, lifetime.sender.clone())?;
+            views.open(profile, false, &lifetime)?;
             lifetime.start(false)?.wait();
         }
         Ok(match all_written {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
+use kflame_analysis::Findings;
 use kflame_capture::{Capture, Progress};
 use kflame_profile::Accounting;
 
@@ -47,7 +48,7 @@ impl Lines {
             let mut stdout = io::stdout().lock();
             if let Err(error) = stdout.write_all(&self.buffer).and_then(|()| stdout.flush()) {
                 let _ = self.failure.set(error);
-                let _ = self.events.send(Event::OutputClosed);
+                let _ = self.events.send(Event::Done);
             }
         }
         self.buffer.clear();
@@ -69,7 +70,7 @@ impl Streaming {
         summary: Option<&Path>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            summary: summary.map(SummaryFile::check).transpose()?,
+            summary: SummaryFile::check(summary)?,
             lifetime: Lifetime::prepare(run, pid)?,
             failure: Arc::default(),
         })
@@ -104,9 +105,9 @@ impl Streaming {
             .for_each(|it| console::warn(it));
         running.ask_command_to_end();
 
-        let saved = self
-            .summary
-            .map_or(Ok(()), |file| file.write(&accounting, duration));
+        let saved = self.summary.map_or(Ok(()), |file| {
+            file.write(&accounting, duration, &Findings::default())
+        });
         let code = running.finish();
         report::closing(&accounting, duration, None, similar, &stream.losses());
         let unwritten = self

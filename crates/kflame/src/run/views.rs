@@ -3,14 +3,13 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 
 use anyhow::anyhow;
 use kflame_profile::Profile;
 use kflame_views::terminal::{self, Terminal};
 use kflame_views::web::{self, Server};
 
-use super::Event;
+use super::Lifetime;
 use crate::args::OutputArgs;
 use crate::{console, output};
 
@@ -53,12 +52,12 @@ impl Views {
         })
     }
 
-    /// `live` says that the profile will grow. Closing the terminal view sends an event.
+    /// `live` says that the profile will grow. Closing the terminal view ends the run.
     pub(super) fn open(
         &mut self,
         profile: &Profile,
         live: bool,
-        events: Sender<Event>,
+        lifetime: &Lifetime,
     ) -> anyhow::Result<()> {
         match live {
             true => self.publish(profile),
@@ -79,7 +78,7 @@ impl Views {
                 save: Box::new(|profile, path| {
                     output::save(profile, path).map_err(|error| format!("{error:#}"))
                 }),
-                on_close: Box::new(move || drop(events.send(Event::ViewClosed))),
+                on_close: Box::new(lifetime.ender()),
             };
             let terminal = Terminal::open(Arc::new(profile.clone()), options).map_err(|error| {
                 anyhow!(

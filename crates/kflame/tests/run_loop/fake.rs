@@ -7,12 +7,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use clap::Parser;
-use kflame::args::{Orient, OutputArgs, RunArgs};
-use kflame::run::Recording;
+use kflame::args::{OutputArgs, RunArgs};
+use kflame::run::{Extras, Recording};
 use kflame::{console, exit};
 use kflame_analysis::Findings;
 use kflame_capture::Capture;
-use kflame_profile::{Frame, Metric, Profile};
+use kflame_profile::{Frame, Metric, Orientation, Profile};
 
 #[derive(Parser)]
 struct Args {
@@ -22,10 +22,16 @@ struct Args {
     run: RunArgs,
     #[arg(long)]
     pid: Option<u32>,
-    #[arg(long, default_value_t = u64::MAX)]
-    max_hits: u64,
     #[arg(long)]
     slow_attach: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(clap::Args, Clone)]
+struct Source {
+    #[arg(long, default_value_t = u64::MAX)]
+    max_hits: u64,
     #[arg(long)]
     slow_detach: bool,
     #[arg(long, default_value = "inner")]
@@ -41,14 +47,8 @@ struct Args {
     hits_from: Option<PathBuf>,
 }
 
-struct Fake {
-    branches: bool,
-    hits_from: Option<PathBuf>,
-    inner: String,
-    panic_on: Option<PathBuf>,
-    max_hits: u64,
-    slow_detach: bool,
-}
+/// Only this copy of the flags says that it detaches.
+struct Fake(Source);
 
 impl Capture for Fake {
     fn attached(&self) -> String {
@@ -56,17 +56,18 @@ impl Capture for Fake {
     }
 
     fn collect(&mut self, profile: &mut Profile) {
-        assert!(!self.panic_on.as_ref().is_some_and(|file| file.exists()));
-        if let Some(file) = &self.hits_from {
+        let Self(source) = self;
+        assert!(!source.panic_on.as_ref().is_some_and(|file| file.exists()));
+        if let Some(file) = &source.hits_from {
             let seen = profile.accounting.hits.to_string();
             fs::write(file.with_extension("seen"), seen).unwrap();
             let text = fs::read_to_string(file).unwrap_or_default();
-            self.max_hits = text.parse().unwrap_or(0);
+            source.max_hits = text.parse().unwrap_or(0);
         }
-        if self.branches {
+        if source.branches {
             add_branches(profile);
-        } else if profile.accounting.hits < self.max_hits {
-            let frames = ["outer", &self.inner].map(|name| profile.intern(Frame::kernel(name)));
+        } else if profile.accounting.hits < source.max_hits {
+            let frames = ["outer", &source.inner].map(|name| profile.intern(Frame::kernel(name)));
             let node = profile.stack(&frames, false);
             profile.add(node, 0, 1);
             profile.accounting.hits += 1;
@@ -96,7 +97,7 @@ fn add_branches(profile: &mut Profile) {
 impl Drop for Fake {
     fn drop(&mut self) {
         console::say("fake: detaching");
-        if self.slow_detach {
+        if self.0.slow_detach {
             sleep(Duration::from_secs(60));
         }
     }
@@ -112,23 +113,18 @@ pub fn main() -> ExitCode {
 
 fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut profile = Profile::new(vec![Metric::count("hits")]);
-    if args.branches {
+    if args.source.branches {
         profile.add_metric(Metric::count("bytes"));
     }
-    Recording::prepare(profile, &args.output, Orient::Callers, &args.run, args.pid)?.record(
+    profile.orientation = Orientation::Callers;
+    let extras = Extras::default();
+    Recording::prepare(profile, &args.output, &args.run, args.pid, extras)?.record(
         |progress| {
             progress.note("attaching");
             while args.slow_attach && !progress.cancelled() {
                 sleep(Duration::from_millis(5));
             }
-            Ok(Fake {
-                branches: args.branches,
-                hits_from: args.hits_from.clone(),
-                inner: args.inner.clone(),
-                panic_on: args.panic_on.clone(),
-                max_hits: args.max_hits,
-                slow_detach: args.slow_detach,
-            })
+            Ok(Fake(args.source.clone()))
         },
         |_, _| Findings::default(),
         || vec!["tp:similar".into()],

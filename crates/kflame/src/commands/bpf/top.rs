@@ -13,7 +13,7 @@ use kflame_profile::{Metric, Profile};
 use kflame_views::terminal::LiveText;
 
 use super::Rate;
-use crate::args::{Orient, OutputArgs, RunArgs, When};
+use crate::args::{OutputArgs, RunArgs, When};
 use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
 use crate::{console, exit};
@@ -56,8 +56,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         without_hits: !samples,
         ..Extras::default()
     };
-    let mut recording =
-        Recording::prepare_with(profile, output, Orient::Callees, &args.run, None, extras)?;
+    let mut recording = Recording::prepare(profile, output, &args.run, None, extras)?;
     let (kernel, mut offsets, end) = (Kernel::open()?, args.offsets, recording.ender());
     recording.add_inlines(&kernel, Innermost::Sampled, &mut offsets)?;
     // A live table would overwrite what COMMAND prints.

@@ -10,8 +10,7 @@ use kflame_kernel::Target;
 use kflame_profile::Profile;
 
 use crate::args::{
-    AttachArgs, DEFAULT_HERTZ, Orient, OutputArgs, RunArgs, ScopeArgs, UnwindArgs, allowed_rate,
-    units,
+    AttachArgs, DEFAULT_HERTZ, OutputArgs, RunArgs, ScopeArgs, UnwindArgs, allowed_rate, units,
 };
 use crate::commands::find_sites;
 use crate::exit;
@@ -97,18 +96,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         jitter: !args.no_jitter,
         json: args.json,
     };
-    let recording = Recording::prepare_with(
-        Profile::new(options.metrics()),
-        &output,
-        Orient::Callees,
-        &args.run,
-        args.scope.pid,
-        Extras {
-            table: true,
-            only_text: true,
-            ..Extras::default()
-        },
-    )?;
+    let profile = Profile::new(options.metrics());
+    let extras = Extras {
+        table: true,
+        only_text: true,
+        ..Extras::default()
+    };
+    let recording = Recording::prepare(profile, &output, &args.run, args.scope.pid, extras)?;
     let (kernel, sites) = find_sites(&args.functions, &options.hooks)?;
     recording.record(
         |progress| Comparison::start(&kernel, &sites, &options, comparing, progress),

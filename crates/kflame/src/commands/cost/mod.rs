@@ -67,30 +67,23 @@ impl clap::Args for Args {
 
 impl FromArgMatches for Args {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let conflict =
+            |mode, flag: &str| format!("{mode} cannot take {flag}\n  leave one of them out");
         if matches.get_flag("drill") {
-            parse(matches, |flag| {
-                format!("--drill cannot take {flag}\n  leave one of them out")
-            })
-            .map(Self::Drill)
+            parse(matches, |flag| conflict("--drill", flag)).map(Self::Drill)
         } else if matches.get_flag("compare") {
-            let plain =
-                |flag: &str| format!("--compare cannot take {flag}\n  leave one of them out");
-            parse(matches, |flag| {
-                compare::refusal(flag).unwrap_or_else(|| plain(flag))
-            })
-            .map(Self::Compare)
+            let refusal =
+                |flag: &str| compare::refusal(flag).unwrap_or_else(|| conflict("--compare", flag));
+            parse(matches, refusal).map(Self::Compare)
         } else {
-            let mode = |flag: &str| {
-                if flag == "--round" {
-                    "--drill"
-                } else {
-                    "--compare"
-                }
+            let refusal = |flag: &str| {
+                let mode = match flag {
+                    "--round" => "--drill",
+                    _ => "--compare",
+                };
+                format!("{flag} is only for {mode}\n  add {mode}")
             };
-            parse(matches, |flag| {
-                format!("{flag} is only for {0}\n  add {0}", mode(flag))
-            })
-            .map(Self::Table)
+            parse(matches, refusal).map(Self::Table)
         }
     }
 

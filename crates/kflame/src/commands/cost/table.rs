@@ -7,7 +7,7 @@ use kflame_capture::TimingOptions;
 use kflame_kernel::Target;
 use kflame_profile::Profile;
 
-use crate::args::{HookArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
+use crate::args::{HookArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
 use crate::commands::{find_sites, title};
 use crate::exit;
 use crate::inlines::Innermost;
@@ -51,19 +51,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let table = args.table(&options)?;
     let mut profile = Profile::new(options.metrics());
     profile.title = title("Cost of", &args.functions, &options.hooks);
-    let mut recording = Recording::prepare_with(
-        profile,
-        &args.output,
-        Orient::Callees,
-        &args.run,
-        args.scope.pid,
-        Extras {
-            table: true,
-            only_text: args.json,
-            timeline: args.timing.timeline.as_deref(),
-            ..Extras::default()
-        },
-    )?;
+    let extras = Extras {
+        table: true,
+        only_text: args.json,
+        timeline: args.timing.timeline.as_deref(),
+        ..Extras::default()
+    };
+    let mut recording =
+        Recording::prepare(profile, &args.output, &args.run, args.scope.pid, extras)?;
     if !recording.shows_stacks() {
         // Unwinding is most of what a measured call costs.
         options.stacks.depth = 1;

@@ -7,12 +7,12 @@ use std::process::ExitCode;
 
 use kflame_analysis::Findings;
 use kflame_capture::{Pace, SampleOptions, Sampler, Session, StackOptions};
-use kflame_kernel::{Kernel, Target};
+use kflame_kernel::Target;
 use kflame_profile::text::{counted, grouped};
 use kflame_profile::{Metric, Profile};
 
 use crate::args::{
-    DEFAULT_HERTZ, DriverArgs, Orient, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
+    DEFAULT_HERTZ, DriverArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
 };
 use crate::exit;
 use crate::inlines::Innermost;
@@ -86,11 +86,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ..Extras::default()
     };
     let (output, pid) = (&args.output, args.scope.pid);
-    let mut recording =
-        Recording::prepare_with(profile, output, Orient::Callees, &args.run, pid, extras)?;
+    let mut recording = Recording::prepare(profile, output, &args.run, pid, extras)?;
 
-    let kernel = Kernel::open()?;
-    kernel.preflight()?;
+    let kernel = super::traceable_kernel()?;
     let mut options = SampleOptions {
         pace,
         jitter: !args.no_jitter,

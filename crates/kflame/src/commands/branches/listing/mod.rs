@@ -79,11 +79,7 @@ pub enum Listed {
 }
 
 pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
-    let summary = args
-        .summary
-        .as_deref()
-        .map(SummaryFile::check)
-        .transpose()?;
+    let summary = SummaryFile::check(args.summary.as_deref())?;
     let (file, name) = input::open(&args.file, "name a perf.data with a branch trace")?;
     let context = || format!("cannot read {name}");
     let source = Source::new(&args.file, file, &[], &args.options())?;
@@ -123,15 +119,13 @@ pub fn run(args: &Args, listed: Listed) -> anyhow::Result<ExitCode> {
     }
     if shown == Some(0) && stats.calls + stats.instructions > 0 {
         console::warn(&nothing_selected(stats.times));
-        if !similar.is_empty() {
-            console::say(&format!("  similar names to try: {}", similar.join(", ")));
-        }
+        console::suggest(&similar);
     }
     if let Some(summary) = summary {
         let (mut accounting, mut findings) = (Accounting::default(), Findings::default());
         report.add_losses(&mut accounting);
         findings.add_to_summary("trace", report.summary);
-        summary.write_with(&accounting, report.duration, &findings)?;
+        summary.write(&accounting, report.duration, &findings)?;
     }
     Ok(ExitCode::SUCCESS)
 }
