@@ -14,11 +14,12 @@ use signal_hook::SigId;
 use signal_hook::consts::{SIGCONT, SIGWINCH};
 use signal_hook::low_level::{pipe, unregister};
 
+use super::Shared;
 use super::input::{Decoder, Input};
 use super::painter::Painter;
 use super::screen::Screen;
 use super::view::View;
-use super::{Shared, lock};
+use crate::lock;
 
 /// How long the rest of an escape sequence may take, before it counts as the Esc key.
 const SEQUENCE_TIME: Duration = Duration::from_millis(50);

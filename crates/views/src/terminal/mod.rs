@@ -22,7 +22,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use kflame_profile::Profile;
@@ -32,6 +32,7 @@ pub use self::live_text::LiveText;
 pub use self::screen::restore;
 use self::theme::Theme;
 use self::view::View;
+use crate::lock;
 
 /// Writes a profile, with its shown metric and orientation, in the format of the file's ending.
 pub type Save = Box<dyn Fn(&Profile, &Path) -> Result<(), String> + Send>;
@@ -129,9 +130,4 @@ impl Drop for Terminal {
             let _ = thread.join();
         }
     }
-}
-
-/// The terminal must be restored after a panic too.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::process::{Signal, getpgrp, kill_current_process_group};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
-use super::lock;
+use crate::lock;
 
 /// The alternate screen, no cursor, no wrapping, and reports of buttons but not of movement.
 const ENTER: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?1000h\x1b[?1006h";

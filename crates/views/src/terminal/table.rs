@@ -1,6 +1,6 @@
 //! The functions in order of their cost, or in a comparison of their change.
 
-use kflame_profile::{Change, FrameId, Profile};
+use kflame_profile::{Change, FunctionChange, Profile};
 
 use super::feed::Feed;
 
@@ -14,17 +14,10 @@ pub enum Column {
 
 pub const COLUMNS: [Column; 3] = [Column::Own, Column::Total, Column::Name];
 
-pub struct Function {
-    pub label: String,
-    pub frame: FrameId,
-    /// Outside a comparison, `before` is 0.
-    pub own: Change,
-    pub total: Change,
-}
-
 #[derive(Default)]
 pub struct Table {
-    pub functions: Vec<Function>,
+    /// Outside a comparison, each `before` is 0.
+    pub functions: Vec<FunctionChange>,
     pub order: Column,
     pub selected: usize,
     pub scroll: usize,
@@ -61,7 +54,7 @@ impl Table {
         self.select(self.selected.saturating_add_signed(step));
     }
 
-    pub fn selection(&self) -> Option<&Function> {
+    pub fn selection(&self) -> Option<&FunctionChange> {
         self.functions.get(self.selected)
     }
 
@@ -75,33 +68,26 @@ impl Table {
         // Floats that are not negative are in the order of their bits.
         let size = |change: Change| !change.difference().abs().to_bits();
         let order = self.order;
-        let key = |it: &Function| match order {
+        let key = |it: &FunctionChange| match order {
             Column::Own => (size(it.own), size(it.total)),
             Column::Total => (size(it.total), size(it.own)),
             Column::Name => (0, 0),
         };
         (self.functions).sort_unstable_by(|a, b| (key(a), &a.label).cmp(&(key(b), &b.label)));
-        let is_chosen = |it: &Function| Some(&it.label) == self.chosen.as_ref();
+        let is_chosen = |it: &FunctionChange| Some(&it.label) == self.chosen.as_ref();
         self.selected = self.functions.iter().position(is_chosen).unwrap_or(0);
     }
 }
 
-fn functions(profile: &Profile, metric: usize) -> Vec<Function> {
+fn functions(profile: &Profile, metric: usize) -> Vec<FunctionChange> {
     let alone = |value: u64| Change {
         before: 0.0,
         after: value as f64,
     };
     match profile.pair(metric) {
-        Some(pair) => (profile.changes(pair).into_iter())
-            .map(|it| Function {
-                label: it.label,
-                frame: it.frame,
-                own: it.own,
-                total: it.total,
-            })
-            .collect(),
+        Some(pair) => profile.changes(pair),
         None => (profile.functions(metric).into_iter())
-            .map(|it| Function {
+            .map(|it| FunctionChange {
                 label: it.label,
                 frame: it.frame,
                 own: alone(it.own),

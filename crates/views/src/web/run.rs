@@ -1,7 +1,7 @@
 //! The state that a run shares with its pages.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use kflame_profile::Profile;
@@ -9,6 +9,7 @@ use kflame_profile::Profile;
 use super::message::{self, Known};
 use super::page;
 use super::progress::Progress;
+use crate::lock;
 
 /// A shared handle to the latest profile and its history over time.
 #[derive(Clone, Default)]
@@ -40,7 +41,7 @@ impl Run {
 
     /// Writes the run so far as one file that needs no other, and no network.
     pub fn write_page(&self, out: impl Write) -> io::Result<()> {
-        let State { profile, progress } = self.lock().clone();
+        let State { profile, progress } = lock(&self.0.state).clone();
         let profile = profile.unwrap_or_else(|| Arc::new(Profile::new(Vec::new())));
         page::write_saved(&message::encode(&profile, &progress, Known::default()), out)
     }
@@ -48,21 +49,17 @@ impl Run {
     /// The state, as soon as it is later than `update`, or as it is when patience runs out.
     pub(super) fn wait(&self, update: u64, patience: Duration) -> State {
         let is_old = |it: &mut State| it.progress.update <= update && !it.progress.ended;
-        let waited = (self.0.changed).wait_timeout_while(self.lock(), patience, is_old);
+        let waited = (self.0.changed).wait_timeout_while(lock(&self.0.state), patience, is_old);
         waited.unwrap_or_else(PoisonError::into_inner).0.clone()
     }
 
     fn advance(&self, profile: Arc<Profile>, ended: bool) {
-        let mut guard = self.lock();
+        let mut guard = lock(&self.0.state);
         let state = &mut *guard;
         let earlier = (state.profile.as_deref()).filter(|earlier| grew_into(earlier, &profile));
         state.progress.advance(earlier, &profile, ended);
         state.profile = Some(profile);
         self.0.changed.notify_all();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

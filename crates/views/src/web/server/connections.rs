@@ -1,9 +1,11 @@
 //! The open connections, of which there is a limit, and the pages that are yet to ask again.
 
 use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+
+use crate::lock;
 
 const MOST_CONNECTIONS: usize = 64;
 /// A page that has not asked again by then is taken to be closed.
@@ -31,7 +33,7 @@ impl Connections {
     /// When all places are taken, the oldest connection that has shown no token loses its own, so
     /// that idle strangers cannot keep a page out.
     pub fn enter(self: &Arc<Self>, stream: &Arc<TcpStream>) -> Option<Ticket> {
-        let mut table = self.lock();
+        let mut table = lock(&self.0);
         if table.open.len() >= MOST_CONNECTIONS {
             let stranger = table.open.iter().position(|(_, trusted)| !trusted)?;
             let _ = table.open.remove(stranger).0.shutdown(Shutdown::Both);
@@ -44,7 +46,7 @@ impl Connections {
     }
 
     pub fn expect_page(&self) {
-        let mut table = self.lock();
+        let mut table = lock(&self.0);
         table.expected.retain(|it| it.elapsed() < TIME_TO_RETURN);
         if table.expected.len() < MOST_CONNECTIONS {
             table.expected.push(Instant::now());
@@ -52,7 +54,7 @@ impl Connections {
     }
 
     pub fn page_came(&self) {
-        let mut table = self.lock();
+        let mut table = lock(&self.0);
         if !table.expected.is_empty() {
             table.expected.remove(0);
         }
@@ -61,7 +63,7 @@ impl Connections {
     /// Returns when no page is being answered or is about to ask, or else after a short time.
     pub fn wait_for_pages(&self) {
         let is_busy = || {
-            let table = self.lock();
+            let table = lock(&self.0);
             table.open.iter().any(|&(_, trusted)| trusted)
                 || (table.expected.last()).is_some_and(|it| it.elapsed() < TIME_TO_RETURN)
         };
@@ -72,19 +74,15 @@ impl Connections {
     }
 
     pub fn close_all(&self) {
-        for (stream, _) in self.lock().open.drain(..) {
+        for (stream, _) in lock(&self.0).open.drain(..) {
             let _ = stream.shutdown(Shutdown::Both);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Ticket {
     pub fn trust(&self) {
-        for (stream, trusted) in &mut self.connections.lock().open {
+        for (stream, trusted) in &mut lock(&self.connections.0).open {
             *trusted |= Arc::ptr_eq(stream, &self.stream);
         }
     }
@@ -92,7 +90,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut table = self.connections.lock();
+        let mut table = lock(&self.connections.0);
         table.open.retain(|it| !Arc::ptr_eq(&it.0, &self.stream));
     }
 }
