@@ -1,11 +1,13 @@
 //! `branches record` on made-up hardware, with a stand-in for perf. Nothing here is traced by perf.
 
+mod common;
+
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use tempfile::TempDir;
+use common::{Folder, KFLAME, kflame};
 
 type Unit = &'static [(&'static str, &'static str)];
 
@@ -24,11 +26,10 @@ const ZEN3: Unit = &[
     ("cpu/events/branch-brs", "event=0xc4"),
 ];
 
-struct Machine(TempDir);
-
-impl Machine {
-    fn with(units: &[Unit]) -> Self {
-        let machine = Self(TempDir::new().unwrap());
+impl Folder {
+    /// The sysfs of a machine with these units, and an earlier output.
+    fn machine(units: &[Unit]) -> Self {
+        let machine = Self::with(&[]);
         for (file, text) in units.concat() {
             machine.write(&format!("sys/bus/event_source/devices/{file}"), text);
         }
@@ -57,24 +58,12 @@ impl Machine {
         machine
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), bytes).unwrap();
-    }
-
-    fn command(&self, args: &str) -> Command {
+    fn record(&self, args: &str) -> Command {
         let path = env::var("PATH").unwrap();
         let mut perfs = env::split_paths(&path).map(|folder| folder.join("perf"));
         let real_perf = perfs.find(|perf| perf.is_file());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
+        let mut command = self.command(&format!("branches record -o out/trace {args}"));
         command
-            .args(["branches", "record", "-o", "out/trace"])
-            .args(args.split(' '))
-            .current_dir(self.0.path())
             .env("HOME", self.0.path())
             .env("SYSFS_PATH", self.path("sys"))
             .env("REAL_PERF", real_perf.expect("these tests need perf"))
@@ -141,9 +130,9 @@ fn each_machine_gets_its_best_source_with_options_that_perf_parses() {
         ),
     ];
     for (units, args, said, expected) in cases {
-        let machine = Machine::with(units);
-        assert_ends(&mut machine.command(args), 0, &[said]);
-        let options = fs::read_to_string(machine.path("options")).unwrap();
+        let machine = Folder::machine(units);
+        assert_ends(&mut machine.record(args), 0, &[said]);
+        let options = machine.read("options");
         for option in expected {
             assert!(options.contains(option), "no `{option}` in {options}");
         }
@@ -152,8 +141,8 @@ fn each_machine_gets_its_best_source_with_options_that_perf_parses() {
 
 #[test]
 fn a_recording_replaces_the_last_and_reports_its_gaps_and_the_status() {
-    let machine = Machine::with(&[PT]);
-    let mut command = machine.command("--user-only -- sh -c");
+    let machine = Folder::machine(&[PT]);
+    let mut command = machine.record("--user-only -- sh -c");
     assert_ends(command.arg("exit 7"), 7, &["8 bytes of trace", "1 gap"]);
     let read = |name| fs::read(machine.path(name)).unwrap();
     assert_eq!(read("out/trace"), read("recording"));
@@ -162,15 +151,14 @@ fn a_recording_replaces_the_last_and_reports_its_gaps_and_the_status() {
 
 #[test]
 fn the_process_that_perf_waits_on_has_none_of_kflames_descriptors() {
-    let machine = Machine::with(&[PT]);
-    let mut command = machine.command("--user-only -- sh -c");
+    let machine = Folder::machine(&[PT]);
+    let mut command = machine.record("--user-only -- sh -c");
     assert_ends(
         command.arg("readlink /proc/$$/fd/* | cat > inherited"),
         0,
         &[],
     );
-    let read = |name| fs::read_to_string(machine.path(name)).unwrap();
-    let (held, inherited) = (read("held"), read("inherited"));
+    let (held, inherited) = (machine.read("held"), machine.read("inherited"));
     let more = Vec::from_iter(held.lines().filter(|it| !inherited.contains(it)));
     assert!(
         matches!(more[..], [only] if only.starts_with("socket:")),
@@ -180,7 +168,7 @@ fn the_process_that_perf_waits_on_has_none_of_kflames_descriptors() {
 
 #[test]
 fn what_cannot_be_recorded_is_refused_with_the_reason() {
-    let machine = Machine::with(&[BTS, AMD]);
+    let machine = Folder::machine(&[BTS, AMD]);
     for (args, code, phrase) in [
         ("--source pt -d 1", 1, "no Intel PT\n  --source lbr can"),
         ("--source lbr-calls -- true", 125, "no Intel LBR"),
@@ -194,71 +182,70 @@ fn what_cannot_be_recorded_is_refused_with_the_reason() {
         ("--slower-than 1ms", 2, "--snapshot-on"),
         ("-- no-such-command-anywhere", 127, "no such command"),
     ] {
-        assert_ends(&mut machine.command(args), code, &[phrase]);
+        assert_ends(&mut machine.record(args), code, &[phrase]);
         machine.assert_untouched();
     }
-    let mut without_perf = machine.command("--source lbr -d 1");
+    let mut without_perf = machine.record("--source lbr -d 1");
     assert_ends(without_perf.env("PATH", "/none"), 1, &["linux-perf"]);
     let phrases = ["not pt", "not step", "--source timer"];
-    assert_ends(&mut Machine::with(&[]).command("-d 1"), 1, &phrases);
+    assert_ends(&mut Folder::machine(&[]).record("-d 1"), 1, &phrases);
 }
 
 #[test]
 fn when_perf_fails_the_earlier_output_stays() {
-    let machine = Machine::with(&[PT]);
-    let mut command = machine.command("-- touch ran");
+    let machine = Folder::machine(&[PT]);
+    let mut command = machine.record("-- touch ran");
     let phrases = ["did not start", "perf: device is busy"];
     assert_ends(command.env("REFUSAL", "device is busy"), 125, &phrases);
     assert!(!machine.path("ran").exists());
     machine.assert_untouched();
 
     machine.write("recording", "");
-    assert_ends(&mut machine.command("-- true"), 125, &["no recording"]);
+    assert_ends(&mut machine.record("-- true"), 125, &["no recording"]);
     machine.assert_untouched();
 }
 
 #[test]
 fn only_a_folder_that_is_a_recording_is_replaced() {
-    let machine = Machine::with(&[PT]);
+    let machine = Folder::machine(&[PT]);
     fs::remove_file(machine.path("out/trace")).unwrap();
     machine.write("out/trace/kcore_dir/kcore", "");
     machine.write("out/trace/data", "hi");
-    assert_ends(&mut machine.command("-- true"), 125, &["is a directory"]);
+    assert_ends(&mut machine.record("-- true"), 125, &["is a directory"]);
     machine.write("out/trace/data", "PERFILE2");
     for stranger in ["out/trace/notes", "out/trace/kcore_dir/vmlinux"] {
         machine.write(stranger, "");
-        assert_ends(&mut machine.command("-- true"), 125, &["is a directory"]);
+        assert_ends(&mut machine.record("-- true"), 125, &["is a directory"]);
         fs::remove_file(machine.path(stranger)).unwrap();
     }
-    assert_ends(&mut machine.command("-- true"), 0, &["wrote"]);
+    assert_ends(&mut machine.record("-- true"), 0, &["wrote"]);
     assert!(machine.path("out/trace").is_file());
 }
 
 #[test]
 fn stepping_ends_an_orphan_that_ignores_sigterm() {
-    let machine = Machine::with(&[]);
+    let machine = Folder::machine(&[]);
     let script = "( (trap '' TERM; read pid _ </proc/self/stat; echo $pid >worker; exec sleep 30) &)\n\
                   until [ -s worker ]; do :; done; kill $PPID; while :; do :; done";
     machine.write("script", script);
-    let mut command = machine.command("--source step -- sh script");
+    let mut command = machine.record("--source step -- sh script");
     assert_ends(
         command.env_clear().env("PATH", "/usr/bin:/bin"),
         143,
         &["so it is killed", "wrote"],
     );
-    let worker = fs::read_to_string(machine.path("worker")).unwrap();
+    let worker = machine.read("worker");
     assert!(fs::read_link(format!("/proc/{}/exe", worker.trim())).is_err());
 }
 
 #[test]
 fn a_stepped_trace_that_runs_out_of_room_keeps_its_start() {
-    let machine = Machine::with(&[]);
-    let kflame = env!("CARGO_BIN_EXE_kflame");
+    let machine = Folder::machine(&[]);
     let with_room = |blocks: &str| {
         let script = r#"ulimit -f $1; exec "$0" branches record --source step -o out/trace -- sh -c 'while :; do :; done'"#;
         let mut command = Command::new("sh");
         command
-            .args(["-c", script, kflame, blocks])
+            .args(["-c", script, KFLAME, blocks])
             .current_dir(machine.0.path());
         command
     };
@@ -269,20 +256,16 @@ fn a_stepped_trace_that_runs_out_of_room_keeps_its_start() {
         125,
         &["holds only the start", "too large"],
     );
-    let mut view = Command::new(kflame);
-    assert_ends(
-        view.arg("view").arg(machine.path("out/trace")),
-        0,
-        &["not exact"],
-    );
+    let mut view = kflame("view");
+    assert_ends(view.arg(machine.path("out/trace")), 0, &["not exact"]);
 }
 
 #[test]
 fn kflame_adopts_no_orphan_that_it_cannot_collect_while_stepping() {
-    let machine = Machine::with(&[]);
+    let machine = Folder::machine(&[]);
     let script = "( (until [ -e go ]; do :; done) & echo $! >orphan ); read pid <orphan\n\
                   read _ _ _ parent _ </proc/$pid/stat; : >go; [ $parent != $PPID ]";
     machine.write("script", script);
-    let mut command = machine.command("--source step -- /bin/sh script");
+    let mut command = machine.record("--source step -- /bin/sh script");
     assert_ends(command.env_clear(), 0, &["wrote"]);
 }

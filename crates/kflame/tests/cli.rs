@@ -1,24 +1,23 @@
 //! Mistakes that are refused before anything is attached. The target is a function that no kernel
 //! has, so that these tests could not attach even if a check were lost.
 
+mod common;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-const NOBODY: u32 = 65534;
+use common::{Folder, kflame};
+
+const CALLERS: &str = "callers no_kernel_has_this_function";
 
 fn assert_refused(folder: &Path, args: &str, code: i32, message: &str) {
-    let command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-    assert_refused_by(command, folder, args, code, message);
+    assert_refused_by(kflame(CALLERS).current_dir(folder), args, code, message);
 }
 
-fn assert_refused_by(mut command: Command, folder: &Path, args: &str, code: i32, message: &str) {
-    command
-        .args(["callers", "no_kernel_has_this_function"])
-        .args(args.split(' '));
-    let output = command.current_dir(folder).output().unwrap();
+fn assert_refused_by(command: &mut Command, args: &str, code: i32, message: &str) {
+    let output = command.args(args.split(' ')).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(code), "{args}: {stderr}");
     assert!(
@@ -69,8 +68,7 @@ fn a_flag_that_needs_another_is_wrong_usage() {
             "--kallsyms",
         ),
     ] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-        let output = command.args(args.split(' ')).output().unwrap();
+        let output = kflame(args).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
         assert!(stderr.contains(advice), "{args}: {stderr}");
@@ -112,23 +110,12 @@ fn an_unwritable_output_is_refused_and_the_others_are_untouched() {
 
 #[test]
 fn a_folder_without_write_permission_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let folder = folder.path();
-    fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
-    fs::create_dir(folder.join("locked")).unwrap();
-    fs::set_permissions(folder.join("locked"), fs::Permissions::from_mode(0o555)).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-    if rustix::process::geteuid().is_root() {
-        // Root may write anywhere, and others may not reach the build folder.
-        let copied = Command::new("cp")
-            .arg(env!("CARGO_BIN_EXE_kflame"))
-            .arg(folder)
-            .status();
-        assert!(copied.unwrap().success());
-        command = Command::new(folder.join("kflame"));
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    assert_refused_by(command, folder, "-o locked/a.svg", 1, "permission denied");
+    let folder = Folder::with(&[]);
+    fs::create_dir(folder.path("locked")).unwrap();
+    fs::set_permissions(folder.path("locked"), fs::Permissions::from_mode(0o555)).unwrap();
+    // Root may write anywhere.
+    let mut command = folder.command_without_root(CALLERS);
+    assert_refused_by(&mut command, "-o locked/a.svg", 1, "permission denied");
 }
 
 #[test]

@@ -1,28 +1,21 @@
 //! The man pages and completions hold what `--help` does.
 
+mod common;
+
 use std::fs;
-use std::process::{Command, Output};
+use std::process::Command;
 
-fn kflame(args: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-    command.args(args).output().unwrap()
-}
-
-fn printed(args: &[&str]) -> String {
-    let output = kflame(args);
-    assert!(output.status.success(), "{args:?}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
+use common::{kflame, printed};
 
 #[test]
 fn each_flag_in_the_help_is_in_its_man_page() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().join("man1");
-    printed(&["generate", "man", folder.to_str().unwrap()]);
+    printed(kflame("generate man").arg(&folder));
     for command in ["callers", "cost", "bpf dump", "branches record"] {
         let page = folder.join(format!("kflame-{}.1", command.replace(' ', "-")));
         let page = fs::read_to_string(page).unwrap().replace(r"\-", "-");
-        let help = printed(&command.split(' ').chain(["--help"]).collect::<Vec<_>>());
+        let help = printed(kflame(command).arg("--help"));
         let words = help.split(|c: char| !c.is_alphanumeric() && c != '-');
         let flags: Vec<_> = words.filter(|word| word.starts_with("--")).collect();
         assert!(flags.len() > 2, "{help}");
@@ -34,7 +27,7 @@ fn each_flag_in_the_help_is_in_its_man_page() {
 
 #[test]
 fn bash_completes_commands_flags_and_values() {
-    let script = printed(&["generate", "completions", "bash"]);
+    let script = printed(&mut kflame("generate completions bash"));
     for (line, expected) in [
         ("kflame cal", "callers"),
         ("kflame bpf du", "dump"),
@@ -56,7 +49,7 @@ fn bash_completes_commands_flags_and_values() {
 
 #[test]
 fn a_folder_that_cannot_be_made_is_named() {
-    let output = kflame(&["generate", "man", "/dev/null/man1"]);
+    let output = kflame("generate man /dev/null/man1").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(stderr.contains("`/dev/null/man1`: not a directory"));

@@ -1,8 +1,9 @@
-//! The readers, and the pprof writer.
+//! The readers, and the writers.
 
 mod folded_text;
 mod foreign;
 mod google_pprof;
+mod other_readers;
 mod properties;
 mod refusals;
 mod saved;

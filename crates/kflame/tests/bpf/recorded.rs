@@ -12,11 +12,11 @@ use kflame_perfdata::bpf::Programs;
 use kflame_perfdata::records::{Reader, kind};
 use serde_json::Value;
 
+use crate::common::kflame;
 use crate::{ARM64, X86, shared, skip};
 
 fn bpf(args: &str, file: &Path) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-    command.arg("bpf").args(args.split(' ')).arg("--from");
+    let mut command = kflame(&format!("bpf {args} --from"));
     command.arg(file).output().unwrap()
 }
 

@@ -1,23 +1,22 @@
 //! `branches calls`, `branches insns` and `view` on traces, as a script uses them.
 #![cfg(target_arch = "x86_64")]
 
+#[path = "../common/mod.rs"]
+mod common;
 mod recorded;
 mod stepped;
 mod written;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::path::Path;
+use std::process::Command;
 
+use common::{Folder, printed};
 use serde_json::Value;
-use tempfile::TempDir;
-
-/// Holds the program `chain`, whose labels are in chain.S.
-struct Folder(TempDir);
 
 impl Folder {
+    /// Holds the program `chain`, whose labels are in chain.S.
     fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
+        let folder = Self::with(&[]);
         folder.build("chain", 0x40_0000);
         folder
     }
@@ -27,34 +26,7 @@ impl Folder {
         let mut gcc = Command::new("gcc");
         gcc.args(["-nostdlib", "-static", "-no-pie", "-o", name]);
         gcc.arg(format!("-Wl,-Ttext-segment={address:#x}"));
-        assert!(
-            gcc.arg(source)
-                .current_dir(&self.0)
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kflame"));
-        command.args(arguments.split(' ')).current_dir(&self.0);
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    fn feed(&self, arguments: &str, input: &[u8]) -> Output {
-        let mut child = self
-            .command(arguments)
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        child.wait_with_output().unwrap()
+        printed(gcc.arg(source).current_dir(&self.0));
     }
 
     /// Standard output and standard error.
@@ -110,9 +82,5 @@ impl Folder {
                 .iter()
                 .filter_map(slice),
         )
-    }
-
-    fn json(&self, name: &str) -> Value {
-        serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
     }
 }

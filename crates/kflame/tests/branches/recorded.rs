@@ -1,22 +1,13 @@
 //! Branch stacks from real hardware, without their code.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use crate::Folder;
+use crate::common::shared;
 
 #[test]
 fn real_branch_stacks_give_their_counts_and_name_their_missing_code() {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/perf");
-    if !data.exists() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is missing",
-            data.display()
-        );
-        return eprintln!("skipped: {} is missing", data.display());
-    }
+    let Some(data) = shared(".") else { return };
     let folder = Folder::new();
     std::os::unix::fs::symlink(data, folder.path("data")).unwrap();
     for (name, samples, entries, empty) in [

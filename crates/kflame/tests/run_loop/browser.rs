@@ -7,6 +7,7 @@ use std::process::Command;
 use kflame_profile::{Frame, Metric, Profile, Unit};
 use kflame_views::web::write_page;
 
+use crate::common::printed;
 use crate::harness::Folder;
 
 const VIEWS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../views");
@@ -19,15 +20,9 @@ pub fn is_installed() -> bool {
 }
 
 fn browse(folder: &Folder, script: &str, args: &[&str]) -> String {
-    let output = Command::new("node")
-        .arg(format!("{VIEWS}/browser/{script}"))
-        .args(args)
-        .current_dir(folder.path(""))
-        .output()
-        .unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{errors}");
-    String::from_utf8(output.stdout).unwrap()
+    let mut node = Command::new("node");
+    node.arg(format!("{VIEWS}/browser/{script}")).args(args);
+    printed(node.current_dir(folder.path("")))
 }
 
 pub fn a_page_follows_a_capture_to_its_last_hit() {

@@ -1,6 +1,8 @@
 //! The run loop, in processes of its own, because it takes over signals and children.
 
 mod browser;
+#[path = "../common/mod.rs"]
+mod common;
 mod endings;
 mod fake;
 mod harness;

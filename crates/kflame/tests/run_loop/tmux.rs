@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::common::{KFLAME, printed};
 use crate::harness::{FAKE_VARIABLE, Folder, Run, wait_until};
 
 pub struct Tmux {
@@ -35,7 +36,7 @@ impl Tmux {
         for (name, text) in files {
             fs::write(folder.path(name), text).unwrap();
         }
-        let command = format!("'{}' {args}", env!("CARGO_BIN_EXE_kflame"));
+        let command = format!("'{KFLAME}' {args}");
         Self::of(folder, "COLORTERM=truecolor", &command)
     }
 
@@ -86,9 +87,7 @@ impl Tmux {
     pub fn run(&self, args: &[&str]) -> String {
         let mut tmux = Command::new("tmux");
         tmux.arg("-uS").arg(self.folder.path("socket")).args(args);
-        let output = tmux.current_dir(self.folder.path("")).output().unwrap();
-        assert!(output.status.success(), "{args:?}: {output:?}");
-        String::from_utf8(output.stdout).unwrap()
+        printed(tmux.current_dir(self.folder.path("")))
     }
 
     pub fn press(&self, keys: &[&str]) -> &Self {
@@ -159,13 +158,7 @@ impl Tmux {
 
     pub fn stty(&self, args: &[&str]) -> String {
         let mut stty = Command::new("stty");
-        let output = stty
-            .args(["-F", &self.ask("#{pane_tty}")])
-            .args(args)
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
+        printed(stty.args(["-F", &self.ask("#{pane_tty}")]).args(args))
     }
 
     fn modes(&self) -> String {

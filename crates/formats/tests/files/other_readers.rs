@@ -3,29 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kflame_formats::{folded, svg};
+use kflame_formats::svg;
 use kflame_profile::{CUT_MARK, Frame, FrameKind, Metric, Normalise, Orientation, Profile};
 use proptest::prelude::*;
 use roxmltree::{Document, ParsingOptions};
 
-fn add(profile: &mut Profile, frames: impl Iterator<Item = Frame>, cut: bool, hits: u64) {
-    let ids: Vec<_> = frames.map(|frame| profile.intern(frame)).collect();
-    let node = profile.stack(&ids, cut);
-    profile.add(node, 0, hits);
-}
+use crate::{add, folded_of};
 
 fn profile_of(stacks: &[(&str, bool, u64)]) -> Profile {
     let mut profile = Profile::new(vec![Metric::count("hits")]);
     for &(stack, cut, hits) in stacks {
-        add(&mut profile, stack.split(';').map(Frame::kernel), cut, hits);
+        let frames = Vec::from_iter(stack.split(';').map(Frame::kernel));
+        add(&mut profile, &frames, cut, &[hits]);
     }
     profile
-}
-
-fn folded_text(profile: &Profile) -> String {
-    let mut text = Vec::new();
-    folded::write(profile, &mut text).unwrap();
-    String::from_utf8(text).unwrap()
 }
 
 fn picture(profile: &Profile, orientation: Orientation) -> String {
@@ -91,7 +82,7 @@ fn widths(svg: &str, name: &str) -> Vec<u64> {
 #[test]
 fn folded_text_is_sorted_and_merges_cut_with_whole() {
     let profile = profile_of(&[("b;f", true, 2), ("a;f", false, 1), ("b;f", false, 3)]);
-    assert_eq!(folded_text(&profile), "a;f 1\nb;f 5\n");
+    assert_eq!(folded_of(&profile), "a;f 1\nb;f 5\n");
 }
 
 #[test]
@@ -132,7 +123,7 @@ fn an_empty_profile_is_a_picture_that_says_so() {
     let svg = picture(&profile, Orientation::Callers);
     assert_eq!(text_by_id(&svg, "title"), r"<&]]>\x01");
     assert!(svg.contains("no hits yet"));
-    assert_eq!(folded_text(&profile), "");
+    assert_eq!(folded_of(&profile), "");
 }
 
 #[test]
@@ -148,7 +139,7 @@ fn colour_tells_kinds_apart_and_is_stable() {
         ..core.clone()
     };
     let mut profile = profile_of(&[]);
-    add(&mut profile, [core, module, bpf].into_iter(), true, 1);
+    add(&mut profile, &[core, module, bpf], true, &[1]);
     let svg = picture(&profile, Orientation::Callers);
     let fills: BTreeSet<_> = bars(&svg).into_iter().map(|bar| bar.fill).collect();
     assert_eq!(fills.len(), 4, "three kinds and grey");
@@ -203,14 +194,14 @@ proptest! {
         // The widths of all bars add up to the hits times their depth, and the root's width.
         let (mut area, mut marked_area) = (0, 0);
         for (names, cut, hits) in &stacks {
-            add(&mut profile, names.iter().map(Frame::kernel), *cut, *hits);
+            add(&mut profile, &Vec::from_iter(names.iter().map(Frame::kernel)), *cut, &[*hits]);
             area += hits * (1 + names.len().max(1)) as u64;
             marked_area += hits * (1 + (names.len() + usize::from(*cut)).max(1)) as u64;
         }
         let area_of = |svg: &str| bars(svg).iter().map(|bar| bar.width).sum::<u64>();
 
         let mut redrawn = Vec::new();
-        let text = folded_text(&profile);
+        let text = folded_of(&profile);
         inferno::flamegraph::from_reader(&mut Default::default(), text.as_bytes(), &mut redrawn)?;
         let redrawn = String::from_utf8(redrawn)?;
         prop_assert_eq!(widths(&redrawn, "all"), [profile.total(0)]);

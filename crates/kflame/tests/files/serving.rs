@@ -1,0 +1,43 @@
+//! `view --serve`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use crate::Folder;
+
+#[test]
+fn a_file_is_served_with_its_names_for_folded_text() {
+    struct Serving(Child);
+    impl Drop for Serving {
+        fn drop(&mut self) {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
+    }
+
+    let folder = Folder::with(&[("a", "main;a\\x3bb 7\n")]);
+    let mut command = folder.command("view a --serve 127.0.0.1:0");
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    let mut serving = Serving(command.spawn().unwrap());
+    let mut lines = BufReader::new(serving.0.stderr.as_mut().unwrap()).lines();
+    let url = lines.find_map(|line| Some(line.ok()?.split_once("http://")?.1.to_owned()));
+    let (address, token) = url.as_ref().unwrap().split_once('/').unwrap();
+    let get = |path: &str| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        let request = format!("GET /{token}{path} HTTP/1.1\r\nHost: {address}\r\n\r\n");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer).unwrap();
+        String::from_utf8_lossy(&answer).into_owned()
+    };
+    assert!(get("").contains("<html"));
+    let message = get("since/0/0/0");
+    for part in [r#""totals":[7]"#, r#""a;b""#, r#""a\\x3bb""#] {
+        assert!(message.contains(part), "{part} in {message}");
+    }
+}
