@@ -80,13 +80,11 @@ pub enum Alu {
     SignedShr = 0xc0,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
     Eq = 0x10,
     Gt = 0x20,
     Ge = 0x30,
-    /// The operands have a bit in common.
-    Set = 0x40,
     Ne = 0x50,
     SignedGt = 0x60,
     SignedGe = 0x70,
@@ -109,6 +107,7 @@ pub enum Helper {
     ProbeReadKernelStr = 115,
     GetNsCurrentPidTgid = 120,
     ThisCpuPtr = 154,
+    GetAttachCookie = 174,
 }
 
 const LOAD_WIDE: u8 = 0x18;
@@ -212,7 +211,7 @@ pub fn call(helper: Helper) -> Insn {
 }
 
 /// Calls a function in vmlinux's BTF.
-pub(crate) fn call_kfunc(btf_id: u32) -> Insn {
+pub fn call_kfunc(btf_id: u32) -> Insn {
     Insn::new(JUMP | CALL, R0, PSEUDO_KFUNC_CALL, 0, btf_id as i32)
 }
 

@@ -12,6 +12,8 @@
 //! An address in the lower half of the address space is user memory, any other is kernel memory.
 //! Nothing can be read in the first 4,096 bytes.
 
+pub use crate::insn::Test;
+
 /// Strings are compared in chunks of this many bytes. A chunk that is not needed is not read.
 pub const CHUNK_BYTES: usize = 64;
 /// A glob sees this many bytes. A string that does not end within them counts as a failed read.
@@ -135,24 +137,10 @@ pub enum BinaryOp {
     SignedShr,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CompareOp {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-    SignedLt,
-    SignedLe,
-    SignedGt,
-    SignedGe,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cond {
     Const(bool),
-    Compare(CompareOp, Int, Int),
+    Compare(Test, Int, Int),
     /// With `negated`, this is `!=`: unlike a `Not` around it, that is false if the read fails.
     Match {
         text: Text,

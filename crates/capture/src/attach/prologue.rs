@@ -3,7 +3,7 @@
 use kflame_filter::insn::{self, Alu, Insn, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, Test};
 use kflame_filter::{Bound, Error, Probe};
 use kflame_kernel::Kernel;
-use libbpf_rs::libbpf_sys::{BPF_CALL, BPF_FUNC_get_attach_cookie, BPF_JMP};
+use libbpf_rs::libbpf_sys::BPF_PROG_TYPE_TRACEPOINT;
 
 use crate::bpf::{LoadError, LoadTarget, Parts, Placeholder, Template};
 
@@ -35,16 +35,7 @@ impl SessionCalls {
 
 /// Takes the context from r6.
 fn call_kfunc(id: u32) -> [Insn; 2] {
-    /// In the source register, marks a call to a kfunc.
-    const PSEUDO_KFUNC_CALL: insn::Reg = R2;
-    let call = Insn::new(
-        (BPF_JMP | BPF_CALL) as u8,
-        R0,
-        PSEUDO_KFUNC_CALL,
-        0,
-        id as i32,
-    );
-    [insn::mov(R1, R6), call]
+    [insn::mov(R1, R6), insn::call_kfunc(id)]
 }
 
 /// Hooks whose code is equal can share a program.
@@ -99,7 +90,7 @@ impl Code {
             .filter_map(|(kind, code)| Some((kind, code.as_deref()?)));
         // Unless it returns 1, a trace event's program hides the event from perf, and a session's
         // has the function's return hooked.
-        let is_trace_event = target.program_type == libbpf_rs::libbpf_sys::BPF_PROG_TYPE_TRACEPOINT;
+        let is_trace_event = target.program_type == BPF_PROG_TYPE_TRACEPOINT;
         let parts = Parts {
             prologue: &self.prologue(
                 number,
@@ -159,13 +150,7 @@ impl Code {
         match number {
             HookNumber::Constant(hook) => code.push(insn::mov(R2, hook as i32)),
             HookNumber::Cookie => code.extend([
-                Insn::new(
-                    (BPF_JMP | BPF_CALL) as u8,
-                    R0,
-                    R0,
-                    0,
-                    BPF_FUNC_get_attach_cookie as i32,
-                ),
+                insn::call(insn::Helper::GetAttachCookie),
                 insn::mov(R2, R0),
                 insn::mov(R1, R6),
             ]),

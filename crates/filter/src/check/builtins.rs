@@ -11,7 +11,7 @@ use crate::{
     Error,
     bound::RESULT_WORD,
     error::Span,
-    ir::{BinaryOp, COMM_BYTES, CompareOp, Cond, Int, Width},
+    ir::{BinaryOp, COMM_BYTES, Cond, Int, Test, Width},
     syntax::Node,
 };
 
@@ -32,7 +32,7 @@ fn result_of_unknown_type() -> Operand {
         offset: 8 * RESULT_WORD,
         width: Width::U64,
     };
-    let is_int = Cond::Compare(CompareOp::Le, register.clone(), Int::Const(u32::MAX.into()));
+    let is_int = Cond::Compare(Test::Le, register.clone(), Int::Const(u32::MAX.into()));
     let value = Int::Select {
         condition: is_int.into(),
         then: register.clone().extract(0, 32, true).into(),
@@ -119,7 +119,7 @@ impl Checker<'_> {
             Int::Const(self.types.interrupt_bits().into()),
         );
         Some(Int::Select {
-            condition: Cond::Compare(CompareOp::Ne, interrupts, Int::Const(0)).into(),
+            condition: Cond::Compare(Test::Ne, interrupts, Int::Const(0)).into(),
             then: Int::Const(2).into(),
             otherwise: softirqs.extract(SERVING_SOFTIRQ_BIT, 1, false).into(),
         })

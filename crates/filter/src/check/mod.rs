@@ -17,7 +17,7 @@ use ty::{Integer, Ty};
 use crate::{
     Error, Expression,
     bound::Uses,
-    ir::{CompareOp, Cond, Int, Width},
+    ir::{Cond, Int, Test, Width},
     layout::Shown,
     scope::{Scope, Vocabulary},
     syntax::{Kind, Node},
@@ -121,7 +121,7 @@ impl<'a> Checker<'a> {
                 Err(error.hint("compare it with a string, or index it"))
             }
             _ => {
-                let operator = if wanted { CompareOp::Ne } else { CompareOp::Eq };
+                let operator = if wanted { Test::Ne } else { Test::Eq };
                 Ok(Cond::Compare(
                     operator,
                     self.scalar(node, operand)?.0,

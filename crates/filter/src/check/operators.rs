@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Error,
-    ir::{BinaryOp, CompareOp, Cond, Int},
+    ir::{BinaryOp, Cond, Int, Test},
     syntax::{Binary, Kind, Node, TypeName, Unary},
 };
 
@@ -77,7 +77,7 @@ impl Checker<'_> {
     }
 
     fn combine(&self, operator: Binary, left: Side, right: Side) -> Checked {
-        use {BinaryOp as Op, CompareOp as Is};
+        use {BinaryOp as Op, Test as Is};
         let compare = |unsigned, signed, left, right| {
             self.compare(unsigned, signed, left, right)
                 .map(Operand::truth)
@@ -165,8 +165,8 @@ impl Checker<'_> {
 
     fn compare(
         &self,
-        unsigned: CompareOp,
-        signed: CompareOp,
+        unsigned: Test,
+        signed: Test,
         left: Side,
         right: Side,
     ) -> Result<Cond, Error> {
@@ -175,7 +175,7 @@ impl Checker<'_> {
         let (a, a_type) = self.scalar(left.0, left.1)?;
         let (b, b_type) = self.scalar(right.0, right.1)?;
         // C allows this, but `$retval < 0` on a function that returns a pointer would quietly count nothing.
-        if unsigned == CompareOp::Lt && !a_type.signed && self.text(right.0) == "0" {
+        if unsigned == Test::Lt && !a_type.signed && self.text(right.0) == "0" {
             let text = self.text(left.0);
             let hint = match left_type {
                 Ty::Pointer(_) => format!("`(unsigned long){text} >= -4095` finds error pointers"),

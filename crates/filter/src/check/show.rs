@@ -11,7 +11,7 @@ use super::{
     ty::Ty,
 };
 use crate::{
-    ir::{BinaryOp, CompareOp, Cond, Int, Text, Width},
+    ir::{BinaryOp, Cond, Int, Test, Text, Width},
     layout::{Shown, Style},
     scope::Vocabulary,
 };
@@ -56,7 +56,7 @@ impl Checker<'_> {
     fn is_plain_memory(&self, address: &Int) -> Cond {
         let within = |start: Int, bytes: Int| {
             let offset = Int::binary(BinaryOp::Sub, address.clone(), start);
-            Cond::Compare(CompareOp::Lt, offset, bytes)
+            Cond::Compare(Test::Lt, offset, bytes)
         };
         let memory = self.kernel.plain_memory();
         let fixed = memory.fixed.iter();

@@ -70,10 +70,9 @@ impl Assembler {
         match self.items[self.settled..] {
             [.., Item::Jump(to)] if to == label => drop(self.items.pop()),
             [.., Item::Branch(test, left, right, to), Item::Jump(other)] if to == label => {
-                if let Some(test) = opposite(test) {
-                    self.items.truncate(self.items.len() - 2);
-                    self.items.push(Item::Branch(test, left, right, other));
-                }
+                self.items.truncate(self.items.len() - 2);
+                self.items
+                    .push(Item::Branch(opposite(test), left, right, other));
             }
             _ => {}
         }
@@ -115,8 +114,8 @@ impl Assembler {
     }
 }
 
-fn opposite(test: Test) -> Option<Test> {
-    Some(match test {
+fn opposite(test: Test) -> Test {
+    match test {
         Test::Eq => Test::Ne,
         Test::Ne => Test::Eq,
         Test::Gt => Test::Le,
@@ -127,6 +126,5 @@ fn opposite(test: Test) -> Option<Test> {
         Test::SignedGe => Test::SignedLt,
         Test::SignedLt => Test::SignedGe,
         Test::SignedLe => Test::SignedGt,
-        Test::Set => return None,
-    })
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Emitter, Label, Result};
 use crate::insn::{Operand, R0, R1, Test, mov};
-use crate::ir::{CompareOp, Cond};
+use crate::ir::Cond;
 
 impl Emitter {
     /// Always ends by jumping to `yes` or to `no`.
@@ -24,9 +24,9 @@ impl Emitter {
                     this.code.bind(next);
                     this.condition(right, yes, no)?;
                 }
-                Cond::Compare(op, left, right) => {
+                Cond::Compare(test, left, right) => {
                     let right = this.operands(left, right, failed)?;
-                    this.compare(test_for(*op), right, yes, no);
+                    this.compare(*test, right, yes, no);
                 }
                 Cond::Match {
                     text,
@@ -51,20 +51,5 @@ impl Emitter {
         }
         self.code.branch(test, R0, right, yes);
         self.code.jump(no);
-    }
-}
-
-fn test_for(op: CompareOp) -> Test {
-    match op {
-        CompareOp::Eq => Test::Eq,
-        CompareOp::Ne => Test::Ne,
-        CompareOp::Lt => Test::Lt,
-        CompareOp::Le => Test::Le,
-        CompareOp::Gt => Test::Gt,
-        CompareOp::Ge => Test::Ge,
-        CompareOp::SignedLt => Test::SignedLt,
-        CompareOp::SignedLe => Test::SignedLe,
-        CompareOp::SignedGt => Test::SignedGt,
-        CompareOp::SignedGe => Test::SignedGe,
     }
 }

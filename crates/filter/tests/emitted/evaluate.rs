@@ -1,8 +1,8 @@
 //! What the IR means, in plain Rust.
 
 use kflame_filter::ir::{
-    BinaryOp, CHUNK_BYTES, CompareOp, Cond, GlobPart, Int, MARK_CUT, MARK_UNREADABLE,
-    MAX_GLOB_TEXT, Options, Output, Pattern, Source, Text,
+    BinaryOp, CHUNK_BYTES, Cond, GlobPart, Int, MARK_CUT, MARK_UNREADABLE, MAX_GLOB_TEXT, Options,
+    Output, Pattern, Source, Test, Text,
 };
 
 use crate::machine::{CONTEXT, Machine, Verdict};
@@ -221,19 +221,19 @@ fn arithmetic(op: BinaryOp, left: u64, right: u64) -> u64 {
     }
 }
 
-fn compare(op: CompareOp, left: u64, right: u64) -> bool {
+fn compare(op: Test, left: u64, right: u64) -> bool {
     let (unsigned, signed) = (left.cmp(&right), (left as i64).cmp(&(right as i64)));
     match op {
-        CompareOp::Eq => unsigned.is_eq(),
-        CompareOp::Ne => unsigned.is_ne(),
-        CompareOp::Lt => unsigned.is_lt(),
-        CompareOp::Le => unsigned.is_le(),
-        CompareOp::Gt => unsigned.is_gt(),
-        CompareOp::Ge => unsigned.is_ge(),
-        CompareOp::SignedLt => signed.is_lt(),
-        CompareOp::SignedLe => signed.is_le(),
-        CompareOp::SignedGt => signed.is_gt(),
-        CompareOp::SignedGe => signed.is_ge(),
+        Test::Eq => unsigned.is_eq(),
+        Test::Ne => unsigned.is_ne(),
+        Test::Lt => unsigned.is_lt(),
+        Test::Le => unsigned.is_le(),
+        Test::Gt => unsigned.is_gt(),
+        Test::Ge => unsigned.is_ge(),
+        Test::SignedLt => signed.is_lt(),
+        Test::SignedLe => signed.is_le(),
+        Test::SignedGt => signed.is_gt(),
+        Test::SignedGe => signed.is_ge(),
     }
 }
 

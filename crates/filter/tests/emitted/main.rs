@@ -7,8 +7,8 @@ mod random;
 
 use kflame_filter::emit;
 use kflame_filter::ir::{
-    BinaryOp, CompareOp, Cond, EmitError, GlobPart, Int, MARK_CUT, MARK_UNREADABLE, MAX_GLOB_PARTS,
-    Options, Pattern, Source, Text, UNLIMITED, Width,
+    BinaryOp, Cond, EmitError, GlobPart, Int, MARK_CUT, MARK_UNREADABLE, MAX_GLOB_PARTS, Options,
+    Pattern, Source, Test, Text, UNLIMITED, Width,
 };
 use machine::{KERNEL, Machine, USER, Verdict};
 use proptest::prelude::*;
@@ -87,7 +87,7 @@ fn member(base: Int, offset: u32) -> Int {
 }
 
 fn is_one(value: Int) -> Cond {
-    Cond::Compare(CompareOp::Eq, value, Int::Const(1))
+    Cond::Compare(Test::Eq, value, Int::Const(1))
 }
 
 fn string_at(address: Int) -> Text {
@@ -154,7 +154,7 @@ fn a_failed_read_makes_only_its_own_comparison_false() {
         matched,
         failed_reads,
     };
-    let differs = Cond::Compare(CompareOp::Ne, unreadable(), Int::Const(1));
+    let differs = Cond::Compare(Test::Ne, unreadable(), Int::Const(1));
     let not_equal = Cond::Not(Box::new(is_one(unreadable())));
     assert_eq!(check_filter(&machine, &differs), verdict(false, 1));
     assert_eq!(check_filter(&machine, &not_equal), verdict(true, 1));

@@ -1,8 +1,8 @@
 //! Random machines and expressions, biased to where mistakes hide.
 
 use kflame_filter::ir::{
-    BinaryOp, CompareOp, Cond, GlobPart, Int, Options, Output, Pattern, PidNamespace, RdonlyCast,
-    Source, Text, UNLIMITED, Width,
+    BinaryOp, Cond, GlobPart, Int, Options, Output, Pattern, PidNamespace, RdonlyCast, Source,
+    Test, Text, UNLIMITED, Width,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -19,8 +19,8 @@ pub const BINARY_OPS: [BinaryOp; 13] = {
         Add, Sub, Mul, Div, Rem, SignedDiv, SignedRem, And, Or, Xor, Shl, Shr, SignedShr,
     ]
 };
-pub const COMPARE_OPS: [CompareOp; 10] = {
-    use CompareOp::*;
+pub const COMPARE_OPS: [Test; 10] = {
+    use Test::*;
     [
         Eq, Ne, Lt, Le, Gt, Ge, SignedLt, SignedLe, SignedGt, SignedGe,
     ]
