@@ -1,8 +1,9 @@
 //! Things about a machine that stand in the way of tracing, each with its cause and its fix.
 
-use std::{fmt, fs, io};
+use std::{fs, io};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}\n  {fix}")]
 pub struct Problem {
     pub cause: String,
     pub fix: String,
@@ -14,6 +15,11 @@ impl Problem {
             cause: cause.into(),
             fix: fix.into(),
         }
+    }
+
+    /// For use within another message.
+    pub fn in_one_line(&self) -> String {
+        format!("{}; {}", self.cause, self.fix)
     }
 
     /// For a kernel on which neither fentry nor any kind of kprobe attaches.
@@ -56,11 +62,3 @@ impl Problem {
         }
     }
 }
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  {}", self.cause, self.fix)
-    }
-}
-
-impl std::error::Error for Problem {}

@@ -39,12 +39,9 @@ impl Kernel {
                 }
             }
         }
-        let mut resolution = self.resolve(&present).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => error.hint(
-                "to wait for a new or `__init` function, unload its module and write `module:function`",
-            ),
-            _ => error,
-        })?;
+        let hint =
+            "to wait for a new or `__init` function, unload its module and write `module:function`";
+        let mut resolution = hint_if_not_found(self.resolve(&present), hint)?;
         resolution.sites.extend(awaited.sites);
         resolution.notes.extend(awaited.notes);
         Ok(resolution)
@@ -65,13 +62,8 @@ impl Kernel {
                 ..self.driver_in_file(&path, options)?
             });
         }
-        let mut driver =
-            self.driver(name, options)
-                .map_err(|error| match error.kind() {
-                    ErrorKind::NotFound => error
-                        .hint("for a module that is not installed, give the path of its .ko file"),
-                    _ => error,
-                })?;
+        let hint = "for a module that is not installed, give the path of its .ko file";
+        let mut driver = hint_if_not_found(self.driver(name, options), hint)?;
         if let Some(module) = &driver.module {
             driver.notes.push(format!(
                 "module {module} is loaded, so its `__init` functions will not be hooked; \
@@ -201,6 +193,13 @@ impl Kernel {
     fn is_loaded(&self, module: &str) -> Result<bool, Error> {
         Ok(self.symbols()?.iter().any(|it| it.module == Some(module)))
     }
+}
+
+fn hint_if_not_found<T>(result: Result<T, Error>, hint: &str) -> Result<T, Error> {
+    result.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => error.hint(hint),
+        _ => error,
+    })
 }
 
 fn fits(target: &Target, module: Option<&str>, name: &str) -> bool {

@@ -71,7 +71,7 @@ impl<'a> Request<'a> {
         match (backend, environment.ftrace_problem()) {
             (Backend::Tracepoint, _) => None,
             // With ftrace off, a kprobe attaches and then never fires.
-            (_, Some(it)) => Some(Refusal::of_backend(format!("{}; {}", it.cause, it.fix))),
+            (_, Some(it)) => Some(Refusal::of_backend(it.in_one_line())),
             (Backend::Fentry, _) => None,
             _ => (!environment.kprobe_pmu).then(Refusal::lacking),
         }

@@ -44,7 +44,7 @@ impl Refusal {
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         if let Some(problem) = problem_in(&error) {
-            return Self::of_site(format!("{}; {}", problem.cause, problem.fix));
+            return Self::of_site(problem.in_one_line());
         }
         match error.raw_os_error() {
             Some(libc::EPERM) => Self::of_backend("the kernel's policy forbids it"),

@@ -183,7 +183,7 @@ fn hookable(kernel: &Kernel, name: &str, all: &[Function], notes: &mut Vec<Strin
     notes.extend(functions::keep_hookable(kernel, &label, &mut kept));
     notes.extend(functions::drop_hidden_namesakes(kernel, &label, &mut kept));
     let silenced = kernel.environment().ftrace_problem();
-    notes.extend(silenced.map(|problem| format!("{}; {}", problem.cause, problem.fix)));
+    notes.extend(silenced.map(|problem| problem.in_one_line()));
     kept.into_iter().map(Site::Function).collect()
 }
 

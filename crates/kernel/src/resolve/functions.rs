@@ -2,7 +2,7 @@
 
 use kflame_profile::demangle::kernel_name;
 
-use super::{Resolution, functions_counted, matching, missing, some_of};
+use super::{Resolution, functions_counted, matching, missing, refusal, some_of};
 use crate::{
     Error, ErrorKind, Function, FunctionTarget, Kernel, Problem, Site, Symbols, machinery, names,
 };
@@ -24,7 +24,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &FunctionTarget) -> Result<Resolu
         choose_by_name(kernel, symbols, target, found)?
     };
     let silenced = kernel.environment().ftrace_problem();
-    notes.extend(silenced.map(|problem| format!("{}; {}", problem.cause, problem.fix)));
+    notes.extend(silenced.map(|problem| problem.in_one_line()));
     let sites = functions.into_iter().map(Site::Function).collect();
     Ok(Resolution { sites, notes })
 }
@@ -151,7 +151,7 @@ pub(crate) fn keep_hookable(
         found.retain(|function| kernel.is_traceable(function) == Some(true));
     } else {
         let why = match kernel.tracefs_problem() {
-            Some(problem) => format!("{}; {}", problem.cause, problem.fix),
+            Some(problem) => problem.in_one_line(),
             None => "tracefs has no readable list of them".to_owned(),
         };
         notes.push(format!(
@@ -174,8 +174,4 @@ pub(super) fn none_hookable(target: &FunctionTarget, notes: Vec<String>) -> Erro
         return error.hint("ftrace lists none of them (`notrace`, `noinstr` or assembly code)");
     }
     error.hints(notes)
-}
-
-fn refusal(target: &FunctionTarget, kind: ErrorKind, cause: &str) -> Error {
-    Error::new(kind, format!("cannot hook `{target}`: {cause}"))
 }

@@ -11,7 +11,7 @@ use std::{collections::hash_map::Entry, fmt::Display};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Kernel, Site, Target};
+use crate::{Error, ErrorKind, Kernel, Site, Target};
 
 /// The sites that some targets stand for, and what the user should know about the choice.
 #[derive(Clone, Debug, Default)]
@@ -77,6 +77,10 @@ impl Chosen {
             self.resolution.notes.push(note);
         }
     }
+}
+
+fn refusal(target: &impl Display, kind: ErrorKind, cause: &str) -> Error {
+    Error::new(kind, format!("cannot hook `{target}`: {cause}"))
 }
 
 /// `a, b, c, d and 7 more`.

@@ -1,7 +1,7 @@
 //! Chooses the tracepoints that a target stands for.
 
 use super::matching::{self, ITERATOR};
-use super::{Resolution, missing};
+use super::{Resolution, missing, refusal};
 use crate::{Error, ErrorKind, Kernel, Site, Tracepoint, TracepointTarget, machinery};
 
 pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Resolution, Error> {
@@ -15,10 +15,7 @@ pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Reso
         .first()
         .and_then(|it| machinery::tracepoint_hazard(&it.name));
     if let Some(reason) = reason.filter(|_| found.is_empty()) {
-        let error = Error::new(
-            ErrorKind::Refused,
-            format!("cannot hook `{target}`: {reason}"),
-        );
+        let error = refusal(target, ErrorKind::Refused, reason);
         return Err(error.hint("`tp:lock:contention_begin` shows who waits for a lock"));
     }
     let names: Vec<_> = skipped.iter().map(Tracepoint::to_string).collect();
@@ -42,10 +39,9 @@ pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Reso
 
 /// What is unknown about tracepoints when tracefs cannot be read.
 pub(super) fn tracefs_note(kernel: &Kernel) -> Option<String> {
-    let problem = kernel.tracefs_problem()?;
+    let why = kernel.tracefs_problem()?.in_one_line();
     Some(format!(
-        "could not read tracepoint categories or system call events: {}; {}",
-        problem.cause, problem.fix
+        "could not read tracepoint categories or system call events: {why}"
     ))
 }
 
