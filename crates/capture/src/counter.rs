@@ -117,6 +117,22 @@ impl Counter {
     }
 }
 
+/// `config` is one of `PERF_COUNT_SW_*`.
+pub(crate) fn software_event(config: u32) -> sys::perf_event_attr {
+    sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: config.into(),
+        ..Default::default()
+    }
+}
+
+/// Opens it disabled, on this thread's CPU. Unlike CPU 0, that one is sure to be online.
+pub(crate) fn open_disabled(mut event: sys::perf_event_attr) -> io::Result<OwnedFd> {
+    event.set_disabled(1);
+    // SAFETY: sched_getcpu has no preconditions.
+    open_on_cpu(&mut event, unsafe { libc::sched_getcpu() }.max(0) as usize)
+}
+
 /// An event of one CPU, whichever task runs there. An offline CPU gives ENODEV.
 pub(crate) fn open_on_cpu(event: &mut sys::perf_event_attr, cpu: usize) -> io::Result<OwnedFd> {
     event.size = size_of_val(event) as u32;
@@ -139,15 +155,7 @@ pub(crate) fn open_on_cpu(event: &mut sys::perf_event_attr, cpu: usize) -> io::R
 
 /// Whether this process may open perf events at all, or else why not.
 pub fn perf_event_problem() -> Option<Problem> {
-    let mut event = sys::perf_event_attr {
-        type_: sys::PERF_TYPE_SOFTWARE,
-        config: sys::PERF_COUNT_SW_DUMMY.into(),
-        ..Default::default()
-    };
-    event.set_disabled(1);
-    // SAFETY: it takes no arguments. Unlike CPU 0, this one is sure to be online.
-    let cpu = unsafe { libc::sched_getcpu() };
-    let opened = open_on_cpu(&mut event, cpu.try_into().unwrap_or(0));
+    let opened = open_disabled(software_event(sys::PERF_COUNT_SW_DUMMY));
     opened.err().map(refusal)
 }
 

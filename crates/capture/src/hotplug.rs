@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use libbpf_rs::libbpf_sys as sys;
 
-use crate::counter::open_on_cpu;
+use crate::counter::{open_on_cpu, software_event};
 use crate::descriptors;
 
 /// Two ticks of the coarsest clock that perf may have.
@@ -91,11 +91,7 @@ impl Hotplug {
 }
 
 fn canary(cpu: usize) -> Option<File> {
-    let mut attribute = read_with_times(sys::perf_event_attr {
-        type_: sys::PERF_TYPE_SOFTWARE,
-        config: sys::PERF_COUNT_SW_DUMMY.into(),
-        ..Default::default()
-    });
+    let mut attribute = read_with_times(software_event(sys::PERF_COUNT_SW_DUMMY));
     let event = is_online(cpu).then(|| open_on_cpu(&mut attribute, cpu))?;
     event.ok().map(File::from)
 }

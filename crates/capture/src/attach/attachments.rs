@@ -10,6 +10,7 @@ use libbpf_rs::libbpf_sys as sys;
 
 use super::definitions::Definitions;
 use super::programs::Role;
+use crate::bpf::info_of;
 
 pub(super) struct Link {
     role: Role,
@@ -40,13 +41,11 @@ impl Link {
         }
     }
 
-    pub fn counted_if(self, kernel_counts: bool) -> Self {
-        let count = if kernel_counts {
-            self.count
-        } else {
-            MissCount::Nowhere
-        };
-        Self { count, ..self }
+    pub fn counted_if(mut self, kernel_counts: bool) -> Self {
+        if !kernel_counts {
+            self.count = MissCount::Nowhere;
+        }
+        self
     }
 
     pub fn of_definition(self, event: String) -> Self {
@@ -115,7 +114,7 @@ impl Attachments {
                 MissCount::Nowhere => return None,
             };
             let skips = match programs.insert(link.program.as_raw_fd()) {
-                true => info::<sys::bpf_prog_info>(&link.program)?.recursion_misses,
+                true => program_misses(&link.program)?,
                 false => 0,
             };
             let (entries, returns) = match link.role {
@@ -131,8 +130,13 @@ impl Attachments {
     }
 }
 
+fn program_misses(program: &OwnedFd) -> Option<u64> {
+    let info: sys::bpf_prog_info = info_of(program).ok()?;
+    Some(info.recursion_misses)
+}
+
 fn link_misses(link: &OwnedFd) -> Option<u64> {
-    let info = info::<sys::bpf_link_info>(link)?;
+    let info: sys::bpf_link_info = info_of(link).ok()?;
     // SAFETY: the link's type says which member of the union the kernel has filled.
     Some(unsafe {
         let event = info.__bindgen_anon_1.perf_event;
@@ -149,12 +153,4 @@ fn link_misses(link: &OwnedFd) -> Option<u64> {
             _ => 0,
         }
     })
-}
-
-fn info<T: Default>(object: &OwnedFd) -> Option<T> {
-    let (mut info, mut bytes) = (T::default(), size_of::<T>() as u32);
-    let buffer = (&raw mut info).cast();
-    // SAFETY: the kernel writes at most `bytes`, and the zeroed struct asks for no arrays.
-    let status = unsafe { sys::bpf_obj_get_info_by_fd(object.as_raw_fd(), buffer, &mut bytes) };
-    (status == 0).then_some(info)
 }

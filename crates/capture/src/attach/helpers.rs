@@ -90,10 +90,6 @@ impl Programs for Helper {
 pub(crate) struct Helpers(Vec<(Helper, Hooks)>);
 
 impl Helpers {
-    pub fn templates(helpers: &[Helper]) -> Vec<&'static str> {
-        helpers.iter().flat_map(Helper::templates).collect()
-    }
-
     pub fn attach(kernel: &Kernel, object: &Loaded, helpers: Vec<Helper>) -> Result<Self, Error> {
         let attach = |helper: Helper| helper.attach(kernel, object).map(|hooks| (helper, hooks));
         helpers

@@ -10,7 +10,7 @@ use kflame_kernel::Function;
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::bpf::owned_fd;
-use crate::counter::open_on_cpu;
+use crate::counter::open_disabled;
 
 /// How many calls can be under way at once, where their returns need slots.
 pub(super) const RETURN_SLOTS: usize = 2048;
@@ -46,19 +46,13 @@ pub(super) fn trace_event(program: &OwnedFd, id: u64, hook: usize) -> io::Result
     perf_event(program, event_by_id(id), hook)
 }
 
-/// The event stays disabled and names one CPU, but its probe is set on all of them regardless.
-pub(super) fn set_probe(mut event: sys::perf_event_attr) -> io::Result<OwnedFd> {
-    event.set_disabled(1);
-    // SAFETY: sched_getcpu has no preconditions.
-    open_on_cpu(&mut event, unsafe { libc::sched_getcpu() }.max(0) as usize)
-}
-
 pub(super) fn perf_event(
     program: &OwnedFd,
     event: sys::perf_event_attr,
     hook: usize,
 ) -> io::Result<OwnedFd> {
-    let event = set_probe(event)?;
+    // The event stays disabled and names one CPU, but its probe is set on all of them regardless.
+    let event = open_disabled(event)?;
     let mut options = options();
     options.__bindgen_anon_1.perf_event.bpf_cookie = hook as u64;
     create(program, event.as_raw_fd(), sys::BPF_PERF_EVENT, &options)

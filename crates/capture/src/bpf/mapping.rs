@@ -1,4 +1,4 @@
-//! An array map's memory, which BPF programs change while it is being read.
+//! The memory of an array map or a perf event, which the kernel changes while it is being read.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -16,9 +16,17 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    pub fn of_map(map: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
-        let (fd, flags) = (map.as_raw_fd(), libc::MAP_SHARED);
-        let access = libc::PROT_READ | libc::PROT_WRITE;
+    pub fn writable(file: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
+        Self::new(file, bytes, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// Its atomics allow only relaxed loads.
+    pub fn read_only(file: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
+        Self::new(file, bytes, libc::PROT_READ)
+    }
+
+    fn new(file: BorrowedFd<'_>, bytes: usize, access: i32) -> io::Result<Self> {
+        let (fd, flags) = (file.as_raw_fd(), libc::MAP_SHARED);
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, fd, 0) };
         match NonNull::new(start.cast()) {

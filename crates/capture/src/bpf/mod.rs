@@ -1,6 +1,5 @@
 //! Loading BPF objects, and sharing memory with them.
 
-mod control;
 mod grace;
 mod mapping;
 mod object;
@@ -15,7 +14,6 @@ use std::{io, ptr};
 
 use libbpf_rs::libbpf_sys as sys;
 
-pub(crate) use control::Control;
 pub(crate) use grace::wait_for_running_programs;
 pub(crate) use mapping::Mapping;
 pub(crate) use object::{Loaded, Unloaded, take_warnings};
@@ -60,9 +58,7 @@ plain!(
     syscall_rule,
     syscall_settings,
     syscall_record,
-    syscall_count
-);
-plain!(
+    syscall_count,
     scope_settings,
     scope_state,
     stack_settings,
@@ -75,7 +71,6 @@ plain!(
     event_header,
     timing_settings,
     node_record,
-    histogram_key,
     timeline_header,
     mark,
     row,
@@ -92,6 +87,25 @@ pub(crate) fn owned_fd(result: i32) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(result) })
 }
 
+/// # Safety
+/// `info` must be the structure for this kind of object, and each pointer in it must be to as much
+/// room as the count beside it says.
+pub(crate) unsafe fn fill_info<T>(object: &OwnedFd, info: &mut T) -> io::Result<()> {
+    let (info, mut bytes) = (ptr::from_mut(info).cast(), size_of::<T>() as u32);
+    // SAFETY: the caller vouches for the structure.
+    match unsafe { sys::bpf_obj_get_info_by_fd(object.as_raw_fd(), info, &mut bytes) } {
+        0 => Ok(()),
+        error => Err(io::Error::from_raw_os_error(-error)),
+    }
+}
+
+/// `T` is the kernel's `bpf_*_info` for this kind of object. Its arrays are left out.
+pub(crate) fn info_of<T: Default>(object: &OwnedFd) -> io::Result<T> {
+    let mut info = T::default();
+    // SAFETY: the zeroed struct points to nothing.
+    unsafe { fill_info(object, &mut info) }.map(|()| info)
+}
+
 /// Reading the file runs the iterator's program.
 pub(crate) fn iterate(program: &OwnedFd) -> io::Result<File> {
     let (program, kind) = (program.as_raw_fd(), sys::BPF_TRACE_ITER);
@@ -99,6 +113,11 @@ pub(crate) fn iterate(program: &OwnedFd) -> io::Result<File> {
     let link = owned_fd(unsafe { sys::bpf_link_create(program, 0, kind, ptr::null()) })?;
     // SAFETY: it takes no pointers.
     owned_fd(unsafe { sys::bpf_iter_create(link.as_raw_fd()) }).map(File::from)
+}
+
+/// A C string's text. One that fills its buffer has no NUL.
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 pub(crate) fn page_size() -> usize {

@@ -1,6 +1,5 @@
 //! A compiled BPF object, from its settings to its maps in the kernel.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -161,7 +160,6 @@ impl Loaded {
     pub fn mapping(&self, name: &str) -> Result<Mapping, Error> {
         let map = self.map(name);
         let bytes = (map.value_size() as usize).next_multiple_of(8) * map.max_entries() as usize;
-        let mapping: io::Result<_> = Mapping::of_map(map.as_fd(), bytes);
-        mapping.during("map a BPF array")
+        Mapping::writable(map.as_fd(), bytes).during("map a BPF array")
     }
 }

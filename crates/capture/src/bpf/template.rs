@@ -9,9 +9,9 @@ use kflame_filter::insn::{self, Insn, R0, R1};
 use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info};
 use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
 
-use super::owned_fd;
 use super::specialise::{Program, Settings, specialise};
 use super::types::placeholder;
+use super::{owned_fd, until_nul};
 
 const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
 /// In the source register, marks a call to a function of the same program.
@@ -229,8 +229,7 @@ fn from_libbpf(raw: &sys::bpf_insn) -> Insn {
 }
 
 fn last_words(log: &[u8]) -> Vec<String> {
-    let end = log.iter().position(|&byte| byte == 0).unwrap_or(log.len());
-    let text = String::from_utf8_lossy(&log[..end]);
+    let text = String::from_utf8_lossy(until_nul(log));
     let lines = text.lines().filter(|line| !line.starts_with("processed "));
     let mut last: Vec<String> = lines.rev().take(LOG_LINES_SHOWN).map(Into::into).collect();
     last.reverse();

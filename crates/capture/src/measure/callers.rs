@@ -53,28 +53,14 @@ impl Callers {
         let LoadedStacks {
             mut probes, areas, ..
         } = loaded;
-        let (consumer, programs) = (
-            RingThread::start(&probes.object, consumer)?,
-            programs(&selection),
-        );
-        let hooked = Hooked::attach(
-            kernel,
-            &mut probes,
-            areas,
-            &programs,
-            &options.hooks,
-            progress,
-        )?;
-        Session::start(
-            probes,
-            consumer,
-            Self {
-                hooked,
-                tally,
-                transport,
-            },
-            progress,
-        )
+        let consumer = RingThread::start(&probes.object, consumer)?;
+        let (programs, hooks) = (programs(&selection), &options.hooks);
+        let callers = Self {
+            hooked: Hooked::attach(kernel, &mut probes, areas, &programs, hooks, progress)?,
+            tally,
+            transport,
+        };
+        Session::start(probes, consumer, callers, progress)
     }
 }
 

@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 
 use libbpf_rs::libbpf_sys::{self as sys, bpf_prog_info};
 
-use super::{HeldProgram, fill};
-use crate::bpf::owned_fd;
+use super::HeldProgram;
+use crate::bpf::{fill_info, info_of, owned_fd};
 use crate::error::{During, Error};
 
 pub struct Description {
@@ -43,7 +43,7 @@ impl HeldProgram {
     }
 
     fn read_description(&self) -> io::Result<Description> {
-        let mut info = self.info()?;
+        let mut info: bpf_prog_info = info_of(&self.descriptor)?;
         (info.xlated_prog_len, info.nr_map_ids) = (0, 0);
         if info.ifindex != 0 {
             // Its code is a network card's.
@@ -57,7 +57,7 @@ impl HeldProgram {
             next += bytes as u64;
         }
         // SAFETY: each array that is asked for has its own part of `data`.
-        unsafe { fill(&self.descriptor, &mut info) }?;
+        unsafe { fill_info(&self.descriptor, &mut info) }?;
         let mut filled = 0;
         // The kernel clears the pointer to what it hides.
         for (bit, pointer, _) in arrays(&mut info).into_iter().filter(|it| *it.1 != 0) {
@@ -81,10 +81,7 @@ impl HeldProgram {
 pub(super) fn open_btf(id: u32) -> io::Result<(OwnedFd, sys::bpf_btf_info)> {
     // SAFETY: it takes a plain number.
     let object = owned_fd(unsafe { sys::bpf_btf_get_fd_by_id(id) })?;
-    let mut info = sys::bpf_btf_info::default();
-    // SAFETY: it points to nothing.
-    unsafe { fill(&object, &mut info) }?;
-    Ok((object, info))
+    info_of(&object).map(|info| (object, info))
 }
 
 fn read_btf(id: u32) -> io::Result<Vec<u8>> {
@@ -96,6 +93,6 @@ fn read_btf(id: u32) -> io::Result<Vec<u8>> {
         ..Default::default()
     };
     // SAFETY: the buffer is as long as it says.
-    unsafe { fill(&object, &mut info) }?;
+    unsafe { fill_info(&object, &mut info) }?;
     Ok(bytes)
 }

@@ -9,8 +9,8 @@ use std::ptr;
 use libbpf_rs::libbpf_sys as sys;
 
 use super::description::open_btf;
-use super::{fill, ids_after};
-use crate::bpf::owned_fd;
+use super::{HeldProgram, ids_after};
+use crate::bpf::{info_of, owned_fd};
 
 pub(super) struct Link {
     pub program: u32,
@@ -30,9 +30,7 @@ pub(super) fn links(cgroups: &HashMap<u64, String>) -> Vec<Link> {
 fn read_link(id: u32, cgroups: &HashMap<u64, String>, names: &mut BtfNames) -> Option<Link> {
     // SAFETY: it takes a plain number.
     let link = owned_fd(unsafe { sys::bpf_link_get_fd_by_id(id) }).ok()?;
-    let mut info = sys::bpf_link_info::default();
-    // SAFETY: it points to nothing.
-    unsafe { fill(&link, &mut info) }.ok()?;
+    let info: sys::bpf_link_info = info_of(&link).ok()?;
     let text = fs::read_to_string(format!("/proc/self/fdinfo/{}", link.as_raw_fd()));
     let text = text.unwrap_or_default();
     let field = |name: &str| {
@@ -50,7 +48,8 @@ fn read_link(id: u32, cgroups: &HashMap<u64, String>, names: &mut BtfNames) -> O
         sys::BPF_LINK_TYPE_TRACING => {
             // SAFETY: the union holds only integers.
             let target = unsafe { info.__bindgen_anon_1.tracing };
-            let program = super::HeldProgram::open(info.prog_id).ok()??.info().ok()?;
+            let held = HeldProgram::open(info.prog_id).ok()??;
+            let program: sys::bpf_prog_info = info_of(&held.descriptor).ok()?;
             names.of(
                 program.attach_btf_obj_id,
                 target.target_btf_id.max(program.attach_btf_id),

@@ -5,13 +5,13 @@ mod description;
 mod links;
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 pub use attachments::attachments;
 pub use description::Description;
 use libbpf_rs::libbpf_sys as sys;
 
-use crate::bpf::owned_fd;
+use crate::bpf::{info_of, owned_fd};
 use crate::descriptors;
 use crate::error::{During, Error};
 
@@ -74,30 +74,13 @@ impl HeldProgram {
 
     /// All that the kernel has counted since the program was loaded.
     pub fn runs(&self) -> Result<Runs, Error> {
-        let info = self.info().during("read a BPF program's statistics")?;
+        let info = info_of::<sys::bpf_prog_info>(&self.descriptor);
+        let info = info.during("read a BPF program's statistics")?;
         Ok(Runs {
             count: info.run_cnt,
             nanoseconds: info.run_time_ns,
             missed: info.recursion_misses,
         })
-    }
-
-    fn info(&self) -> io::Result<sys::bpf_prog_info> {
-        let mut info = sys::bpf_prog_info::default();
-        // SAFETY: it points to nothing.
-        unsafe { fill(&self.descriptor, &mut info) }.map(|()| info)
-    }
-}
-
-/// # Safety
-/// `info` must be the structure for this kind of object, and each pointer in it must be to as much
-/// room as the count beside it says.
-unsafe fn fill<T>(object: &OwnedFd, info: &mut T) -> io::Result<()> {
-    let (info, mut bytes) = (std::ptr::from_mut(info).cast(), size_of::<T>() as u32);
-    // SAFETY: the caller vouches for the structure.
-    match unsafe { sys::bpf_obj_get_info_by_fd(object.as_raw_fd(), info, &mut bytes) } {
-        0 => Ok(()),
-        error => Err(io::Error::from_raw_os_error(-error)),
     }
 }
 

@@ -1,9 +1,12 @@
 //! A loaded object, the hooks that run its programs, and the calls that those have missed.
 
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::SeqCst;
+
 use kflame_kernel::Kernel;
 
 use crate::attach::{Helper, Helpers, Hooks};
-use crate::bpf::{Control, Loaded};
+use crate::bpf::{Loaded, Mapping, types};
 use crate::error::Error;
 
 /// Dropping it detaches.
@@ -12,7 +15,8 @@ pub(crate) struct Probes {
     pub hooks: Vec<Hooks>,
     helpers: Helpers,
     unattached_helpers: Vec<Helper>,
-    control: Control,
+    /// What user space switches while the programs run.
+    control: Mapping,
     /// By the hooks and by the helpers. Later misses are no part of the run.
     missed_at_stop: Option<(Option<u64>, u64)>,
     pub object: Loaded,
@@ -24,7 +28,7 @@ impl Probes {
             hooks: Vec::new(),
             helpers: Helpers::default(),
             unattached_helpers: helpers,
-            control: Control::of(&object)?,
+            control: object.mapping(".data.control")?,
             missed_at_stop: None,
             object,
         })
@@ -41,12 +45,17 @@ impl Probes {
     pub(super) fn start(&mut self) {
         self.hooks.iter_mut().for_each(Hooks::count_misses_from_now);
         self.helpers.count_misses_from_now();
-        self.control.set_counting(true);
+        self.set_counting(true);
     }
 
     pub(super) fn stop(&mut self) {
-        self.control.set_counting(false);
+        self.set_counting(false);
         self.missed_at_stop = Some((self.missed(), self.helper_misses()));
+    }
+
+    fn set_counting(&self, on: bool) {
+        let counting = self.control.u32(offset_of!(types::control, counting));
+        counting.store(on.into(), SeqCst);
     }
 
     pub fn description(&self) -> String {

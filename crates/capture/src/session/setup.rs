@@ -3,7 +3,7 @@
 use kflame_kernel::Kernel;
 
 use super::Probes;
-use crate::attach::{Helper, Helpers};
+use crate::attach::{Helper, Programs};
 use crate::bpf::{Unloaded, page_size};
 use crate::error::Error;
 use crate::options::Scope;
@@ -38,7 +38,8 @@ impl<'a> Setup<'a> {
 
     /// Nothing is attached yet.
     pub fn load(mut self) -> Result<Probes, Error> {
-        self.templates.extend(Helpers::templates(&self.helpers));
+        let of_helpers = self.helpers.iter().flat_map(Helper::templates);
+        self.templates.extend(of_helpers);
         let object = self.object.load(&self.templates)?;
         self.scope.activate(&object)?;
         Probes::new(object, self.helpers)

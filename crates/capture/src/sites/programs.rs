@@ -22,7 +22,7 @@ impl Programs for HitPrograms<'_> {
             return match (role, bound.at_return()) {
                 (Role::Fentry, false) | (Role::Fexit, true) => Some("kflame_fentry"),
                 (Role::Entry, false) => Some("kflame_kprobe"),
-                (Role::Entry, true) if self.selection.saves_arguments() => Some("kflame_save"),
+                (Role::Entry, true) if self.selection.saves_arguments => Some("kflame_save"),
                 (Role::Return, true) => Some("kflame_return"),
                 (Role::Session, true) => Some("kflame_session"),
                 _ => None,
@@ -63,7 +63,7 @@ impl Programs for HitPrograms<'_> {
     }
 
     fn save_arguments(&self) -> bool {
-        self.selection.saves_arguments()
+        self.selection.saves_arguments
     }
 
     fn unwind(&self) -> bool {

@@ -10,10 +10,12 @@ use crate::options::Progress;
 const MISFITS_NAMED: usize = 12;
 
 /// The sites to hook. A site's index is its hook number.
+#[derive(Default)]
 pub(crate) struct Selection {
     pub sites: Vec<Site>,
     pub bounds: Vec<Bound>,
-    saves_arguments: bool,
+    /// Whether a return kprobe would need the arguments that its function was called with.
+    pub saves_arguments: bool,
 }
 
 impl Selection {
@@ -24,11 +26,7 @@ impl Selection {
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
         let compiler = Compiler::new(kernel);
-        let mut fitting = Self {
-            sites: Vec::new(),
-            bounds: Vec::new(),
-            saves_arguments: false,
-        };
+        let mut fitting = Self::default();
         let mut misfits = Vec::new();
         for (site, query) in wanted {
             match compiler.bind(query, site) {
@@ -98,11 +96,6 @@ impl Selection {
     pub fn value_bytes(&self) -> usize {
         let sizes = self.bounds.iter().map(|bound| bound.layout().bytes());
         sizes.max().unwrap_or(0)
-    }
-
-    /// Whether a return kprobe would need the arguments that its function was called with.
-    pub fn saves_arguments(&self) -> bool {
-        self.saves_arguments
     }
 
     fn doubt_note(&self, kernel: &Kernel) -> Option<String> {

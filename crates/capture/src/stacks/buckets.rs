@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::user::UserStacks;
 use super::{MappedFiles, Names};
-use crate::bpf::Plain;
 use crate::bpf::types::{limit, record_kind, row, stack_header};
+use crate::bpf::{Plain, until_nul};
 
 const QUEUED: &str = "[workqueue]";
 const UNKNOWN_QUEUER: &str = "[unknown queuer]";
@@ -127,10 +127,9 @@ impl Buckets {
     }
 
     fn note_queuer(&mut self, counter: u32, value: &[u8]) {
-        let name = value.split(|&byte| byte == 0).next().unwrap_or_default();
         let task = Frame {
             kind: FrameKind::User,
-            ..Frame::kernel(String::from_utf8_lossy(name))
+            ..Frame::kernel(String::from_utf8_lossy(until_nul(value)))
         };
         self.mark_cut();
         self.stack.frames.push(self.names.number(task));

@@ -4,8 +4,8 @@ use kflame_profile::{Frame, UNKNOWN};
 use rustc_hash::FxHashMap;
 
 use super::FrameNamer;
-use crate::bpf::Plain;
 use crate::bpf::types::{limit, name_record};
+use crate::bpf::{Plain, until_nul};
 
 const SINGLE_USE_SLOTS: u32 = 1 << 16;
 
@@ -60,7 +60,7 @@ impl Names {
 
     pub fn of_row(&mut self, row: &[u8]) -> u32 {
         let (address, text) = row.split_first_chunk().unwrap_or((&[0; 8], &[]));
-        let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+        let text = until_nul(text);
         let used = &row[..row.len().min(address.len() + text.len())];
         if let Some(&known) = self.by_row.get(used) {
             return known;

@@ -104,7 +104,7 @@ impl<'a> StackSetup<'a> {
             ..
         } = &mut self.base;
         if let Some(problem) = kernel.environment().stack_depth_problem() {
-            progress.note(&format!("{}\n  {}", problem.cause, problem.fix));
+            progress.note(&problem.to_string());
         }
         self.settings.depth = (depth as u32).clamp(1, MAX_FRAMES);
         self.unwinder = unwinder;

@@ -8,13 +8,13 @@ use super::{Counters, CpuAreas};
 /// Stands for a tracepoint's hit at which the unwinder found no frame.
 const NO_STACK: &str = "[no kernel stack]";
 
-#[derive(Default)]
 struct Bucket {
     hook: usize,
     /// Hits that are not in the profile yet.
     gained: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct Tally {
     /// Each hook's own frame. A tracepoint has none.
     hooked: Vec<Option<Frame>>,
@@ -32,12 +32,7 @@ impl Tally {
         Self {
             hits_by_hook: vec![0; hooked.len()],
             hooked,
-            counters: Counters::default(),
-            buckets: Vec::new(),
-            new_frames: Vec::new(),
-            new_stacks: Vec::new(),
-            frames: Vec::new(),
-            nodes: Vec::new(),
+            ..Self::default()
         }
     }
 

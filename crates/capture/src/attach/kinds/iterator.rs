@@ -14,6 +14,7 @@ use crate::attach::link;
 use crate::attach::programs::{ENABLE, Role};
 use crate::attach::refusal::Refusal;
 use crate::bpf::Parts;
+use crate::counter::open_disabled;
 use crate::options::Backend;
 
 /// Without x86's static calls, the compiler may inline the iterator, and its hook never fires.
@@ -115,7 +116,7 @@ fn switch_on<'a>(
         let definitions = attacher.attachments.definitions(attacher.request.kernel)?;
         let set = |name| {
             let (_, id) = definitions.define(ProbeType::Tracepoint, name)?;
-            Ok(link::set_probe(link::event_by_id(id))?)
+            Ok(open_disabled(link::event_by_id(id))?)
         };
         return tracepoints.map(set).collect();
     }

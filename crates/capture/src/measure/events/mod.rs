@@ -72,8 +72,9 @@ impl Events {
         sink: impl Sink<Event>,
         progress: &mut dyn Progress,
     ) -> Result<Session<Self>, Error> {
+        let hooks = &options.hooks;
         let query = Query {
-            filter: options.hooks.filter.clone(),
+            filter: hooks.filter.clone(),
             values: match options.show.is_empty() {
                 true => Values::Arguments,
                 false => Values::These(options.show.clone()),
@@ -91,9 +92,9 @@ impl Events {
             selection: &selection,
             takes_stacks: depth > 0,
         };
-        let mut setup = StackSetup::new(kernel, OBJECT, &options.hooks.scope)?;
+        let mut setup = StackSetup::new(kernel, OBJECT, &hooks.scope)?;
         setup.hook(&programs)?;
-        setup.settings.measure_below = one_in(options.hooks.every);
+        setup.settings.measure_below = one_in(hooks.every);
         setup.settings.places_losses = 1;
         setup.settings.urgent = options.urgent.into();
         if depth > 0 {
@@ -110,14 +111,7 @@ impl Events {
             mut probes, areas, ..
         } = loaded;
         let consumer = RingThread::start(&probes.object, reader)?;
-        let hooked = Hooked::attach(
-            kernel,
-            &mut probes,
-            areas,
-            &programs,
-            &options.hooks,
-            progress,
-        )?;
+        let hooked = Hooked::attach(kernel, &mut probes, areas, &programs, hooks, progress)?;
         Session::start(probes, consumer, Self { hooked, depth }, progress)
     }
 }

@@ -11,7 +11,7 @@ use kflame_profile::Frame;
 use super::order::TimeOrder;
 use super::{Event, EventSource};
 use crate::bpf::types::{event_header, record_kind, serials};
-use crate::bpf::{Mapping, Plain, Reader};
+use crate::bpf::{Mapping, Plain, Reader, until_nul};
 use crate::error::Error;
 use crate::options::Sink;
 use crate::sites::Selection;
@@ -108,7 +108,7 @@ impl EventReader {
             cpu: header.cpu,
             pid: header.pid,
             tid: header.tid,
-            comm: header.comm.into_iter().take_while(|&it| it != 0).collect(),
+            comm: until_nul(&header.comm).to_vec(),
             source: Arc::clone(source),
             values: layout.decode(values),
             stack,

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use libbpf_rs::libbpf_sys::{self as sys, perf_event_mmap_page as ControlPage};
 
 use super::schedule::{jittered_timers, random_fraction};
-use super::trigger::{IOC_DISABLE, IOC_ENABLE, control, timer};
+use super::trigger::{IOC_DISABLE, IOC_ENABLE, control};
 use super::unsampled_cpu;
 use crate::bpf::{Mapping, page_size};
-use crate::counter::open_on_cpu;
+use crate::counter::{open_on_cpu, software_event};
 use crate::descriptors;
 use crate::error::{During, Error};
 use crate::hotplug::{Hotplug, is_offline};
@@ -181,7 +181,7 @@ impl Timers {
     /// They start disabled.
     fn open(cpu: usize, hertz: u32) -> io::Result<Self> {
         let open = |period| {
-            let mut attribute = timer();
+            let mut attribute = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
             attribute.sample_type = sys::PERF_SAMPLE_CALLCHAIN.into();
             if HAS_LINK_REGISTER {
                 attribute.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_INTR);
@@ -197,7 +197,7 @@ impl Timers {
         let events: Vec<_> = periods.map(open).collect::<Result<_, _>>()?;
         let owner = &events[0];
         descriptors::allow_next_after(owner);
-        let ring = Mapping::of_map(owner.as_fd(), page_size() + RING_BYTES)?;
+        let ring = Mapping::writable(owner.as_fd(), page_size() + RING_BYTES)?;
         for event in &events[1..] {
             control(event, IOC_SET_OUTPUT, owner.as_raw_fd())?;
         }

@@ -7,10 +7,10 @@ use kflame_profile::text;
 use libbpf_rs::libbpf_sys as sys;
 
 use super::schedule::{KEEP_ALL, random_fraction, thinned_counter};
-use super::trigger::timer;
 use super::triggers::{Periods, Triggers};
 use super::{Pace, SampleOptions};
 use crate::bpf::{LoadTarget, Parts, types};
+use crate::counter::software_event;
 use crate::error::{During, Error, problem_in};
 use crate::options::{Progress, StackOptions};
 use crate::stacks::{LoadedStacks, StackSetup};
@@ -28,7 +28,7 @@ pub(super) fn prepare(
     progress: &mut dyn Progress,
 ) -> Result<(LoadedStacks, Triggers), Error> {
     let attribute = match &options.pace {
-        Pace::Timer { .. } => timer(),
+        Pace::Timer { .. } => software_event(sys::PERF_COUNT_SW_CPU_CLOCK),
         Pace::Counter { counter, .. } => counter.attribute(),
     };
     let software = attribute.type_ == sys::PERF_TYPE_SOFTWARE;
@@ -42,22 +42,16 @@ pub(super) fn prepare(
     let mut setup = StackSetup::new(kernel, OBJECT, &options.scope)?;
     setup.settings.measure_below = keep_below;
     size_maps(&mut setup, options, progress)?;
-    let (name, cpus) = (
-        if options.stacks.user {
-            USER_PROGRAM
-        } else {
-            PROGRAM
-        },
-        setup.cpus,
-    );
+    let name = match options.stacks.user {
+        true => USER_PROGRAM,
+        false => PROGRAM,
+    };
+    let cpus = setup.cpus;
     setup.base.templates.push(name);
     let loaded = setup.load()?;
     let target = LoadTarget::of_type(sys::BPF_PROG_TYPE_PERF_EVENT);
-    let program = loaded
-        .probes
-        .object
-        .template(name)
-        .load(&Parts::default(), target);
+    let template = loaded.probes.object.template(name);
+    let program = template.load(&Parts::default(), target);
     let program = program.during("load the sampling program")?;
 
     let periods = match options.pace {

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::mem::offset_of;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
 
 use libbpf_rs::libbpf_sys as sys;
 
-use crate::bpf::page_size;
+use crate::bpf::{Mapping, page_size};
 use crate::counter::open_on_cpu;
 use crate::hotplug::{enabled_and_running, read_with_times};
 
@@ -20,14 +20,11 @@ const BYTES_PER_THROTTLING: u64 = 2 * 32;
 
 /// One event on one CPU.
 pub(super) struct Trigger {
-    event: File,
     /// The event's control page and one page of records.
-    buffer: *mut libc::c_void,
+    buffer: Mapping,
+    event: File,
     pub period: u64,
 }
-
-// SAFETY: the buffer is only read, through an atomic.
-unsafe impl Send for Trigger {}
 
 impl Trigger {
     /// It starts disabled.
@@ -42,24 +39,10 @@ impl Trigger {
         let event = File::from(open_on_cpu(&mut read_with_times(attribute), cpu)?);
         control(&event, IOC_SET_BPF, program.as_raw_fd())?;
         // A read-only buffer is overwritten when full, so its head counts every record.
-        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        let buffer = unsafe {
-            let (access, fd) = (libc::PROT_READ, event.as_raw_fd());
-            libc::mmap(
-                ptr::null_mut(),
-                buffer_bytes(),
-                access,
-                libc::MAP_SHARED,
-                fd,
-                0,
-            )
-        };
-        if buffer == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        let buffer = Mapping::read_only(event.as_fd(), 2 * page_size())?;
         Ok(Self {
-            event,
             buffer,
+            event,
             period,
         })
     }
@@ -75,31 +58,10 @@ impl Trigger {
 
     /// How often the kernel has paused the event for firing too fast.
     pub fn throttlings(&self) -> u64 {
-        let page = self.buffer.cast::<sys::perf_event_mmap_page>();
-        // SAFETY: the page is mapped, and a relaxed load of a word may read read-only memory.
-        let head = unsafe { AtomicU64::from_ptr(&raw mut (*page).data_head).load(Relaxed) };
-        head.div_ceil(BYTES_PER_THROTTLING)
+        let head = offset_of!(sys::perf_event_mmap_page, data_head);
+        let written = self.buffer.u64(head).load(Relaxed);
+        written.div_ceil(BYTES_PER_THROTTLING)
     }
-}
-
-impl Drop for Trigger {
-    fn drop(&mut self) {
-        // SAFETY: nothing else refers to the mapping.
-        unsafe { libc::munmap(self.buffer, buffer_bytes()) };
-    }
-}
-
-/// The event that fires by the clock.
-pub(super) fn timer() -> sys::perf_event_attr {
-    sys::perf_event_attr {
-        type_: sys::PERF_TYPE_SOFTWARE,
-        config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
-        ..Default::default()
-    }
-}
-
-fn buffer_bytes() -> usize {
-    2 * page_size()
 }
 
 pub(super) fn control(event: &impl AsRawFd, request: u32, argument: i32) -> io::Result<()> {

@@ -20,9 +20,7 @@ const MOST_NODES: usize = 1 << 15;
 const HISTOGRAM_BUCKETS: usize = 1 << 16;
 
 pub(super) fn check(sites: &[Site], options: &TimingOptions) -> Result<(), Error> {
-    if let Some(site @ Site::Tracepoint(_)) =
-        sites.iter().find(|it| matches!(it, Site::Tracepoint(_)))
-    {
+    if let Some(site) = sites.iter().find(|it| matches!(it, Site::Tracepoint(_))) {
         return Err(Error::Hook {
             site: site.to_string(),
             reasons: "a tracepoint has no duration\n  name the function that contains it, which `kflame callers` shows".into(),

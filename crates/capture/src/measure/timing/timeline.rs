@@ -1,7 +1,7 @@
 //! Turns the marks of a slow call into spans.
 
-use crate::bpf::Plain;
 use crate::bpf::types::{mark, mark_kind, timeline_header};
+use crate::bpf::{Plain, until_nul};
 
 /// Bounds the memory of calls that nobody has taken yet.
 const MOST_WAITING_SPANS: usize = 1 << 20;
@@ -28,6 +28,7 @@ pub struct Span {
     pub asleep: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Recorder {
     /// By hook.
     names: Vec<String>,
@@ -42,10 +43,7 @@ impl Recorder {
     pub fn new(names: Vec<String>) -> Self {
         Self {
             names,
-            waiting: Vec::new(),
-            waiting_spans: 0,
-            dropped: 0,
-            listener: None,
+            ..Self::default()
         }
     }
 
@@ -89,15 +87,10 @@ impl Recorder {
             });
             open.push(spans.len() - 1);
         }
-        let comm = header
-            .comm
-            .split(|&byte| byte == 0)
-            .next()
-            .unwrap_or_default();
         let call = SlowCall {
             pid: header.pid,
             tid: header.tid,
-            comm: String::from_utf8_lossy(comm).into_owned(),
+            comm: String::from_utf8_lossy(until_nul(&header.comm)).into_owned(),
             spans,
             cut,
         };

@@ -31,6 +31,7 @@ pub(super) struct Node {
     drawn: Option<(NodeId, node_stats)>,
 }
 
+#[derive(Default)]
 pub(super) struct CallTree {
     pub nodes: Vec<Node>,
     by_number: FxHashMap<u32, usize>,
@@ -46,13 +47,8 @@ impl CallTree {
     /// `hooked` is each hook's own frame.
     pub fn new(hooked: Vec<Frame>) -> Self {
         Self {
-            nodes: Vec::new(),
-            by_number: FxHashMap::default(),
             hooked,
-            undrawn_roots: Vec::new(),
-            frames: Vec::new(),
-            stacks: Vec::new(),
-            stack_by_counter: FxHashMap::default(),
+            ..Self::default()
         }
     }
 
