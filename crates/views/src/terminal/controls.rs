@@ -32,24 +32,14 @@ impl View {
                 self.focus = Focus::Search(text);
             }
 
-            (Focus::Save { .. }, Escape) => {}
-            (Focus::Save { name, .. }, Enter) if !name.is_empty() => self.save_if_new(name),
-            (
-                Focus::Save {
-                    mut name,
-                    is_suggestion,
-                },
-                _,
-            ) => {
-                if is_suggestion && matches!(input, Char(_)) {
-                    name.clear();
-                }
+            (Focus::Save(_) | Focus::Suggestion(_), Escape) => {}
+            (Focus::Save(name) | Focus::Suggestion(name), Enter) if !name.is_empty() => {
+                self.save_if_new(name);
+            }
+            (Focus::Suggestion(_), Char(c)) => self.focus = Focus::Save(c.into()),
+            (Focus::Save(mut name) | Focus::Suggestion(mut name), _) => {
                 edit(&mut name, input);
-                let is_suggestion = false;
-                self.focus = Focus::Save {
-                    name,
-                    is_suggestion,
-                };
+                self.focus = Focus::Save(name);
             }
             (Focus::Overwrite(name), Char('y' | 'Y')) => self.save_as(name),
             (Focus::Overwrite(_), _) => self.say("not saved", false),

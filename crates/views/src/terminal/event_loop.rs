@@ -71,7 +71,7 @@ impl EventLoop {
             let news = mem::take(&mut *lock(&self.shared.news));
             news.warnings.iter().for_each(|it| view.warn(it));
             if let Some(profile) = news.profile {
-                view.publish(profile);
+                view.feed.publish(profile);
             }
             if !self.screen.is_in_foreground() {
                 self.must_enter.store(true, Ordering::SeqCst);

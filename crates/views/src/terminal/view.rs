@@ -22,11 +22,9 @@ const MOST_WARNINGS: usize = 100;
 pub enum Focus {
     Body,
     Search(String),
-    /// Typing replaces a name that is only a suggestion.
-    Save {
-        name: String,
-        is_suggestion: bool,
-    },
+    Save(String),
+    /// The same prompt, with a name that typing replaces.
+    Suggestion(String),
     Overwrite(String),
     /// These two have their first line in view.
     Help(usize),
@@ -81,10 +79,6 @@ impl View {
             searched: None,
             save,
         }
-    }
-
-    pub fn publish(&mut self, profile: Arc<Profile>) {
-        self.feed.publish(profile);
     }
 
     pub fn warn(&mut self, message: &str) {
@@ -160,10 +154,7 @@ impl View {
     pub fn suggest_file(&mut self) {
         let numbered = (2..1000).map(|number| format!("kflame-{number}.pb.gz"));
         let mut names = ["kflame.pb.gz".to_owned()].into_iter().chain(numbered);
-        self.focus = Focus::Save {
-            name: names.find(|it| !is_taken(it)).unwrap_or_default(),
-            is_suggestion: true,
-        };
+        self.focus = Focus::Suggestion(names.find(|it| !is_taken(it)).unwrap_or_default());
     }
 
     pub fn save_if_new(&mut self, name: String) {
@@ -184,11 +175,7 @@ impl View {
             }
             Err(error) => {
                 self.say(error, true);
-                let is_suggestion = false;
-                self.focus = Focus::Save {
-                    name,
-                    is_suggestion,
-                };
+                self.focus = Focus::Save(name);
             }
         }
     }

@@ -12,47 +12,29 @@ use crate::terminal::theme::{BOLD, DIM, PLAIN};
 use crate::terminal::view::{Focus, View};
 
 const NOTICE_LINES: usize = 4;
+const SAVE_KEYS: &[(&str, &str)] = &[("", ".pb.gz .svg .html .folded"), ("Esc", "cancel")];
 
 pub fn keys_or_prompt(view: &View, room: usize) -> Line<'static> {
     let theme = view.theme;
+    let beside = |question: &str, answer: &str| {
+        let room = room.saturating_sub(question.len() + 1);
+        tail(&theme.text(answer), room, theme)
+    };
     let prompt = |question: &'static str, answer: &str, style, keys: &[(&str, &str)]| {
-        let answer = tail(
-            &theme.text(answer),
-            room.saturating_sub(question.len() + 1),
-            theme,
-        );
         let typed = vec![
             Span::styled(question, BOLD),
-            Span::styled(answer, style),
+            Span::styled(beside(question, answer), style),
             Span::styled(theme.glyph("█", "_"), PLAIN),
         ];
         spread(typed, keys.iter().flat_map(hint).collect(), room, PLAIN)
     };
     match &view.focus {
         Focus::Search(text) => prompt(" /", text, PLAIN, &[("Enter", "keep"), ("Esc", "cancel")]),
-        Focus::Save {
-            name,
-            is_suggestion,
-        } => {
-            let style = if *is_suggestion {
-                theme.selected()
-            } else {
-                PLAIN
-            };
-            prompt(
-                " save as: ",
-                name,
-                style,
-                &[("", ".pb.gz .svg .html .folded"), ("Esc", "cancel")],
-            )
-        }
+        Focus::Save(name) => prompt(" save as: ", name, PLAIN, SAVE_KEYS),
+        Focus::Suggestion(name) => prompt(" save as: ", name, theme.selected(), SAVE_KEYS),
         Focus::Overwrite(name) => {
             const QUESTION: &str = " exists. Replace it? (y/n) ";
-            let name = tail(
-                &theme.text(name),
-                room.saturating_sub(QUESTION.len() + 1),
-                theme,
-            );
+            let name = beside(QUESTION, name);
             Span::styled(format!(" {name}{QUESTION}"), theme.badge()).into()
         }
         Focus::Help(_) | Focus::Warnings(_) => {

@@ -13,8 +13,7 @@ pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
     let (profile, theme) = (&view.feed.shown, view.theme);
     let mut lines = vec![title(view, room)];
     // Losses come first and wrap, so that no window hides them.
-    let losses = profile.losses();
-    let losses = flow(losses.iter().map(|it| &**it), ", ", room.saturating_sub(2));
+    let losses = flow(profile.losses().iter(), ", ", room.saturating_sub(2));
     let alarm = |text| Line::from(Span::styled(format!(" {text} "), theme.alarm()));
     lines.extend(losses.into_iter().map(alarm));
 
@@ -25,13 +24,8 @@ pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
     if view.feed.is_reset() {
         caption.insert(0, "since the reset".into());
     }
-    let caption: Vec<_> = caption.iter().map(|it| theme.text(it)).collect();
-    let between = theme.glyph(" · ", "; ");
-    let caption = flow(
-        caption.iter().map(|it| &**it),
-        between,
-        room.saturating_sub(1),
-    );
+    let caption = caption.iter().map(|it| theme.text(it));
+    let caption = flow(caption, theme.glyph(" · ", "; "), room.saturating_sub(1));
     let has_losses = lines.len() > 1;
     for (index, text) in caption.into_iter().take(2).enumerate() {
         match lines.last_mut() {

@@ -51,9 +51,10 @@ pub fn tail(text: &str, room: usize, theme: Theme) -> String {
 }
 
 /// Breaks between the parts, and inside one only if it is too long for a line.
-pub fn flow<'a>(parts: impl Iterator<Item = &'a str>, between: &str, room: usize) -> Vec<String> {
+pub fn flow(parts: impl Iterator<Item: AsRef<str>>, between: &str, room: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for mut part in parts {
+    for part in parts {
+        let mut part = part.as_ref();
         if let Some(line) = lines.last_mut()
             && width(line) + width(between) + width(part) <= room
         {

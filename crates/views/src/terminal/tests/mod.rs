@@ -115,7 +115,7 @@ impl User {
     }
 
     fn publish(&mut self, profile: &Profile) -> &mut Self {
-        self.view.publish(Arc::new(profile.clone()));
+        self.view.feed.publish(Arc::new(profile.clone()));
         self.draw()
     }
 
