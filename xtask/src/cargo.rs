@@ -1,7 +1,7 @@
 //! Building the programs that guests run.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -23,6 +23,13 @@ pub fn command() -> Command {
             cargo.env_remove(&name);
         }
     }
+    cargo
+}
+
+/// `cargo test` outside a guest. Always the same packages, so that nothing is built twice.
+pub fn test() -> Command {
+    let mut cargo = command();
+    cargo.args(["test", "--workspace", "--exclude", GUEST_TESTS]);
     cargo
 }
 
@@ -97,12 +104,8 @@ fn make_static(cargo: &mut Command, arch: &Arch) -> Result<()> {
 /// Always the same packages, since they decide the features of the libraries.
 fn release() -> Command {
     let mut cargo = command();
-    cargo.args(["build", "--release", "--keep-going"]).args([
-        "--package",
-        "kflame",
-        "--package",
-        GUEST_TESTS,
-    ]);
+    cargo.args(["build", "--release", "--keep-going"]);
+    cargo.args(["--package", "kflame", "--package", GUEST_TESTS]);
     cargo
 }
 
@@ -121,16 +124,15 @@ fn executables(cargo: &mut Command) -> Result<Vec<PathBuf>> {
 /// kflame and the workloads: freshly built, or as an earlier build left them.
 pub fn programs_for(arch: &Arch, no_build: bool) -> Result<Vec<PathBuf>> {
     if no_build {
-        let target = (!arch.is_host()).then(|| arch.rust_target());
-        return Ok(already_built(
-            &paths::target().join(target.unwrap_or_default()),
-        ));
+        return Ok(already_built(arch));
     }
     packages::require(&[packages::BUILD])?;
     build_for(arch, &[])
 }
 
-fn already_built(target: &Path) -> Vec<PathBuf> {
+fn already_built(arch: &Arch) -> Vec<PathBuf> {
+    let triple = (!arch.is_host()).then(|| arch.rust_target());
+    let target = paths::target().join(triple.unwrap_or_default());
     let mut files = paths::entries(&target.join("release")).unwrap_or_default();
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();

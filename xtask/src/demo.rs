@@ -48,8 +48,7 @@ pub fn run(args: Args) -> Result<()> {
     eprintln!("    {PROFILE}");
     eprintln!("during PCR reads in sysfs, /dev/hwrng reads, /dev/tpm0 writes and tpm2_getrandom");
     let script = format!(r#"cd "$KFLAME_OUT" && exec {PROFILE} -- sh -ec "$0""#);
-    let status = guest.run(&["sh", "-c", &script, TRAFFIC])?;
-    ensure!(status == 0, "the demo failed (exit status {status})");
+    guest.run_checked("the demo", &["sh", "-c", &script, TRAFFIC])?;
 
     let picture = paths::checkout().join("tpm.svg");
     fs::copy(out.path().join("tpm.svg"), &picture)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::arch::Processor;
 use crate::guest::Guest;
@@ -62,7 +62,5 @@ pub fn run(args: Args) -> Result<()> {
     let mut command = vec!["env", "KFLAME_GUEST=1", &seed];
     command.extend(seconds.as_deref());
     command.extend(["sh", "-c", IN_GUEST, tests, filter]);
-    let status = guest.run(&command)?;
-    ensure!(status == 0, "the soak failed (exit status {status})");
-    Ok(())
+    guest.run_checked("the soak", &command)
 }

@@ -82,11 +82,8 @@ pub fn boots(arch: &Arch, chosen: &[String], thorough: bool, is_filtered: bool) 
         return chosen.iter().map(|it| boot(it, "")).collect();
     }
     if is_filtered {
-        return [&[kernel::DEFAULT], others]
-            .concat()
-            .iter()
-            .map(|it| boot(it, ""))
-            .collect();
+        let all = [kernel::DEFAULT].iter().chain(others);
+        return all.map(|it| boot(it, "")).collect();
     }
     let core = if thorough {
         String::new()
@@ -175,15 +172,9 @@ impl Suite<'_> {
         }
         let tests = cargo::guest_test_program(self.programs)?;
         let status_if_none = if self.may_match_none { "0" } else { "1" };
-        check(guest.run(&[
-            "sh",
-            "-c",
-            IN_GUEST,
-            tests,
-            self.filter,
-            status_if_none,
-            &prepared.boot.starts,
-        ])?)
+        let (filter, starts) = (self.filter, &prepared.boot.starts);
+        let command = ["sh", "-c", IN_GUEST, tests, filter, status_if_none, starts];
+        guest.run_checked("the guest tests", &command)
     }
 
     /// The emulated PMU counts instructions only under `-icount`, which leaves the other tests too
@@ -194,11 +185,6 @@ impl Suite<'_> {
         guest.icount = true;
         let tests = cargo::guest_test_program(self.programs)?;
         let script = r#"KFLAME_GUEST=1 "$0" --ignored --skip soak:: $1"#;
-        check(guest.run(&["sh", "-c", script, tests, self.filter])?)
+        guest.run_checked("the guest tests", &["sh", "-c", script, tests, self.filter])
     }
-}
-
-fn check(status: u8) -> Result<()> {
-    ensure!(status == 0, "the guest tests failed (exit status {status})");
-    Ok(())
 }

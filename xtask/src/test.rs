@@ -146,11 +146,7 @@ fn clippy() -> Result<()> {
 
 fn unit_tests(filter: Option<&str>) -> Result<()> {
     page::install_tools()?;
-    cargo::command()
-        .args(["test", "--no-fail-fast", "--workspace"])
-        .args(["--exclude", cargo::GUEST_TESTS])
-        .args(filter)
-        .run()
+    cargo::test().arg("--no-fail-fast").args(filter).run()
 }
 
 /// The phases so far, with their times and whether they passed. One failure does not stop the rest.

@@ -63,6 +63,13 @@ impl<'a> Guest<'a> {
         }
     }
 
+    /// As `run`, but any exit status other than 0 is an error, which says that `what` failed.
+    pub fn run_checked(&self, what: &str, command: &[&str]) -> Result<()> {
+        let status = self.run(command)?;
+        ensure!(status == 0, "{what} failed (exit status {status})");
+        Ok(())
+    }
+
     /// Boots, runs `command` (a shell if it is empty) and returns its exit status.
     /// Trouble in the guest's kernel is an error.
     pub fn run(&self, command: &[impl AsRef<str>]) -> Result<u8> {

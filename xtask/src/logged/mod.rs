@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::guest::Guest;
@@ -43,8 +43,7 @@ pub fn record(kernel: &Kernel) -> Result<PathBuf> {
 
     let listener = UnixListener::bind(&socket)?;
     let switch = thread::spawn(move || switch_log(&listener.accept()?.0));
-    let status = guest.run(&["sh", "-c", IN_GUEST])?;
-    ensure!(status == 0, "the workload failed (exit status {status})");
+    guest.run_checked("the workload", &["sh", "-c", IN_GUEST])?;
     let switched = switch.join().ok().context("xtask panicked")?;
     switched.context("cannot switch QEMU's log")?;
     Ok(out)
@@ -75,14 +74,7 @@ fn switch_log(mut monitor: &UnixStream) -> io::Result<()> {
 
 /// Runs the tests that read such a folder.
 pub fn test(folder: &Path) -> Result<()> {
-    // The same packages as for the unit tests, so that nothing is built twice.
-    crate::cargo::command()
-        .args([
-            "test",
-            "--workspace",
-            "--exclude",
-            crate::cargo::GUEST_TESTS,
-        ])
+    crate::cargo::test()
         .args(["--test", "encoded_traces", "--", "--ignored"])
         .env("KFLAME_LOGGED", folder)
         .run()
