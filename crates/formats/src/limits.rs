@@ -65,9 +65,9 @@ pub(crate) struct Bounded {
 }
 
 impl Bounded {
-    pub fn new(profile: Profile) -> Self {
+    pub fn new() -> Self {
         Self {
-            profile,
+            profile: Profile::new(Vec::new()),
             name_bytes: 0,
         }
     }

@@ -58,12 +58,10 @@ fn numbers_are_those_of_the_headers() {
             }
         }
         // Either side may be the newer. Since 424, a new call has one number everywhere.
-        theirs.retain(|&number, _| {
-            number <= 450 && !(abi == Abi::X86_64 && (335..424).contains(&number))
-        });
-        let ours = abi.calls().filter(|&(number, _)| {
-            number <= 450 && !(abi == Abi::X86_64 && (335..424).contains(&number))
-        });
+        let is_settled =
+            |number: usize| number <= 450 && !(abi == Abi::X86_64 && (335..424).contains(&number));
+        theirs.retain(|&number, _| is_settled(number));
+        let ours = abi.calls().filter(|&(number, _)| is_settled(number));
         assert!(theirs.len() > 300);
         assert_eq!(ours.collect::<BTreeMap<_, _>>(), theirs, "{abi:?}");
     }

@@ -54,25 +54,13 @@ fn agreement(rows: &[Share]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::shares::{self, Run};
-    use super::super::tally::Tally;
+    use super::super::shares::tests::rows;
     use super::*;
 
     /// Each function gets the one sample that each of its milliseconds is due.
     fn conclusion(milliseconds: &[u64]) -> String {
-        let tally = |&ms: &u64| Tally {
-            function: "f".into(),
-            cpu_ns: ms * 1_000_000,
-            hooked_calls: 1,
-            samples: ms,
-        };
-        let run = Run {
-            cpu_ns: 1_000_000_000,
-            samples_due: 1000,
-            probe_ns_per_call: 100.0,
-        };
-        let rows = shares::of(milliseconds.iter().map(tally).collect(), &run);
-        of(&rows, true).unwrap()
+        let functions: Vec<_> = milliseconds.iter().map(|&ms| (ms, 1, ms)).collect();
+        of(&rows(&functions, 1), true).unwrap()
     }
 
     #[test]

@@ -141,12 +141,12 @@ fn ratio(part: f64, whole: f64) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::Verdict::*;
     use super::*;
 
-    /// Each function's milliseconds, calls and samples, in 100 s of CPU time at 1,000 Hz.
-    fn verdicts(functions: &[(u64, u64, u64)]) -> Vec<Verdict> {
+    /// Each function's milliseconds, calls and samples, in `seconds` of CPU time at 1,000 Hz.
+    pub fn rows(functions: &[(u64, u64, u64)], seconds: u64) -> Vec<Share> {
         let tally = |&(ms, hooked_calls, samples): &(u64, u64, u64)| Tally {
             function: "f".into(),
             cpu_ns: ms * 1_000_000,
@@ -154,12 +154,15 @@ mod tests {
             samples,
         };
         let run = Run {
-            cpu_ns: 100_000_000_000,
-            samples_due: 100_000,
+            cpu_ns: seconds * 1_000_000_000,
+            samples_due: seconds * 1000,
             probe_ns_per_call: 100.0,
         };
-        let rows = of(functions.iter().map(tally).collect(), &run);
-        rows.iter().map(|it| it.verdict).collect()
+        of(functions.iter().map(tally).collect(), &run)
+    }
+
+    fn verdicts(functions: &[(u64, u64, u64)]) -> Vec<Verdict> {
+        rows(functions, 100).iter().map(|it| it.verdict).collect()
     }
 
     #[test]

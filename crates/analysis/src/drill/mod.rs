@@ -57,8 +57,44 @@ struct Probe<'a> {
 }
 
 impl Rounds for Probe<'_> {
+    /// Measures for as many rounds as it takes for the path to cost something.
     fn time(&mut self) -> anyhow::Result<Round> {
-        self.drill.time(self.path, &self.hooked, self.clock)
+        let (drill, path, clock) = (self.drill, self.path, &mut *self.clock);
+        let sites: Vec<_> = self.hooked.iter().cloned().map(Site::Function).collect();
+        log::info!(
+            "step {}: hooking {}",
+            path.len(),
+            counted(sites.len() as u64, "function")
+        );
+        let mut timing = match Timing::start(drill.kernel, &sites, &drill.options, clock) {
+            Err(_) if clock.cancelled() => return Ok(Round::NoCalls),
+            started => started?,
+        };
+        log::info!("step {}: attached to {}", path.len(), timing.attached());
+        // A call that was under way at the start shows its callees, but no cost of its own.
+        timing.draw_only_roots(|frame| path.iter().any(|step| step.name == frame.name));
+        let mut profile = Profile::new(drill.options.metrics());
+        let mut is_long_enough = false;
+        while clock.sleep(drill.round) {
+            is_long_enough = true;
+            timing.collect(&mut profile);
+            if split::of(&profile, drill.metric_index, path).total > 0 {
+                break;
+            }
+        }
+        timing.stop();
+        timing.collect(&mut profile);
+        for warning in timing.take_warnings() {
+            log::warn!("{warning}");
+        }
+        // Hooking a callee such as `ktime_get`, which every timer interrupt calls, always gives some.
+        for loss in timing.losses() {
+            log::info!("note: {loss}");
+        }
+        Ok(match is_long_enough {
+            true => Round::of(&profile, drill.metric_index, path),
+            false => Round::NoCalls,
+        })
     }
 
     fn sample(&mut self, most_rounds: usize) -> anyhow::Result<Sighting> {
@@ -191,52 +227,6 @@ impl Drill<'_> {
                  name its callees to `kflame cost`, or try `kflame driver`",
                 function.name,
             )
-        })
-    }
-
-    /// Measures for as many rounds as it takes for the path to cost something.
-    fn time(
-        &self,
-        path: &[Function],
-        hooked: &[Function],
-        clock: &mut dyn Clock,
-    ) -> anyhow::Result<Round> {
-        let sites: Vec<_> = hooked.iter().cloned().map(Site::Function).collect();
-        log::info!(
-            "step {}: hooking {}",
-            path.len(),
-            counted(sites.len() as u64, "function")
-        );
-        let mut timing = match Timing::start(self.kernel, &sites, &self.options, clock) {
-            Err(_) if clock.cancelled() => return Ok(Round::NoCalls),
-            started => started?,
-        };
-        log::info!("step {}: attached to {}", path.len(), timing.attached());
-        // A call that was under way at the start shows its callees, but no cost of its own.
-        timing.draw_only_roots(|frame| path.iter().any(|step| step.name == frame.name));
-        let mut profile = Profile::new(self.options.metrics());
-        let mut is_long_enough = false;
-        while clock.sleep(self.round) {
-            is_long_enough = true;
-            timing.collect(&mut profile);
-            if split::of(&profile, self.metric_index, path).total > 0 {
-                break;
-            }
-        }
-        timing.stop();
-        timing.collect(&mut profile);
-        timing
-            .take_warnings()
-            .iter()
-            .for_each(|it| log::warn!("{it}"));
-        // Hooking a callee such as `ktime_get`, which every timer interrupt calls, always gives some.
-        timing
-            .losses()
-            .iter()
-            .for_each(|it| log::info!("note: {it}"));
-        Ok(match is_long_enough {
-            true => Round::of(&profile, self.metric_index, path),
-            false => Round::NoCalls,
         })
     }
 

@@ -91,7 +91,7 @@ pub fn settle(rounds: &mut impl Rounds, calls_through_pointers: bool) -> anyhow:
 
 #[cfg(test)]
 mod tests {
-    use kflame_profile::{Frame, Metric};
+    use kflame_profile::Metric;
 
     use super::*;
 
@@ -161,10 +161,8 @@ mod tests {
 
     #[test]
     fn calls_that_cost_nothing_are_told_from_no_calls() {
-        let mut profile = Profile::new(vec![Metric::count("calls"), Metric::count("page-faults")]);
-        let frame = profile.intern(Frame::kernel("called"));
-        let node = profile.stack(&[frame], false);
-        profile.add(node, 0, 5);
+        let mut profile = split::tests::profile(&[("called", 5)]);
+        profile.add_metric(Metric::count("page-faults"));
         let round = |metric, path| Round::of(&profile, metric, &split::tests::path(path));
         assert!(matches!(round(0, "called"), Round::Cost(split) if split.total == 5));
         assert!(matches!(round(1, "called"), Round::NoCost));

@@ -11,12 +11,18 @@ const DECIMALS: i64 = 6;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Count(u128);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Its text says what is wrong with the line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadCount {
+    #[error("is not a stack followed by a count")]
     Missing,
+    #[error("has a negative count")]
     Negative,
+    #[error("has a count too large for 64 bits")]
     TooLarge,
+    #[error("has a count below a millionth")]
     TooSmall,
+    #[error("has a comma in its count (write 1234 or 1.5)")]
     HasComma,
 }
 
@@ -106,18 +112,5 @@ impl fmt::Display for Count {
             0 => write!(f, "{whole}"),
             part => write!(f, "{whole}.{}", format!("{part:06}").trim_end_matches('0')),
         }
-    }
-}
-
-/// What is wrong with the line.
-impl fmt::Display for BadCount {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Missing => "is not a stack followed by a count",
-            Self::Negative => "has a negative count",
-            Self::TooLarge => "has a count too large for 64 bits",
-            Self::TooSmall => "has a count below a millionth",
-            Self::HasComma => "has a comma in its count (write 1234 or 1.5)",
-        })
     }
 }

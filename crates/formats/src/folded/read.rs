@@ -2,9 +2,7 @@ use std::cell::Cell;
 use std::io::BufRead;
 
 use kflame_profile::text::{counted, printable};
-use kflame_profile::{
-    Comparison, FrameId, FrameKind, Metric, NO_STACK, NodeId, Normalise, Profile, Unit,
-};
+use kflame_profile::{Comparison, FrameId, FrameKind, Metric, NO_STACK, NodeId, Normalise, Unit};
 use rustc_hash::FxHashMap;
 
 use super::count::{BadCount, Count};
@@ -26,7 +24,7 @@ pub fn read(
 ) -> Result<Opened, ReadError> {
     let marks_kernel = memchr::memmem::find(head, frames::KERNEL_SUFFIX.as_bytes()).is_some();
     let mut reader = Reader {
-        tree: Bounded::new(Profile::new(Vec::new())),
+        tree: Bounded::new(),
         unmarked: match marks_kernel {
             true => FrameKind::User,
             false => FrameKind::Kernel,

@@ -36,7 +36,7 @@ fn join(tables: &Tables) -> Result<Opened, ReadError> {
     limits::PPROF_NOTES.check(notes.len())?;
     let mut reader = Reader {
         tables,
-        tree: Bounded::new(Profile::new(Vec::new())),
+        tree: Bounded::new(),
         is_ours: !notes.is_empty(),
         factors: Vec::new(),
         locations: FxHashMap::default(),
