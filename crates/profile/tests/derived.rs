@@ -17,14 +17,16 @@ fn stacks() -> impl Strategy<Value = Vec<Stack>> {
     prop::collection::vec((frames, any::<bool>(), 1..100_u64), 0..30)
 }
 
+fn add_frames(profile: &mut Profile, frames: &[Frame], cut: bool, value: u64) {
+    let ids: Vec<_> = frames.iter().map(|it| profile.intern(it.clone())).collect();
+    let node = profile.stack(&ids, cut);
+    profile.add(node, 0, value);
+}
+
 fn add(profile: &mut Profile, stacks: &[Stack]) {
     for (names, cut, value) in stacks {
-        let frames: Vec<_> = names
-            .iter()
-            .map(|it| profile.intern(Frame::kernel(it)))
-            .collect();
-        let node = profile.stack(&frames, *cut);
-        profile.add(node, 0, *value);
+        let frames: Vec<_> = names.iter().map(Frame::kernel).collect();
+        add_frames(profile, &frames, *cut, *value);
     }
 }
 
@@ -42,22 +44,23 @@ fn stack(text: &str, value: u64) -> Stack {
     (text.split(';').map(Into::into).collect(), false, value)
 }
 
+/// One stack of one frame for each name, address and value.
+fn namesakes(functions: &[(&str, u64, u64)]) -> Profile {
+    let mut profile = hits(&[]);
+    for &(name, namesake, value) in functions {
+        let frame = Frame {
+            namesake,
+            ..Frame::kernel(name)
+        };
+        add_frames(&mut profile, &[frame], false, value);
+    }
+    profile
+}
+
 #[test]
 fn a_merge_joins_frames_by_name_whatever_their_addresses() {
-    let at = |functions: &[(&str, u64)]| {
-        let mut profile = hits(&[]);
-        for &(name, namesake) in functions {
-            let frame = profile.intern(Frame {
-                namesake,
-                ..Frame::kernel(name)
-            });
-            let node = profile.stack(&[frame], false);
-            profile.add(node, 0, 1);
-        }
-        profile
-    };
-    let mut merged = at(&[("f", 10), ("g", 20), ("g", 30)]);
-    merged.merge(&at(&[("f", 11), ("g", 21), ("g", 31)]));
+    let mut merged = namesakes(&[("f", 10, 1), ("g", 20, 1), ("g", 30, 1)]);
+    merged.merge(&namesakes(&[("f", 11, 1), ("g", 21, 1), ("g", 31, 1)]));
     let expected = hits(&[stack("f", 2), stack("g#1", 2), stack("g#2", 2)]);
     assert_eq!(drawn(&merged, 0), drawn(&expected, 0));
     assert_eq!(merged.stack_count(), 3);
@@ -200,9 +203,7 @@ fn labels_stay_at_the_root_and_lines_share_a_box() {
             },
             Frame::kernel("g"),
         ];
-        let frames = frames.map(|it| profile.intern(it));
-        let node = profile.stack(&frames, true);
-        profile.add(node, 0, 1);
+        add_frames(&mut profile, &frames, true, 1);
     }
     for (orientation, path) in [
         (Orientation::Callees, ["comm=sh", CUT_MARK, "f", "g"]),
@@ -232,21 +233,9 @@ fn only_like_metrics_are_summed() {
 
 #[test]
 fn namesakes_of_two_machines_meet_by_their_order() {
-    let machine = |addresses: [u64; 2]| {
-        let mut profile = hits(&[]);
-        for (namesake, value) in addresses.into_iter().zip([1, 10]) {
-            let frame = profile.intern(Frame {
-                namesake,
-                ..Frame::kernel("show")
-            });
-            let node = profile.stack(&[frame], false);
-            profile.add(node, 0, value);
-        }
-        profile
-    };
     let mut merged = hits(&[]);
-    merged.merge(&machine([100, 200]));
-    merged.merge(&machine([700, 900]));
+    merged.merge(&namesakes(&[("show", 100, 1), ("show", 200, 10)]));
+    merged.merge(&namesakes(&[("show", 700, 1), ("show", 900, 10)]));
     assert_eq!(
         drawn(&merged, 0),
         drawn(&hits(&[stack("show#1", 2), stack("show#2", 20)]), 0)
@@ -270,22 +259,14 @@ fn the_earlier_run_is_scaled_as_asked() {
             .collect::<Vec<_>>()
             .join(", ")
     };
-    assert_eq!(
-        changes(Normalise::Total),
-        "gone gone, new new, a same, m same"
-    );
-    assert_eq!(
-        changes(Normalise::Time),
-        "a +100%, new new, gone gone, m +100%"
-    );
-    assert_eq!(
-        changes(Normalise::Calls),
-        "new new, a +33%, gone gone, m +33%"
-    );
-    assert_eq!(
-        changes(Normalise::None),
-        "a +300%, new new, gone gone, m +300%"
-    );
+    for (normalise, expected) in [
+        (Normalise::Total, "gone gone, new new, a same, m same"),
+        (Normalise::Time, "a +100%, new new, gone gone, m +100%"),
+        (Normalise::Calls, "new new, a +33%, gone gone, m +33%"),
+        (Normalise::None, "a +300%, new new, gone gone, m +300%"),
+    ] {
+        assert_eq!(changes(normalise), expected);
+    }
     let refused = Profile::compare(&hits(&[]), &after, Normalise::Time);
     assert_eq!(refused.err(), Some(CannotCompare::NoBasis { before: true }));
 }

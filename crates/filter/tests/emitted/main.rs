@@ -12,6 +12,7 @@ use kflame_filter::ir::{
 };
 use machine::{KERNEL, Machine, USER, Verdict};
 use proptest::prelude::*;
+use random::argument;
 
 /// The machine, with a kernel that these options suit.
 fn suited(machine: &Machine, options: &Options) -> Machine {
@@ -71,19 +72,16 @@ proptest! {
     }
 }
 
-fn argument(index: u16) -> Int {
-    Int::Context {
-        offset: index * 8,
-        width: Width::U64,
-    }
-}
-
 fn member(base: Int, offset: u32) -> Int {
     Int::Member {
         base: Box::new(base),
         offset,
         width: Width::U64,
     }
+}
+
+fn refusal(condition: &Cond) -> EmitError {
+    emit::filter(condition, &Options::default()).unwrap_err()
 }
 
 fn is_one(value: Int) -> Cond {
@@ -205,15 +203,9 @@ fn the_longest_glob_fits_and_matches() {
         |parts: &[GlobPart]| matches(string_at(Int::Const(KERNEL)), Pattern::Glob(parts.into()));
     assert!(check_filter(&machine, &glob(&parts)).matched);
     let twice = Cond::And(Box::new(glob(&parts)), Box::new(glob(&parts)));
-    assert_eq!(
-        emit::filter(&twice, &Options::default()),
-        Err(EmitError::TooLong)
-    );
+    assert_eq!(refusal(&twice), EmitError::TooLong);
     parts.push(GlobPart::Any);
-    assert_eq!(
-        emit::filter(&glob(&parts), &Options::default()),
-        Err(EmitError::GlobTooLong)
-    );
+    assert_eq!(refusal(&glob(&parts)), EmitError::GlobTooLong);
 }
 
 #[test]
@@ -228,10 +220,7 @@ fn deep_expressions_work_until_they_are_refused() {
     assert!(check_filter(&machine, &leaning_right(25)).matched);
     let leaning_left = is_one((0..1000).fold(Int::Cpu, |sum, _| sum.plus(1)));
     for condition in [leaning_right(26), leaning_left] {
-        assert_eq!(
-            emit::filter(&condition, &Options::default()),
-            Err(EmitError::TooDeep)
-        );
+        assert_eq!(refusal(&condition), EmitError::TooDeep);
     }
 }
 

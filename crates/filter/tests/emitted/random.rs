@@ -115,11 +115,15 @@ fn width() -> impl Strategy<Value = Width> {
     select(&Width::ALL[..])
 }
 
-fn argument() -> impl Strategy<Value = Int> {
-    (0..CONTEXT_BYTES / 8).prop_map(|slot| Int::Context {
-        offset: slot * 8,
+pub fn argument(index: u16) -> Int {
+    Int::Context {
+        offset: index * 8,
         width: Width::U64,
-    })
+    }
+}
+
+fn any_argument() -> impl Strategy<Value = Int> {
+    (0..CONTEXT_BYTES / 8).prop_map(argument)
 }
 
 fn member(
@@ -141,10 +145,10 @@ fn leaf() -> BoxedStrategy<Int> {
     };
     prop_oneof![
         4 => number().prop_map(Int::Const),
-        2 => argument(),
+        2 => any_argument(),
         2 => (0..=CONTEXT_BYTES - 8, width()).prop_map(|(offset, width)| Int::Context { offset, width }),
-        1 => member(argument(), width()),
-        1 => member(member(argument(), Just(Width::U64)), width()),
+        1 => member(any_argument(), width()),
+        1 => member(member(any_argument(), Just(Width::U64)), width()),
         1 => select(vec![Int::Pid, Int::Tid, Int::Cpu, Int::Task, per_cpu]),
     ]
     .boxed()
@@ -153,8 +157,8 @@ fn leaf() -> BoxedStrategy<Int> {
 fn address(int: &BoxedStrategy<Int>) -> BoxedStrategy<Int> {
     prop_oneof![
         3 => pointer().prop_map(Int::Const),
-        3 => argument(),
-        2 => member(argument(), Just(Width::U64)),
+        3 => any_argument(),
+        2 => member(any_argument(), Just(Width::U64)),
         1 => (0..u64::from(CONTEXT_BYTES)).prop_map(|offset| Int::ContextAddress.plus(offset)),
         1 => int.clone(),
     ]

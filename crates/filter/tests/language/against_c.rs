@@ -105,9 +105,7 @@ fn integer_expressions_agree_with_clang() {
     let cases: Vec<_> = output.chunks(output.len() / STRUCTS).map(case).collect();
 
     for (index, text) in expressions.iter().enumerate() {
-        let bound = fixture
-            .bind("compute", text, text)
-            .unwrap_or_else(|error| panic!("{error}"));
+        let bound = fixture.bound("compute", text, text);
         let probe = [Probe::Fentry, Probe::Saved][index % 2];
         let (filter, values) = (
             bound.filter(probe).unwrap().unwrap(),

@@ -80,6 +80,12 @@ impl Fixture {
     pub fn bind(&self, target: &str, filter: &str, show: &str) -> Result<Bound, Error> {
         Compiler::new(&self.kernel).bind(&query(filter, show)?, &site(target))
     }
+
+    /// For a query that must be accepted.
+    pub fn bound(&self, target: &str, filter: &str, show: &str) -> Bound {
+        let bound = self.bind(target, filter, show);
+        bound.unwrap_or_else(|error| panic!("{error}"))
+    }
 }
 
 pub fn query(filter: &str, show: &str) -> Result<Query, Error> {

@@ -53,9 +53,7 @@ fn shown(machine: &Machine, bound: &Bound, probe: Probe) -> String {
 fn filters_mean_what_they_say() {
     let (fixture, machine) = (Fixture::new(), receiving());
     let verdict = |text: &str| {
-        let bound = fixture
-            .bind("receive", text, "")
-            .unwrap_or_else(|error| panic!("{error}"));
+        let bound = fixture.bound("receive", text, "");
         let verdict = machine.filter(&bound.filter(Probe::Fexit).unwrap().unwrap());
         (verdict.matched, verdict.failed_reads)
     };
@@ -83,13 +81,7 @@ fn filters_mean_what_they_say() {
 #[test]
 fn values_print_by_type() {
     let (fixture, machine) = (Fixture::new(), receiving());
-    let show = |list: &str| {
-        shown(
-            &machine,
-            &fixture.bind("receive", "", list).unwrap(),
-            Probe::Fexit,
-        )
-    };
+    let show = |list: &str| shown(&machine, &fixture.bound("receive", "", list), Probe::Fexit);
     assert_eq!(show("*"), "0xffff888000000000 -2 false NULL");
     assert_eq!(
         show("packet->dev->name, packet->dev->label, $comm"),
@@ -108,25 +100,23 @@ fn values_print_by_type() {
         format!("\"{}\"...", "x".repeat(255))
     );
 
-    let points = |list| fixture.bind("receive", "", list).unwrap().shows_pointer();
+    let points = |list| fixture.bound("receive", "", list).shows_pointer();
     assert!(points("packet->dev") && !points("packet->dev->label"));
-    let unknown = fixture.bind("receive.isra.0", "$pid", "*").unwrap();
+    let unknown = fixture.bound("receive.isra.0", "$pid", "*");
     assert_eq!(unknown.values(Probe::Kprobe).unwrap(), None);
 }
 
 #[test]
 fn arguments_follow_the_calling_convention() {
     let (fixture, mut machine) = (Fixture::new(), Machine::default());
-    let bound = fixture
-        .bind("spread", "", "a, pair.second, b, c, arg4, stacked")
-        .unwrap();
+    let bound = fixture.bound("spread", "", "a, pair.second, b, c, arg4, stacked");
     machine.set_arguments(&[1, 2, 3, 4, 5, 6, 7]);
     assert_eq!(shown(&machine, &bound, Probe::Fentry), "1 3 4 5 6 7");
     machine.write(STACK, &words(&[GARBAGE, GARBAGE | 7]));
     machine.set_arguments(&[6, 5, 99, 4, 3, 2, 1, STACK]);
     assert_eq!(shown(&machine, &bound, Probe::Kprobe), "1 3 4 5 6 7");
 
-    let result = fixture.bind("receive", "", "$retval").unwrap();
+    let result = fixture.bound("receive", "", "$retval");
     assert!(result.at_return() && !result.reads_arguments());
     assert_eq!(shown(&machine, &result, Probe::Kprobe), "99");
     assert_eq!(shown(&machine, &result, Probe::Saved), "1");
@@ -137,13 +127,11 @@ fn arguments_follow_the_calling_convention() {
 #[test]
 fn context_follows_the_preemption_count() {
     let (fixture, mut machine) = (Fixture::new(), receiving());
-    let bound = fixture
-        .bind(
-            "receive#2",
-            "",
-            r#"$context, $context == softirq, "irq" == $context"#,
-        )
-        .unwrap();
+    let bound = fixture.bound(
+        "receive#2",
+        "",
+        r#"$context, $context == softirq, "irq" == $context"#,
+    );
     for (count, expected) in [
         (0x8000_0201_u32, "task false false"),
         (0x100, "softirq true false"),
@@ -157,7 +145,7 @@ fn context_follows_the_preemption_count() {
 #[test]
 fn a_tracepoint_has_arguments_and_a_record() {
     let (fixture, mut machine) = (Fixture::new(), receiving());
-    let bind = |filter, show| fixture.bind("tp:sent", filter, show).unwrap();
+    let bind = |filter, show| fixture.bound("tp:sent", filter, show);
     assert!(!bind("len > 1", "").reads_record());
     assert!(bind("len > 1", "name").reads_record());
     assert_eq!(bind("packet->len", "*").layout().names(), ["packet", "len"]);

@@ -1,11 +1,12 @@
 //! Finding a driver's functions, by each kind of evidence.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use kflame_kernel::{Driver, DriverOptions};
 use proptest::prelude::*;
 
-use crate::{assert_says, fake::Fake};
+use crate::assert_says;
+use crate::fake::{FUNCTIONS, Fake, parsed};
 
 const KALLSYMS: &str = "\
 ffffffff81000000 T _stext
@@ -69,7 +70,7 @@ fn a_built_in_driver_spans_its_names_and_stops_at_strangers() {
 
 #[test]
 fn only_what_ftrace_lists_becomes_a_site() {
-    let fake = fake().with(crate::fake::FUNCTIONS, "foo_open\nzap_send\nafter\n");
+    let fake = fake().with(FUNCTIONS, "foo_open\nzap_send\nafter\n");
     let driver = plain(&fake, "foo").unwrap();
     let sites: Vec<_> = driver.sites.iter().map(|it| it.name()).collect();
     assert_eq!(sites, ["foo_open", "zap_send"]);
@@ -105,11 +106,10 @@ fn sysfs_leads_from_drivers_and_devices_to_modules() {
 
 #[test]
 fn include_and_exclude_adjust_the_set() {
-    let targets = |texts: &[&str]| texts.iter().map(|it| it.parse().unwrap()).collect();
     let adjusted = |include: &[&str], exclude: &[&str]| {
         let options = DriverOptions {
-            include: targets(include),
-            exclude: targets(exclude),
+            include: parsed(include),
+            exclude: parsed(exclude),
             vmlinux: None,
         };
         find(&fake(), "foo", &options)
@@ -148,20 +148,11 @@ fn compiled(build_id: [u8; 4]) -> Fake {
     for (path, function) in sources {
         fake = fake.with(path, format!("void {function}(void) {{}}\n"));
     }
-    let built = Command::new("cc")
-        .args([
-            "-g",
-            "-nostdlib",
-            "-static",
-            "-Wl,-e_stext,--build-id=0x01020304",
-            "-o",
-        ])
-        .arg(fake.path("vmlinux"))
-        .args(sources.map(|(path, _)| fake.path(path)))
-        .status();
-    assert!(built.unwrap().success());
-    let table = Command::new("nm").arg(fake.path("vmlinux")).output();
-    let table = String::from_utf8(table.unwrap().stdout).unwrap();
+    let paths = sources
+        .map(|(path, _)| format!(r#""$PWD/{path}""#))
+        .join(" ");
+    let flags = "-g -nostdlib -static -Wl,-e_stext,--build-id=0x01020304";
+    let table = fake.shell(&format!("cc {flags} -o vmlinux {paths}; nm vmlinux"));
     let moved = |line: &str| format!("ffffffff9{}\n", &line[9..]);
     let header = [4_u32, 4, 3].map(u32::to_ne_bytes).concat();
     let note = |owner: &[u8], id: &[u8]| [&header, owner, id].concat();

@@ -1,6 +1,6 @@
 //! A made-up kernel: the files of /proc, /sys and /lib/modules in a temporary folder.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
 use kflame_kernel::{Error, Kernel, Resolution, Site, Target};
 use tempfile::TempDir;
@@ -84,7 +84,7 @@ impl Fake {
     }
 
     pub fn with(self, path: &str, contents: impl AsRef<[u8]>) -> Self {
-        let path = self.0.path().join(path);
+        let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
         self
@@ -103,7 +103,7 @@ impl Fake {
     }
 
     pub fn without(self, path: &str) -> Self {
-        fs::remove_file(self.0.path().join(path)).unwrap();
+        fs::remove_file(self.path(path)).unwrap();
         self
     }
 
@@ -116,13 +116,21 @@ impl Fake {
         .with("proc/sys/kernel/kptr_restrict", "2\n")
     }
 
+    /// Runs a script in the root folder, and returns what it printed.
+    pub fn shell(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        let output = shell.args(["-ec", script]).current_dir(&self.0).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub fn kernel(&self) -> Kernel {
         Kernel::open_at(self.0.path()).unwrap()
     }
 
     pub fn resolve(&self, targets: &[&str]) -> Result<Resolution, Error> {
-        let targets: Vec<Target> = targets.iter().map(|t| t.parse().unwrap()).collect();
-        self.kernel().resolve(&targets)
+        self.kernel().resolve(&parsed(targets))
     }
 
     pub fn names(&self, target: &str) -> Vec<String> {
@@ -136,6 +144,10 @@ impl Fake {
     pub fn error(&self, target: &str) -> String {
         self.resolve(&[target]).unwrap_err().to_string()
     }
+}
+
+pub fn parsed(targets: &[&str]) -> Vec<Target> {
+    targets.iter().map(|it| it.parse().unwrap()).collect()
 }
 
 pub fn names(resolution: &Resolution) -> Vec<String> {

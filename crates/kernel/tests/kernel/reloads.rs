@@ -1,11 +1,12 @@
 //! Finding the functions of a module that is not loaded, in a file that the compiler made.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use kflame_kernel::{DriverOptions, Site};
 use proptest::prelude::*;
 
-use crate::{assert_says, fake::Fake};
+use crate::assert_says;
+use crate::fake::{Fake, parsed};
 
 const FOLDER: &str = "lib/modules/6.1.0-9";
 const SOURCE: &str = r#"
@@ -18,19 +19,12 @@ void my_probe(void) {}
 "#;
 
 /// A kernel with my-drv.ko in its modules' folder, plain and compressed.
+/// Needs gcc, gzip, xz and zstd.
 fn with_module() -> Fake {
     let fake = Fake::new().with(&format!("{FOLDER}/my.c"), SOURCE);
     let script = "gcc -c -fno-pie -pg -mfentry -mrecord-mcount my.c -o my-drv.ko && \
                   xz -k --check=crc32 my-drv.ko && zstd -q my-drv.ko && gzip -k my-drv.ko";
-    let mut shell = Command::new("sh");
-    let status = shell
-        .args(["-c", script])
-        .current_dir(fake.path(FOLDER))
-        .status();
-    assert!(
-        status.unwrap().success(),
-        "this test needs gcc, gzip, xz and zstd"
-    );
+    fake.shell(&format!("cd {FOLDER} && {script}"));
     fake
 }
 
@@ -62,11 +56,10 @@ fn an_installed_module_is_read_however_it_is_compressed() {
 #[test]
 fn include_adds_each_function_once_and_exclude_comes_after_it() {
     let fake = with_module();
-    let targets = |list: &str| list.split(',').map(|it| it.parse().unwrap()).collect();
     let options = DriverOptions {
         vmlinux: None,
-        include: targets("my_drv:my_probe,my_drv:my_next,tpm_transmit"),
-        exclude: targets("tpm_*,my_init,other:my_probe"),
+        include: parsed(&["my_drv:my_probe", "my_drv:my_next", "tpm_transmit"]),
+        exclude: parsed(&["tpm_*", "my_init", "other:my_probe"]),
     };
     let path = fake.path(FOLDER).join("my-drv.ko");
     let driver = fake.kernel().driver_in_file(&path, &options).unwrap();

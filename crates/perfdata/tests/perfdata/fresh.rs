@@ -9,7 +9,7 @@ use kflame_perfdata::{Opened, Options, read_profile};
 use kflame_profile::{FrameKind, Profile};
 use tempfile::TempDir;
 
-use crate::{Stacks, run, skip, warns};
+use crate::{Stacks, cc, run, skip, stacks_named, warns};
 
 struct Recording {
     folder: TempDir,
@@ -34,15 +34,9 @@ fn perf(folder: &Path) -> Command {
 fn record(flags: &str) -> Option<Recording> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path();
-    let common = [
-        "record",
-        "--no-bpf-event",
-        "--no-buildid-cache",
-        "-c",
-        "250000",
-    ];
+    let common = "record --no-bpf-event --no-buildid-cache -c 250000";
     let trial = perf(path)
-        .args(common)
+        .args(common.split(' '))
         .args(["-B", "-o", "trial", "-e", "cpu-clock", "true"])
         .output();
     if !trial.is_ok_and(|it| it.status.success()) {
@@ -50,16 +44,12 @@ fn record(flags: &str) -> Option<Recording> {
         return None;
     }
     fs::write(path.join("workload.c"), include_str!("workload.c")).unwrap();
-    let cc = [
-        "-fno-omit-frame-pointer",
-        "-pthread",
-        "workload.c",
-        "-o",
-        "workload",
-    ];
-    run(Command::new("cc").args(cc).current_dir(path));
+    cc(
+        path,
+        "-fno-omit-frame-pointer -pthread workload.c -o workload",
+    );
     let piped = run(perf(path)
-        .args(common)
+        .args(common.split(' '))
         .args(flags.split(' '))
         .arg("./workload"));
     if !piped.is_empty() {
@@ -141,19 +131,14 @@ fn perf_script(folder: &Path) -> BTreeMap<String, Stacks> {
 }
 
 fn ours(profile: &Profile, metric: usize) -> Stacks {
-    let (mut path, mut stacks) = (Vec::new(), Stacks::new());
-    for (node, value) in profile.stacks(metric) {
-        profile.path(node, &mut path);
-        let frames = path
-            .iter()
-            .map(|&id| profile.frame(id))
-            .map(|it| match it.kind {
-                FrameKind::User => user_frame(&it.name, it.module.as_deref().unwrap_or("unknown")),
-                _ => it.name.clone(),
-            });
-        *stacks.entry(Vec::from_iter(frames).join(";")).or_default() += value;
-    }
-    stacks
+    stacks_named(profile, metric, |id| {
+        let frame = profile.frame(id);
+        let file = frame.module.as_deref().unwrap_or("unknown");
+        match frame.kind {
+            FrameKind::User => user_frame(&frame.name, file),
+            _ => frame.name.clone(),
+        }
+    })
 }
 
 fn assert_same_as_perf_script(flags: &str) {

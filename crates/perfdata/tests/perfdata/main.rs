@@ -15,7 +15,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use kflame_perfdata::{Opened, Options, read_bytes};
-use kflame_profile::Profile;
+use kflame_profile::{FrameId, Profile};
 
 type Stacks = BTreeMap<String, u64>;
 
@@ -35,10 +35,15 @@ fn open(bytes: &[u8]) -> Opened {
 }
 
 fn stacks(profile: &Profile, metric: usize) -> Stacks {
-    let (labels, mut frames, mut stacks) = (profile.labels(), Vec::new(), Stacks::new());
+    let labels = profile.labels();
+    stacks_named(profile, metric, |frame| labels[frame].to_owned())
+}
+
+fn stacks_named(profile: &Profile, metric: usize, name: impl Fn(FrameId) -> String) -> Stacks {
+    let (mut frames, mut stacks) = (Vec::new(), Stacks::new());
     for (node, value) in profile.stacks(metric) {
         profile.path(node, &mut frames);
-        let stack = Vec::from_iter(frames.iter().map(|&frame| &labels[frame]));
+        let stack = Vec::from_iter(frames.iter().copied().map(&name));
         *stacks.entry(stack.join(";")).or_default() += value;
     }
     stacks
@@ -52,6 +57,14 @@ fn assert_stacks(opened: &Opened, expected: &[(&str, u64)]) {
 
 fn warns(opened: &Opened, words: &str) -> bool {
     opened.warnings.iter().any(|it| it.contains(words))
+}
+
+/// Runs the C compiler in `folder`. Spaces separate the arguments.
+#[track_caller]
+fn cc(folder: &Path, arguments: &str) {
+    run(Command::new("cc")
+        .args(arguments.split(' '))
+        .current_dir(folder));
 }
 
 #[track_caller]

@@ -5,7 +5,6 @@ use std::process::Command;
 
 use kflame_perfdata::records::Mode;
 use kflame_perfdata::write::{CodeMapping, Event, SampleFields, Stamp, Writer, field};
-use kflame_perfdata::{Options, read_bytes};
 
 const PROGRAM: u64 = 0xffff_ffff_c000_0000;
 
@@ -52,7 +51,7 @@ fn recording() -> std::io::Result<Vec<u8>> {
 #[test]
 fn both_readers_find_the_task_the_code_and_the_sample() {
     let bytes = recording().unwrap();
-    let opened = read_bytes(&bytes, &Options::default()).unwrap();
+    let opened = crate::open(&bytes);
     let ours = format!("{opened:?}");
     for expected in ["eight ch", "bpf_prog_0123_count", &"ab".repeat(20)] {
         assert!(ours.contains(expected), "{expected} in {ours}");

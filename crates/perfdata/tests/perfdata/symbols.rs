@@ -7,7 +7,7 @@ use std::process::Command;
 use kflame_perfdata::{Error, Opened, Options, read_bytes};
 
 use crate::writer::{IN_KERNEL, IN_USER, KERNEL, USER, Writer};
-use crate::{assert_stacks, open, run, warns};
+use crate::{assert_stacks, cc, open, run, warns};
 
 const TEXT: u64 = 0xffff_ffff_9a00_0000;
 const MODULE: u64 = 0xffff_ffff_c010_0000;
@@ -34,17 +34,10 @@ fn read(writer: &Writer, change: impl FnOnce(&mut Options)) -> Result<Opened, Er
 }
 
 /// Links [`ASSEMBLY`] with the build id [`ID`].
-fn link(folder: &Path, name: &str, flags: &[&str]) -> PathBuf {
+fn link(folder: &Path, name: &str, flags: &str) -> PathBuf {
     fs::write(folder.join("code.s"), ASSEMBLY).unwrap();
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-nostdlib",
-        "-Wl,--build-id=0x1111111111111111",
-        "code.s",
-        "-o",
-        name,
-    ]);
-    run(cc.args(flags).current_dir(folder));
+    let id = "-Wl,--build-id=0x1111111111111111";
+    cc(folder, &format!("-nostdlib {id} code.s -o {name} {flags}"));
     folder.join(name)
 }
 
@@ -92,7 +85,7 @@ fn a_kallsyms_that_is_cut_off_gives_no_wrong_names() {
 #[test]
 fn a_vmlinux_is_moved_too_and_must_have_the_recorded_build_id() {
     let folder = tempfile::tempdir().unwrap();
-    let vmlinux = link(folder.path(), "vmlinux", &["-static"]);
+    let vmlinux = link(folder.path(), "vmlinux", "-static");
     let given = |it: &mut Options| (it.vmlinux, it.offsets) = (Some(vmlinux.clone()), true);
     let opened = read(&recording(&ID), given).unwrap();
     assert_stacks(&opened, &[("x;first+0x5;second+0x4", 1)]);
@@ -109,7 +102,7 @@ fn a_vmlinux_is_moved_too_and_must_have_the_recorded_build_id() {
 #[test]
 fn symfs_names_a_module() {
     let folder = tempfile::tempdir().unwrap();
-    link(folder.path(), "disk.ko", &["-r"]);
+    link(folder.path(), "disk.ko", "-r");
     let mut writer = Writer::default();
     writer.build_id(KERNEL, "/disk.ko.xz", &ID).comm(1, "x");
     writer.map(0, KERNEL, [MODULE, 0x1000, 0], "/disk.ko.xz");
@@ -124,8 +117,8 @@ fn symfs_names_a_module() {
 #[test]
 fn a_file_gives_names_only_if_it_is_the_recorded_one() {
     let folder = tempfile::tempdir().unwrap();
-    let flags = ["-shared", "-Wl,-z,separate-code,-z,max-page-size=4096"];
-    let library = link(folder.path(), "lib.so", &flags);
+    let flags = "-shared -Wl,-z,separate-code,-z,max-page-size=4096";
+    let library = link(folder.path(), "lib.so", flags);
     let recording = |path: &str, id: &[u8]| {
         let mut writer = Writer::default();
         writer.build_id(USER, path, id).comm(1, "x");
