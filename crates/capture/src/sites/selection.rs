@@ -143,10 +143,13 @@ mod tests {
         };
         let query = |text: &str| Query {
             values: Values::These(vec![text.parse().unwrap()]),
-            value_bytes: 8,
+            value_bytes: 16,
             ..Query::default()
         };
-        let (sites, queries) = (["begin", "end"].map(site), ["$cpu", "$retval"].map(query));
+        let (sites, queries) = (
+            ["vfs_read", "vfs_write"].map(site),
+            ["$cpu", "$retval"].map(query),
+        );
         let kernel = Kernel::open().unwrap();
         let selection = Selection::new(&kernel, sites.iter().zip(&queries), &mut Silent).unwrap();
         let at_return: Vec<_> = selection.bounds.iter().map(Bound::at_return).collect();
