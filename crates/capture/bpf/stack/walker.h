@@ -246,7 +246,7 @@ static __always_inline bool step_by_orc(struct walker *walker, struct row *row)
 	struct frame *frame = &walker->frame;
 	/* A call at a function's very end returns into the next one. */
 	union rule rule = rule_for(&walker->orc, row, frame->ip - !walker->exact);
-	u64 sp = frame->sp + rule.sp_offset;
+	u64 callee_sp = frame->sp, sp = callee_sp + rule.sp_offset;
 
 	if (unlikely(rule.type < ORC_CALL)) {
 		walker->has_ended = rule.type == ORC_END_OF_STACK;
@@ -260,6 +260,9 @@ static __always_inline bool step_by_orc(struct walker *walker, struct row *row)
 		walker->bp_slot = sp + rule.bp_offset;
 	frame->sp = sp;
 	if (likely(rule.type == ORC_CALL)) {
+		/* Tables can be wrong. By 7.3's, return_to_handler is its own caller. */
+		if (unlikely(sp == callee_sp))
+			return false;
 		frame->ip = read_slot(walker, sp - CALL_BYTES);
 		walker->regs = 0;
 	} else if (!enter_registers(walker, sp - (rule.type == ORC_REGS ? 0 : SAVED_AT(ip)),

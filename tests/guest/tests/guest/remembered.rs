@@ -1,5 +1,7 @@
 //! kflame's own unwinder never differs from the kernel's. Reading a report fails on any audit mismatch.
 
+use std::time::Instant;
+
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::known_stacks::KnownStacks;
@@ -100,6 +102,22 @@ fn other_tracers_cause_no_mismatch() {
         assert_eq!(stray, None, "a trampoline in {report}");
     }
     known.stop().assert_stacks(&truth.times(700));
+}
+
+#[test]
+fn samples_in_a_return_trampoline_agree_with_the_kernels_unwinder() {
+    guest_only!();
+    let driver = Driver::load();
+    let _tracer = Tracer::function_graph(&["kft_chain_middle"]);
+    let runs = Timers::start(["sample -F 3000 --audit 1".to_owned()]);
+    let started = Instant::now();
+    while started.elapsed().as_secs() < 4 {
+        driver.run("chain 1000");
+    }
+    for run in runs.stop() {
+        assert_eq!(run.stat("audit_mismatches"), 0, "{run}");
+        assert!(run.stat("audited") > 1000, "{run}");
+    }
 }
 
 #[test]
