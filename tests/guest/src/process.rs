@@ -125,11 +125,22 @@ impl Process {
         });
     }
 
+    /// Where in the kernel each process of the group is.
+    fn waits(&self) -> String {
+        let script = "for p in $(pgrep -g $0); do cat /proc/$p/comm /proc/$p/stack; done";
+        let output = Command::new("sh")
+            .args(["-c", script])
+            .arg(self.id().to_string())
+            .output();
+        String::from_utf8_lossy(&output.map(|it| it.stdout).unwrap_or_default()).into()
+    }
+
     #[track_caller]
     pub fn wait(mut self) -> Finished {
         assert!(
             eventually(|| self.status().is_some()),
-            "never ended: {self}"
+            "never ended: {self}{}",
+            self.waits()
         );
         Finished {
             status: self.status().expect("the child has ended"),
