@@ -8,7 +8,8 @@ use kflame_guest_tests::{crowd, guest_only, kernel, load};
 
 use super::trial::{Trial, tell};
 
-const HOOKED: &str = "kmem_cache_free kfree ktime_get try_to_wake_up kft_leaf";
+const HOOKED: &str = "kmem_cache_free kfree ktime_get try_to_wake_up kft_leaf \
+    mutex_unlock up_read up_write dput fput handle_mm_fault __local_bh_enable_ip";
 const DISTURBED: [&str; 3] = ["udp_recvmsg", "kft_chain_middle", "kft_variable"];
 
 #[test]
