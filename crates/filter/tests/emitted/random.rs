@@ -293,10 +293,7 @@ pub fn string_case() -> impl Strategy<Value = (Machine, Text, Pattern, usize)> {
                 string.len().saturating_add_signed(extra) as u32
             });
             let text = Text::Memory {
-                address: Int::Context {
-                    offset: 0,
-                    width: Width::U64,
-                },
+                address: argument(0),
                 limit,
             };
             let capacity = (string.len() + slack).saturating_sub(2);

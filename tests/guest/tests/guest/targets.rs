@@ -97,16 +97,21 @@ fn a_function_with_a_namesakes_prototype_keeps_its_arguments() {
     watcher.stop().assert_stacks(&stacks);
 }
 
-#[test]
-fn an_unsafe_function_is_refused_with_the_reason() {
-    guest_only!();
-    let function = pick("_raw_spin_lock", "queued_spin_lock_slowpath");
-    let run = kflame::run(&format!("callers {function} -d 1"));
-    run.assert_exit(1).assert_says(&[function]);
+/// The refusal of `target` mentions `name`, and says what hooking it would risk.
+pub fn assert_refused_as_unsafe(target: &str, name: &str) {
+    let run = kflame::run(&format!("callers {target} -d 1"));
+    run.assert_exit(1).assert_says(&[name]);
     assert!(
         run.says("deadlock") || run.says("recurs"),
         "no reason from {run}"
     );
+}
+
+#[test]
+fn an_unsafe_function_is_refused_with_the_reason() {
+    guest_only!();
+    let function = pick("_raw_spin_lock", "queued_spin_lock_slowpath");
+    assert_refused_as_unsafe(function, function);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! A tracepoint's stacks start at the function that holds it.
 
 use kflame_guest_tests::ftrace::Ftrace;
-use kflame_guest_tests::kflame::{self, Watcher};
+use kflame_guest_tests::kflame::Watcher;
 use kflame_guest_tests::{guest_only, load};
+
+use crate::targets::assert_refused_as_unsafe;
 
 /// One kflame sees `workload` alone, beside ftrace and a second kflame, and alone again. With more
 /// than one probe, the kernel calls each from an extra frame.
@@ -48,12 +50,7 @@ fn a_system_call_event_equals_ftrace() {
 #[test]
 fn an_unsafe_tracepoint_is_refused_with_the_reason() {
     guest_only!();
-    let run = kflame::run("callers tp:lock:contention_end -d 1");
-    run.assert_exit(1).assert_says(&["contention_end"]);
-    assert!(
-        run.says("deadlock") || run.says("recurs"),
-        "no reason from {run}"
-    );
+    assert_refused_as_unsafe("tp:lock:contention_end", "contention_end");
 }
 
 #[test]
