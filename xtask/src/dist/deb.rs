@@ -47,6 +47,9 @@ pub fn build(arch: &Arch, binary: &Path, copyright: &str, generator: &Path) -> R
     let entry = format!("kflame ({VERSION}) unstable; urgency=medium%n%n  * Built at commit %h.");
     let changelog = commit(&format!("{entry}%n%n -- %cn <%ce>  %cD%n"))?;
     fs::write(staged.join("changelog"), changelog)?;
+    let mut gzip = process::command("gzip");
+    gzip.args(["-9nr", "man1", "changelog"]);
+    gzip.current_dir(&staged).run()?;
 
     let package = binary.with_file_name(format!("kflame_{VERSION}_{}.deb", arch.debian));
     subcommand("deb", &["cargo-deb@3.8.0"])?

@@ -79,6 +79,8 @@ fn subcommand(name: &str, install: &[&str]) -> Result<Command> {
     cargo::command()
         .args(["install", "--quiet", "--locked", "--debug", "--root"])
         .arg(&root)
+        // Unoptimised, recognising the licences takes minutes.
+        .args(["--config", "profile.dev.package.spdx.opt-level=3"])
         .args(install)
         .run()?;
     let mut tool = Command::new(root.join(format!("bin/cargo-{name}")));
