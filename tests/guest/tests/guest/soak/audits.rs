@@ -34,7 +34,7 @@ fn audit(command: &str, mut trial: Trial) {
     trial.fewest_rounds = 3;
     let runs = Timers::start([format!("{command} --audit 1")]);
     // 6.18's fprobe_return warns if function_graph comes and goes on other functions than kprobe-multi's.
-    let graph_is_safe = !kernel::read("/proc/sys/kernel/osrelease").starts_with("6.18.");
+    let graph_is_safe = !kernel::release().starts_with("6.18.");
     trial.repeat(&[], |round| {
         let _tracer = match round % 3 {
             1 if graph_is_safe => Some(Tracer::function_graph(&DISTURBED)),
