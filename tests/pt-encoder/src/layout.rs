@@ -14,7 +14,6 @@ pub struct Layout {
     pub settings: Settings,
     pub overflow: Option<Overflow>,
     pub sampling: Option<Sampling>,
-    pub seed: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +55,6 @@ impl Default for Layout {
             settings: Settings::default(),
             overflow: None,
             sampling: None,
-            seed: 1,
         }
     }
 }

@@ -39,8 +39,8 @@ pub struct Packets {
     pub bytes: Vec<u8>,
 }
 
-impl Packets {
-    pub fn new() -> Self {
+impl Default for Packets {
+    fn default() -> Self {
         let scratch = NonNull::from(Box::leak(Box::new([0; LONGEST])));
         // SAFETY: zeros are a valid configuration, and the scratch outlives the encoder.
         let encoder = unsafe {
@@ -57,7 +57,9 @@ impl Packets {
             bytes: Vec::new(),
         }
     }
+}
 
+impl Packets {
     pub fn add(&mut self, packet: Packet) {
         let packet = self.translate(packet);
         // SAFETY: the encoder and the scratch are alive, and libipt is done with it when it is read.

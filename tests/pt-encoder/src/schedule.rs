@@ -54,7 +54,7 @@ impl<'a> Scheduler<'a> {
         Ok(Self {
             layout,
             file,
-            random: Rng::with_seed(layout.seed),
+            random: Rng::with_seed(1),
             running: vec![None; cpus.len()],
             rings: (cpus.map(|cpu| Ring::new(layout.settings, cpu, None))).collect(),
             last_ran: BTreeMap::new(),

@@ -50,6 +50,7 @@ impl Default for Settings {
     }
 }
 
+#[derive(Default)]
 pub struct Tracer {
     settings: Settings,
     packets: Packets,
@@ -66,12 +67,7 @@ impl Tracer {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            packets: Packets::new(),
-            ticks: 0,
-            at: None,
-            outcomes: (0, 0),
-            returns: VecDeque::new(),
-            last_psb: None,
+            ..Self::default()
         }
     }
 

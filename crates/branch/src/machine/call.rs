@@ -35,9 +35,7 @@ pub trait Symbols {
     fn is_direct(&mut self, space: Space, address: u64) -> bool;
 
     /// Where an exception lands that comes out of the instruction with a byte at this address.
-    fn landing_pad(&mut self, _space: Space, _address: u64) -> Option<u64> {
-        None
-    }
+    fn landing_pad(&mut self, space: Space, address: u64) -> Option<u64>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

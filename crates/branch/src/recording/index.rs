@@ -68,7 +68,6 @@ pub struct StackSample {
     pub event: usize,
     pub pid: u32,
     pub tid: u32,
-    pub cpu: Option<u32>,
     pub time: u64,
     pub period: u64,
     /// Innermost first.
@@ -185,7 +184,6 @@ impl Index {
                 event: sample.event,
                 pid: sample.pid,
                 tid: sample.tid,
-                cpu: sample.cpu,
                 time: sample.time.unwrap_or(0),
                 period: sample.period,
                 kernel: of(Mode::Kernel).collect(),

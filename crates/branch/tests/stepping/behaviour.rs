@@ -20,7 +20,7 @@ fn each_instruction_counts_once() {
     assert_eq!(stepped.status.code(), Some(7));
     // Nine loops, a call, a jump, and twice out of the kernel and into it.
     assert_eq!((stepped.instructions, stepped.branches), (32, 15));
-    assert_eq!(replay::checked(&execution.data, stepped).instructions(), 32);
+    assert_eq!(replay::checked(&execution.data, stepped).instructions, 32);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn stopping_keeps_the_trace_and_lets_the_command_go() {
         unsafe { libc::kill(followed.child.id() as i32, libc::SIGTERM) };
         let (status, stepped) = (followed.child.wait().unwrap(), followed.stepped);
         assert_eq!((status.code(), stepped.tasks), (Some(5), tasks));
-        assert!(replay::checked(&data, &stepped).instructions() > 1000);
+        assert!(replay::checked(&data, &stepped).instructions > 1000);
     }
 }
 

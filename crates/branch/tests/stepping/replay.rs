@@ -17,7 +17,7 @@ type Branches = BTreeMap<u32, Vec<(u64, u64, String)>>;
 pub struct Replay {
     pub recording: Recording,
     pub names: Names,
-    events: Vec<Event>,
+    pub instructions: u64,
 }
 
 /// Checks that the trace is whole, has each step, and has the same branches for perf.
@@ -31,7 +31,7 @@ pub fn checked(data: &Path, stepped: &Stepped) -> Replay {
     // A task can be interrupted just before a system call, which BTS cannot tell from making it.
     let mut doubtful = 0;
     let mut last_calls = BTreeMap::new();
-    for &event in &events {
+    for event in events {
         let mut add = |from, to, kind: &str| {
             (ours.entry(tid).or_default()).push((from, to, kind.into()));
         };
@@ -71,17 +71,7 @@ pub fn checked(data: &Path, stepped: &Stepped) -> Replay {
     Replay {
         recording,
         names,
-        events,
-    }
-}
-
-impl Replay {
-    pub fn instructions(&self) -> u32 {
-        let count = |event: &Event| match *event {
-            Event::Run { instructions, .. } => instructions,
-            _ => 0,
-        };
-        self.events.iter().map(count).sum()
+        instructions: ran,
     }
 }
 
