@@ -8,7 +8,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::machine::{KERNEL, Machine, PAGE, USER};
+use crate::machine::{KERNEL, Machine, PAGE, USER, little_endian};
 
 pub const CONTEXT_BYTES: u16 = 48;
 const VARIABLE: u32 = 7;
@@ -83,10 +83,7 @@ fn letter() -> impl Strategy<Value = u8> {
 }
 
 fn words(count: usize) -> impl Strategy<Value = Vec<u8>> {
-    let text = vec(letter(), 0..=8).prop_map(|text| {
-        text.iter()
-            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
-    });
+    let text = vec(letter(), 0..=8).prop_map(|text| little_endian(&text));
     vec(prop_oneof![3 => pointer(), 2 => number(), 1 => text], count)
         .prop_map(|words| words.into_iter().flat_map(u64::to_le_bytes).collect())
 }

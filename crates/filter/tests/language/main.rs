@@ -8,7 +8,7 @@ mod refusals;
 
 use fixture::{Fixture, function, query};
 use kflame_filter::{Bound, Compiler, MAX_CHAIN, Probe, Value};
-use machine::{KERNEL, Machine, USER};
+use machine::{KERNEL, Machine, USER, words};
 
 const PACKET: u64 = KERNEL;
 const DEVICE: u64 = KERNEL + 0x100;
@@ -17,10 +17,6 @@ const PRIVATE: u64 = KERNEL + 0x300;
 const TASK: u64 = KERNEL + 0x400;
 const STACK: u64 = KERNEL + 0x500;
 const GARBAGE: u64 = 0xdead_beef << 32;
-
-fn words(words: &[u64]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
 
 /// A call of `receive`, at its return.
 fn receiving() -> Machine {

@@ -64,12 +64,7 @@ impl Machine {
     }
 
     pub fn integer(&self, address: u64, length: usize) -> Option<u64> {
-        let bytes = self.bytes(address, length)?;
-        Some(
-            bytes
-                .iter()
-                .rfold(0, |value, &byte| value << 8 | u64::from(byte)),
-        )
+        Some(little_endian(&self.bytes(address, length)?))
     }
 
     /// Up to `limit` bytes, of which only the last can be a NUL.
@@ -88,11 +83,7 @@ impl Machine {
     }
 
     pub fn set_arguments(&mut self, arguments: &[u64]) {
-        let bytes: Vec<u8> = arguments
-            .iter()
-            .flat_map(|argument| argument.to_le_bytes())
-            .collect();
-        self.set_context(&bytes);
+        self.set_context(&words(arguments));
     }
 
     /// Where to write this CPU's copy of the variable with that BTF id.
@@ -119,6 +110,16 @@ impl Machine {
     pub fn helper_reads(&self, code: &[Insn]) -> usize {
         interpreter::run(self, code, &mut [0; 8]).helper_reads
     }
+}
+
+pub fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// Of at most eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    let add = |value, &byte| value << 8 | u64::from(byte);
+    bytes.iter().rfold(0, add)
 }
 
 fn is_kernel(address: u64) -> bool {

@@ -84,3 +84,9 @@ impl Folder {
         )
     }
 }
+
+/// The sum of the counts of folded lines.
+fn total(stacks: &[String]) -> u64 {
+    let count = |it: &String| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    stacks.iter().map(count).sum()
+}

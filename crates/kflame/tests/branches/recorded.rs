@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::Folder;
 use crate::common::shared;
+use crate::{Folder, total};
 
 #[test]
 fn real_branch_stacks_give_their_counts_and_name_their_missing_code() {
@@ -31,9 +31,6 @@ fn real_branch_stacks_give_their_counts_and_name_their_missing_code() {
         );
 
         let stacks = folder.folded(&format!("view data/perf.data.{name}"));
-        let counts = stacks
-            .iter()
-            .map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
-        assert_eq!(counts.sum::<u64>(), samples);
+        assert_eq!(total(&stacks), samples);
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::Folder;
 
-fn recorded() -> Folder {
+pub fn recorded() -> Folder {
     let folder = Folder::new();
     folder.run("branches record --source step -o trace -- ./chain");
     folder

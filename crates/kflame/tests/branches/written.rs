@@ -10,7 +10,8 @@ use kflame_pt_encoder::{Execution, Layout, encode};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::Folder;
+use crate::common::printed;
+use crate::{Folder, total};
 
 /// `outer` from its call to its return, one branch to a word. `-` is code that is not traced.
 const BRANCHES: [&str; 8] = [
@@ -68,11 +69,7 @@ impl<'a> Script<'a> {
     }
 
     fn exec(&mut self, name: &str, start: u64) {
-        let symbols = Command::new("nm")
-            .arg(self.folder.path(name))
-            .output()
-            .unwrap();
-        for line in String::from_utf8(symbols.stdout).unwrap().lines() {
+        for line in printed(Command::new("nm").arg(self.folder.path(name))).lines() {
             let address = u64::from_str_radix(&line[..16], 16).unwrap();
             self.labels.insert(line[19..].into(), address);
         }
@@ -353,10 +350,7 @@ fn any_branches_give_a_graph_that_adds_up_and_slices_that_nest() {
         let stacks = folder.folded(&format!(
             "view trace --symfs . --metric {metric} --summary s --timeline t"
         ));
-        let counts = stacks
-            .iter()
-            .map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
-        assert_eq!(folder.json("s")["trace"][metric], counts.sum::<u64>());
+        assert_eq!(folder.json("s")["trace"][metric], total(&stacks));
     }
     let mut slices = folder.slices("t");
     assert!(slices.len() > 2000);
@@ -371,23 +365,17 @@ fn any_branches_give_a_graph_that_adds_up_and_slices_that_nest() {
 
 #[test]
 fn the_time_of_a_pt_trace_is_shared_among_its_frames() {
-    let folder = Folder::new();
-    folder.run("branches record --source step -o steps -- ./chain");
-    let execution = Execution::read(&folder.path("steps")).unwrap();
+    let folder = crate::stepped::recorded();
+    let execution = Execution::read(&folder.path("trace")).unwrap();
     let layout = Layout {
         cpus: Some(2),
         longest_slice: 4,
         ..Layout::default()
     };
-    encode(&execution, &layout, &folder.path("trace")).unwrap();
-    let stacks = folder.folded("view trace --metric time --summary s --timeline t");
-    let counts = stacks
-        .iter()
-        .map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
-    let (total, span) = (
-        counts.sum::<u64>(),
-        folder.json("s")["duration_ns"].as_u64().unwrap(),
-    );
+    encode(&execution, &layout, &folder.path("pt")).unwrap();
+    let stacks = folder.folded("view pt --metric time --summary s --timeline t");
+    let total = total(&stacks);
+    let span = folder.json("s")["duration_ns"].as_u64().unwrap();
     assert!(stacks.len() > 3 && total < span, "{stacks:?} in {span}");
     let slices = folder.slices("t");
     assert!(

@@ -1,6 +1,9 @@
 //! Random programs must give the same result in rbpf before and after.
 
-use kflame_filter::insn::{self, Alu, Insn, R0, R1, R2, R3, R4, R5, R6, R10, Reg, Test};
+use kflame_filter::insn::{
+    self, Alu, Insn, R0, R1, R2, R3, R4, R5, R6, R10, Reg, Test, load, store,
+};
+use kflame_filter::ir::Width;
 use libbpf_rs::libbpf_sys as sys;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -36,26 +39,6 @@ fn address_of_settings() -> [Insn; 2] {
     [Insn { registers, ..low }, high]
 }
 
-fn load(register: Reg, size: u32, base: Reg, offset: i16) -> Insn {
-    Insn::new(
-        (sys::BPF_LDX | sys::BPF_MEM | size) as u8,
-        register,
-        base,
-        offset,
-        0,
-    )
-}
-
-fn store(register: Reg, size: u32, offset: i16) -> Insn {
-    Insn::new(
-        (sys::BPF_STX | sys::BPF_MEM | size) as u8,
-        R10,
-        register,
-        offset,
-        0,
-    )
-}
-
 /// A jump's offset counts pieces.
 fn piece() -> impl Strategy<Value = Vec<Insn>> {
     let register = || select(&REGISTERS[..]);
@@ -65,7 +48,7 @@ fn piece() -> impl Strategy<Value = Vec<Insn>> {
         any::<u32>().prop_map(i64::from),
         any::<i64>()
     ];
-    let size = select(&[sys::BPF_B, sys::BPF_H, sys::BPF_W, sys::BPF_DW][..]);
+    let size = select(&Width::ALL[..]);
     let in_class = |mut it: Insn, class: u32| {
         it.code = it.code & !7 | class as u8;
         vec![it]
@@ -88,16 +71,16 @@ fn piece() -> impl Strategy<Value = Vec<Insn>> {
         (register(), number).prop_map(|(to, it)| insn::mov_wide(to, it as u64).to_vec()),
         (register(), size, 0..2i16, any::<bool>()).prop_map(|(to, size, word, is_input)| {
             match is_input {
-                true => vec![load(to, size, R1, BYTES as i16 + 8 * word)],
-                false => [&address_of_settings()[..], &[load(to, size, R6, 8 * word)]].concat(),
+                true => vec![load(size, to, R1, BYTES as i16 + 8 * word)],
+                false => [&address_of_settings()[..], &[load(size, to, R6, 8 * word)]].concat(),
             }
         }),
         (register(), 1..12i16, any::<bool>(), 0..3i16).prop_map(|(it, slot, is_load, part)| {
-            let size = if part == 2 { sys::BPF_DW } else { sys::BPF_W };
+            let size = if part == 2 { Width::U64 } else { Width::U32 };
             let offset = -8 * slot + part % 2 * 4;
             match is_load {
-                true => vec![load(it, size, R10, offset)],
-                false => vec![store(it, size, offset)],
+                true => vec![load(size, it, R10, offset)],
+                false => vec![store(size, R10, offset, it)],
             }
         }),
         (register(), 1..6i16).prop_map(|(to, slot)| {
@@ -105,7 +88,7 @@ fn piece() -> impl Strategy<Value = Vec<Insn>> {
                 insn::mov(R6, R10),
                 insn::alu(Alu::Add, R6, -8 * i32::from(slot + 1)),
             ];
-            [&address[..], &[load(to, sys::BPF_DW, R6, 8)]].concat()
+            [&address[..], &[load(Width::U64, to, R6, 8)]].concat()
         }),
         arithmetic.prop_map(move |(op, to, from, class)| in_class(insn::alu(op, to, from), class)),
         jump.prop_map(move |(test, left, right, by, class)| in_class(
@@ -129,7 +112,7 @@ fn assemble(mut pieces: Vec<Vec<Insn>>) -> Vec<Insn> {
     let end = [insn::alu(Alu::Xor, R0, R2), insn::exit()];
     // The verifier lets no slot be read before it is written.
     let slots: Vec<_> = (1..12)
-        .map(|slot| store(R0, sys::BPF_DW, -8 * slot))
+        .map(|slot| store(Width::U64, R10, -8 * slot, R0))
         .collect();
     [&start[..], &slots, &pieces.concat(), &end].concat()
 }
@@ -186,14 +169,14 @@ proptest! {
 #[test]
 fn a_setting_that_is_off_leaves_nothing() {
     let test = [
-        load(R2, sys::BPF_W, R6, 4),
+        load(Width::U32, R2, R6, 4),
         insn::mov(R0, 7),
         insn::jump_if(Test::Eq, R2, 0, 1),
     ];
     let code = [
         &address_of_settings()[..],
         &test,
-        &[load(R0, sys::BPF_W, R1, 0), insn::exit()],
+        &[load(Width::U32, R0, R1, 0), insn::exit()],
     ]
     .concat();
     assert_eq!(
