@@ -19,7 +19,7 @@ fn no_immediate_caller_is_missing_whoever_else_is_tracing() {
     shell(&signs).assert_exit(0);
     let driver = Driver::load();
     let watchers = Watcher::for_each_backend("kft_leaf -n 5");
-    let workload = || ["chain 3", "recurse 2 4"].map(|command| driver.run(command));
+    let workload = || driver.run_all(&["chain 3", "recurse 2 4"]);
     workload();
     for attach in [Tracer::kprobes, Tracer::function_graph] {
         let _tracer = attach(&["kft_leaf", "kft_chain_inner", "kft_recurse"]);
@@ -103,10 +103,7 @@ fn assert_one_each_nanosecond(counters: &str) {
         let args = format!(
             "cost kft_culprit kft_sleeper --json --counters {counters} --backend {backend}"
         );
-        let timed = timing::measure(&args, || {
-            driver.run("culprit 50");
-            driver.run("sleep 5 100000");
-        });
+        let timed = timing::measure(&args, || driver.run_all(&["culprit 50", "sleep 5 100000"]));
         assert_eq!(timed.stat("multiplexed_counters"), 0, "{timed}");
         for counter in counters.split(',') {
             let [busy, asleep] = ["kft_culprit", "kft_sleeper"].map(|function| {

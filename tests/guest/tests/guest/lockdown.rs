@@ -3,7 +3,7 @@
 use kflame_guest_tests::driver::{self, CHAIN, Driver};
 use kflame_guest_tests::{guest_only, kernel, kflame};
 
-use crate::messages::assert_refused;
+use crate::messages::assert_refuses;
 
 const LOCKDOWN: &str = "/sys/kernel/security/lockdown";
 
@@ -16,10 +16,7 @@ fn integrity_allows_tracing_and_confidentiality_is_explained() {
     report.assert_stacks(&driver::stacks(&[(CHAIN, 5)]));
 
     kernel::write(LOCKDOWN, "confidentiality");
-    assert_refused(
-        &kflame::run("callers kft_leaf -d 1"),
-        &["lockdown", "confidentiality"],
-    );
+    assert_refuses("kft_leaf", &["lockdown", "confidentiality"]);
     let doctor = kflame::run("doctor");
     assert!(doctor.stdout.contains("confidentiality"), "{doctor}");
 }

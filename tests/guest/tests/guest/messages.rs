@@ -9,7 +9,7 @@ use kflame_guest_tests::report::Report;
 
 /// The run failed before it attached, and its message holds each of `phrases`.
 #[track_caller]
-pub fn assert_refused(run: &Finished, phrases: &[&str]) {
+fn assert_refused(run: &Finished, phrases: &[&str]) {
     run.assert_exit(1)
         .assert_says(&["error: "])
         .assert_says(phrases);
@@ -18,6 +18,12 @@ pub fn assert_refused(run: &Finished, phrases: &[&str]) {
         "{run}"
     );
     assert_eq!(run.stdout, "", "{run}");
+}
+
+/// `callers ARGS` is refused.
+#[track_caller]
+pub fn assert_refuses(args: &str, phrases: &[&str]) {
+    assert_refused(&run(&format!("callers {args} -d 1")), phrases);
 }
 
 #[test]
@@ -41,10 +47,7 @@ fn hidden_addresses_choose_rows_and_give_the_same_stacks() {
     let driver = Driver::load();
     let _hidden = Setting::sysctl("kernel/kptr_restrict", "2");
     let watchers = Watcher::start_all(["kft_leaf", "kft_leaf --transport counts"]);
-    let truth = driver.truth(|| {
-        driver.run("chain 5");
-        driver.run("work 6");
-    });
+    let truth = driver.truth(|| driver.run_all(&["chain 5", "work 6"]));
     for (report, transport) in Watcher::stop_all(watchers).iter().zip(["rows", "counts"]) {
         report.assert_stacks(&truth);
         assert_eq!(report.summary.transport, transport, "{report}");
@@ -72,10 +75,7 @@ fn no_function_hooks_but_tracepoints_work() {
         );
     }
     let _off = Setting::file(switch, "0", "1");
-    assert_refused(
-        &run("callers vfs_read -d 1"),
-        &["ftrace_enabled", "tracepoint"],
-    );
+    assert_refuses("vfs_read", &["ftrace_enabled", "tracepoint"]);
     let doctor = run("doctor");
     assert!(doctor.stdout.contains("ftrace_enabled"), "{doctor}");
 
@@ -88,8 +88,7 @@ fn a_backend_that_the_kernel_lacks() {
     guest_only!();
     for backend in ["fentry", "kprobe-multi"] {
         if !kernel::backends().contains(&backend) {
-            let run = run(&format!("callers vfs_read --backend {backend} -d 1"));
-            assert_refused(&run, &[backend]);
+            assert_refuses(&format!("vfs_read --backend {backend}"), &[backend]);
         }
     }
 }
@@ -97,14 +96,8 @@ fn a_backend_that_the_kernel_lacks() {
 #[test]
 fn a_misspelt_name_gets_the_closest() {
     guest_only!();
-    assert_refused(
-        &run("callers vfs_wirte -d 1"),
-        &["vfs_wirte", "vfs_write", "kflame list"],
-    );
-    assert_refused(
-        &run("callers tp:net_dev_qeue -d 1"),
-        &["net_dev_qeue", "net_dev_queue"],
-    );
+    assert_refuses("vfs_wirte", &["vfs_wirte", "vfs_write", "kflame list"]);
+    assert_refuses("tp:net_dev_qeue", &["net_dev_qeue", "net_dev_queue"]);
 }
 
 #[test]
@@ -115,10 +108,7 @@ fn an_inlined_function() {
         None,
         "this kernel did not inline it"
     );
-    assert_refused(
-        &run("callers tpm_try_transmit -d 1"),
-        &["tpm_try_transmit", "inline"],
-    );
+    assert_refuses("tpm_try_transmit", &["tpm_try_transmit", "inline"]);
 }
 
 #[test]
@@ -128,10 +118,7 @@ fn an_unwritable_output_is_found_before_attaching() {
         ("-o", "/no/such/folder/out.svg"),
         ("--summary", "/proc/summary.json"),
     ] {
-        assert_refused(
-            &run(&format!("callers vfs_read -d 1 {flag} {path}")),
-            &[path],
-        );
+        assert_refuses(&format!("vfs_read {flag} {path}"), &[path]);
     }
 }
 

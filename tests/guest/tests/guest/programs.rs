@@ -48,6 +48,11 @@ fn bpftool(args: &str) -> Value {
     serde_json::from_str(&shell(&format!("bpftool -j {args}")).assert_exit(0).stdout).unwrap()
 }
 
+/// What bpftool says of a pinned program.
+fn shown(name: &str) -> Value {
+    bpftool(&format!("prog show pinned {PINS}/{name}"))
+}
+
 #[track_caller]
 fn named<'a>(rows: &'a [Value], name: &str) -> &'a Value {
     let found = rows.iter().find(|it| it["name"] == name);
@@ -125,10 +130,7 @@ fn a_dump_has_the_bytes_of_kcore_with_names_and_lines() {
         assert_eq!(text(row, "bytes"), hex, "{row}");
         size += bytes.len();
     }
-    assert_eq!(
-        bpftool(&format!("prog show pinned {PINS}/{FILTER}"))["bytes_jited"],
-        size
-    );
+    assert_eq!(shown(FILTER)["bytes_jited"], size);
     let calls = Vec::from_iter(
         rows.iter()
             .filter(|it| text(it, "text").starts_with(pick("call", "bl"))),
@@ -153,12 +155,7 @@ fn a_dump_has_the_bytes_of_kcore_with_names_and_lines() {
 fn runs_are_counted_exactly_and_only_while_kflame_lives() {
     guest_only!();
     let loaded = Loaded::new();
-    let kernels = |field| {
-        number(
-            &bpftool(&format!("prog show pinned {PINS}/{FILTER}")),
-            field,
-        )
-    };
+    let kernels = |field| number(&shown(FILTER), field);
     let top = |script: &str| kflame::run_script("bpf top --json", script).rows::<Value>();
     let first = top(&run_filter(123));
     assert_eq!(first[0]["name"], FILTER);
@@ -251,7 +248,7 @@ fn every_profile_names_a_program_by_its_tag_and_name() {
     let loaded = Loaded::new();
     let _link = bpf::link(&loaded.open("on_sync"), None);
     let symbol = |name| {
-        let tag = bpftool(&format!("prog show pinned {PINS}/{name}"))["tag"].clone();
+        let tag = shown(name)["tag"].clone();
         format!("bpf_prog_{}_{name};", tag.as_str().unwrap())
     };
     let (busy, once) = (run_filter(2000), run_filter(1));

@@ -1,7 +1,7 @@
 //! `branches record --snapshot-on`: for real with perf's overwrite mode on a timer, and on made-up PT.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::guest_only;
@@ -73,9 +73,7 @@ fn on_made_up_pt(perf: &str, args: &str, command: &[&str]) -> (Finished, TempDir
     fs::create_dir_all(&unit).unwrap();
     fs::write(unit.join("type"), "8").unwrap();
     fs::write(home.path().join("recording"), b"PERFILE2\x10\0\0\0\0\0\0\0").unwrap();
-    let script = home.path().join("perf");
-    fs::write(&script, perf).unwrap();
-    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+    crate::install(home.path().join("perf"), perf.as_bytes());
 
     let (folder, path) = (home.path().display(), std::env::var("PATH").unwrap());
     let variables = [

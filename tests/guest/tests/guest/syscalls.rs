@@ -12,26 +12,12 @@ use serde_json::{Value, json};
 const PROGRAM_32: &str = "/tmp/syscalls32";
 const PROGRAM_64: &str = "/tmp/syscalls64";
 
-#[cfg(target_arch = "x86_64")]
-fn install(path: &str, bytes: &[u8]) {
-    use std::os::unix::fs::PermissionsExt;
-    fs::write(path, bytes).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-}
-
 /// Runs a script, which must succeed, with the workloads in place.
 #[track_caller]
 fn run(script: &str) -> Finished {
     #[cfg(target_arch = "x86_64")]
-    {
-        install(
-            PROGRAM_32,
-            include_bytes!(concat!(env!("OUT_DIR"), "/syscalls32")),
-        );
-        install(
-            PROGRAM_64,
-            include_bytes!(concat!(env!("OUT_DIR"), "/syscalls64")),
-        );
+    for (name, bytes) in [built!("syscalls32"), built!("syscalls64")] {
+        crate::install(format!("/tmp/{name}"), bytes);
     }
     let run = shell(script);
     run.assert_exit(0);

@@ -1,12 +1,8 @@
 //! `--user`, judged by a program's known call chains and by perf.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
 use kflame_guest_tests::driver::{DEVICE, Driver};
 use kflame_guest_tests::kflame::{self, Watcher};
-use kflame_guest_tests::platform::ARM64;
-use kflame_guest_tests::platform::pick;
+use kflame_guest_tests::platform::{ARM64, pick};
 use kflame_guest_tests::process::{Process, shell};
 use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{guest_only, kernel, timing};
@@ -16,28 +12,20 @@ const TARGET: &str = pick("__x64_sys_getpriority", "__arm64_sys_getpriority");
 const ENTRY: &str = pick(";entry_SYSCALL_64", ";el0t_64_sync");
 const DISPATCHER: &str = pick("do_syscall_64", "invoke_syscall");
 
-macro_rules! built {
-    ($name:literal) => {
-        ($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
-    };
-}
-
 /// A folder that holds the workloads.
 struct Programs(TempDir);
 
 impl Programs {
     fn install() -> Self {
         let folder = TempDir::new().unwrap();
-        let files: [(&str, &[u8]); 4] = [
+        let files = [
             built!("moving"),
             built!("fixed"),
             built!("one.so"),
             built!("two.so"),
         ];
         for (name, bytes) in files {
-            let path = folder.path().join(name);
-            fs::write(&path, bytes).unwrap();
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+            crate::install(folder.path().join(name), bytes);
         }
         Self(folder)
     }

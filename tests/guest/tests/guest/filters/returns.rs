@@ -51,10 +51,7 @@ fn each_result_meets_the_arguments_of_its_own_call() {
     let driver = Driver::load();
     for backend in kernel::exact_backends() {
         let args = format!("kft_fallible --backend {backend} --show depth,$retval");
-        let stream = events::during(&args, || {
-            driver.run("fail 1 2");
-            driver.run("succeed 1 1");
-        });
+        let stream = events::during(&args, || driver.run_all(&["fail 1 2", "succeed 1 1"]));
         assert_eq!(stream.column("depth"), json!([0, 1, 2, 0, 1]), "{stream}");
         assert_eq!(
             stream.column("$retval"),

@@ -6,11 +6,10 @@ use std::io::{self, Read};
 use kflame_guest_tests::guest_only;
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::{Process, eventually, shell};
-use kflame_guest_tests::report::FOLDED;
 use kflame_guest_tests::stacks::Stacks;
 
 use super::hammer;
-use super::trial::Trial;
+use super::trial::{Trial, so_far};
 
 const DISK: &str = "/tmp/small_disk";
 
@@ -45,11 +44,6 @@ fn top_up(filler: &mut File) {
     assert_eq!(error.kind(), io::ErrorKind::StorageFull);
 }
 
-/// The total of a folded file, which must be whole.
-fn total(text: Option<String>) -> u64 {
-    Stacks::parse(&text.unwrap_or_default()).total()
-}
-
 #[test]
 fn a_disk_that_fills_up_and_empties() {
     guest_only!();
@@ -57,8 +51,8 @@ fn a_disk_that_fills_up_and_empties() {
     let disk = SmallDisk::mount();
     let path = format!("{DISK}/live.folded");
     let watcher = Watcher::start(&format!("kft_leaf --interval 100ms -o {path}"));
-    let on_disk = || total(fs::read_to_string(&path).ok());
-    let elsewhere = || total(watcher.process.read(FOLDED));
+    let on_disk = || Stacks::parse(&fs::read_to_string(&path).unwrap_or_default()).total();
+    let elsewhere = || so_far(&watcher.process).total();
     let blows = hammer::during(&trial.driver, || {
         trial.repeat(&[&watcher.process], |_| {
             let mut filler = disk.fill();
@@ -97,8 +91,8 @@ fn a_closed_pipe_for_results_and_messages() {
     let mut filler = disk.fill();
     let blows = hammer::during(&trial.driver, || {
         trial.repeat(&[&process], |_| {
-            let before = total(process.read(FOLDED));
-            let goes_on = eventually(|| total(process.read(FOLDED)) > before);
+            let before = so_far(&process).total();
+            let goes_on = eventually(|| so_far(&process).total() > before);
             assert!(goes_on, "{process}");
             top_up(&mut filler);
         });

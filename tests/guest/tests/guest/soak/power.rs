@@ -3,13 +3,11 @@
 use kflame_guest_tests::kernel::{self, Setting};
 use kflame_guest_tests::kflame::{self, Watcher};
 use kflame_guest_tests::process::{Process, eventually, shell};
-use kflame_guest_tests::report::FOLDED;
-use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::timing::Timed;
 use kflame_guest_tests::{guest_only, load};
 
 use super::hammer;
-use super::trial::Trial;
+use super::trial::{Trial, so_far};
 use crate::programs::{self, FILTER, Loaded};
 
 const CULPRIT_FAULTS: u64 = 40;
@@ -20,18 +18,9 @@ fn attach<const N: usize>(each: [&str; N]) -> [Process; N] {
     each.map(|_| processes.next().unwrap())
 }
 
-/// What the live output has beneath `function`.
-fn so_far(kflame: &Process, function: &str) -> u64 {
-    let stacks = Stacks::parse(&kflame.read(FOLDED).unwrap_or_default());
-    stacks.through(function).total()
-}
-
 /// Runs a BPF program on CPU 1, and on no other, until `top` has a new sample of it.
 fn assert_top_samples_cpu_1(top: &Process) {
-    let samples = || {
-        let stacks = Stacks::parse(&top.read(FOLDED).unwrap_or_default());
-        stacks.filter(|stack| stack.contains(FILTER)).total()
-    };
+    let samples = || so_far(top).filter(|stack| stack.contains(FILTER)).total();
     let before = samples();
     let is_back = eventually(|| {
         shell(&format!("taskset -c 1 {}", programs::run_filter(500))).assert_exit(0);
@@ -70,16 +59,16 @@ fn cpus_going_offline_and_online() {
             drop(offline());
         }
         assert_top_samples_cpu_1(&top);
-        let before = counting.map(|it| so_far(it, "kft_toll"));
+        let before = counting.map(|it| so_far(it).through("kft_toll").total());
         let is_back = eventually(|| {
             trial.driver.run_as("toll", 1, "toll 1 1");
-            let now = counting.map(|it| so_far(it, "kft_toll"));
+            let now = counting.map(|it| so_far(it).through("kft_toll").total());
             now[0] > before[0] && now[1] > before[1]
         });
         assert!(is_back, "CPU 1 is not counted by {cost} or {faults}");
         trial.driver.run_as("culprit", 1, "culprit 1");
         let due = (round + 1) * CULPRIT_FAULTS;
-        let found = || counting.map(|it| so_far(it, "kft_culprit"));
+        let found = || counting.map(|it| so_far(it).through("kft_culprit").total());
         // Frame pointers skip the caller of `__get_user_1`, so no sample of a fault names it.
         let named = if kflame_guest_tests::kernel::has_frame_pointers() {
             1

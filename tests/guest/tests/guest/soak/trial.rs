@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::kernel::{self, TRACEFS};
 use kflame_guest_tests::process::{Process, eventually};
-use kflame_guest_tests::report::Report;
+use kflame_guest_tests::report::{FOLDED, Report};
+use kflame_guest_tests::stacks::Stacks;
 use kflame_guest_tests::{bpf, note};
 
 use super::kernel_log::KernelLog;
@@ -113,6 +114,11 @@ impl Trial {
         }
         self.log.assert_quiet();
     }
+}
+
+/// The live output, which must be whole.
+pub fn so_far(kflame: &Process) -> Stacks {
+    Stacks::parse(&kflame.read(FOLDED).unwrap_or_default())
 }
 
 /// Prints a figure, in the full form.

@@ -88,10 +88,7 @@ fn a_slow_interrupt_is_kept_inside_the_quick_call_that_it_broke_into() {
     guest_only!();
     let driver = Driver::load();
     let args = "cost kft_run_irq kft_in_irq --slower-than 250ms --timeline slow.json";
-    let timed = timing::measure(args, || {
-        driver.run("irq 3");
-        driver.run("irq 1 500");
-    });
+    let timed = timing::measure(args, || driver.run_all(&["irq 3", "irq 1 500"]));
     assert_eq!(timed.stat("slow_calls"), 1, "{timed}");
     assert!(timed.run.file("slow.json").contains("kft_in_irq"));
 }
