@@ -2,14 +2,13 @@
 /* Callers outside the writing task: a timer, a hard interrupt and a kworker. */
 #include <linux/completion.h>
 #include <linux/delay.h>
-#include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/jiffies.h>
 #include <linux/timer.h>
 #include <linux/version.h>
 #include <linux/workqueue.h>
 
-#include "kflame_test.h"
+#include "timers.h"
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 #define timer_delete_sync del_timer_sync
@@ -93,12 +92,7 @@ KFT_FRAME int kft_run_collide(unsigned int round, unsigned int arg)
 	const enum hrtimer_mode mode = HRTIMER_MODE_REL_PINNED_HARD;
 	struct kft_alarm alarm = {};
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
-	hrtimer_init_on_stack(&alarm.timer, CLOCK_MONOTONIC, mode);
-	alarm.timer.function = kft_in_alarm;
-#else
-	hrtimer_setup_on_stack(&alarm.timer, kft_in_alarm, CLOCK_MONOTONIC, mode);
-#endif
+	kft_set_up_hrtimer(&alarm.timer, kft_in_alarm, mode);
 	hrtimer_start(&alarm.timer, 500 * NSEC_PER_USEC, mode);
 	while (!READ_ONCE(alarm.fired))
 		kft_leaf();

@@ -46,6 +46,23 @@ static const struct kft_command {
 	{"early", kft_run_early},
 	{"rust", kft_run_rust},
 	{"strings", kft_run_strings},
+	{"refuse", kft_run_refuse},
+	{"submit", kft_run_submit},
+	{"finish", kft_run_finish},
+	{"request", kft_run_request},
+	{"delayed", kft_run_delayed},
+	{"tasklet", kft_run_tasklet},
+	{"periodic", kft_run_periodic},
+	{"relay", kft_run_relay},
+	{"leak", kft_run_leak},
+	{"unleak", kft_run_unleak},
+	{"churn", kft_run_churn},
+	{"allocate", kft_run_allocate},
+	{"hog", kft_run_hog},
+	{"busyhog", kft_run_busyhog},
+	{"writehog", kft_run_writehog},
+	{"spinhog", kft_run_spinhog},
+	{"contend", kft_run_contend},
 };
 
 static const struct kft_command *kft_find_command(const char *name)

@@ -6,13 +6,18 @@
 
 static KFT_FRAME int __init kft_init(void)
 {
+	int err = kft_memory_init();
+
 	kft_leaf();
-	return kft_control_register();
+	if (!err && (err = kft_control_register()))
+		kft_memory_exit();
+	return err;
 }
 
 static KFT_FRAME void __exit kft_exit(void)
 {
 	kft_control_unregister();
+	kft_memory_exit();
 	kft_leaf();
 }
 

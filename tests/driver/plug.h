@@ -6,6 +6,7 @@
  */
 #include <linux/module.h>
 #include <linux/platform_device.h>
+#include <linux/slab.h>
 #include <linux/version.h>
 
 #include "kflame_test.h"
@@ -13,6 +14,11 @@
 static unsigned int calls = 1;
 module_param(calls, uint, 0444);
 MODULE_PARM_DESC(calls, "How often to call the leaf, when loading and again when unloading");
+
+static unsigned int leak;
+module_param(leak, uint, 0444);
+MODULE_PARM_DESC(leak, "Bytes to allocate twice when loading, and to free once when unloading");
+static void *volatile kept, *volatile freed;
 
 static KFT_FRAME void PLUG(call)(void)
 {
@@ -65,6 +71,8 @@ static KFT_FRAME int __init PLUG(init)(void)
 	int err;
 
 	PLUG(call)();
+	kept = kmalloc(leak, GFP_KERNEL);
+	freed = kmalloc(leak, GFP_KERNEL);
 	err = platform_driver_register(&driver);
 	if (err)
 		return err;
@@ -78,6 +86,7 @@ static KFT_FRAME void __exit PLUG(exit)(void)
 {
 	platform_device_unregister(device);
 	platform_driver_unregister(&driver);
+	kfree(freed);
 	PLUG(call)();
 }
 

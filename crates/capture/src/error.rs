@@ -31,12 +31,8 @@ pub enum Error {
     #[error("cannot read {0} counters at once\n  choose at most 4, besides task-clock")]
     TooManyCounters(usize),
 
-    #[error(
-        "cannot use `$retval` here: a call is chosen for timing when it is entered\n  \
-         `kflame callers` and `kflame events` can filter and split by it"
-    )]
-    ReturnValueTooLate,
-
+    #[error("cannot time calls by `$retval` together with {0}\n  leave one of them out")]
+    NotWithResults(&'static str),
     #[error("cannot sample by `{event}`: {reason}")]
     Sampling { event: String, reason: String },
 

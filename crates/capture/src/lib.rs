@@ -18,16 +18,20 @@ mod sites;
 mod stacks;
 mod unwinding;
 
+pub use bpf::page_size;
 pub use counter::{Counter, perf_event_problem};
 pub use error::Error;
 pub use kallsyms::open_kallsyms;
 pub use measure::callers::{BackendReport, Callers, CallersOptions, probe_backends};
+pub use measure::errors::{Errors, ErrorsOptions, FailedCall, Failure, ResultType, Root, Watched};
 pub use measure::events::{Event, EventSource, Events, EventsOptions};
 pub use measure::sample::{Chain, ChainSampler, FunctionSet, Pace, SampleOptions, Sampler};
-pub use measure::syscalls::{Syscalls, SyscallsOptions};
-pub use measure::timing::{
-    Cost, FunctionCost, SlowCall, Span, Timing, TimingOptions, TimingReport,
+pub use measure::span::{
+    SpanFigures, SpanHook, SpanKind, SpanOptions, SpanPart, SpanReport, SpanStack, Spans,
 };
+pub use measure::syscalls::{Syscalls, SyscallsOptions};
+pub use measure::timeline::{Slice, SlowCall};
+pub use measure::timing::{Cost, FunctionCost, Timing, TimingOptions, TimingReport};
 pub use options::{Backend, HookOptions, Progress, Scope, Sink, StackOptions, Transport, Unwinder};
 pub use programs::{Description, HeldProgram, Runs, Statistics, attachments};
 pub use session::{Capture, Session};

@@ -104,8 +104,10 @@ pub struct StackOptions {
     pub unwinder: Unwinder,
     /// Draw the user stack, with as many frames again, outside the kernel's.
     pub user: bool,
-    /// Draw work that runs in a kworker under the stack and task that queued it.
+    /// Draw deferred work under the stack and task that queued it.
     pub through_work: bool,
+    /// Continue each sleep with the stack that ended it. Only timed calls have sleeps.
+    pub wakers: bool,
 }
 
 /// Takes a stream of events, on the consumer thread. While it blocks, the ring fills up.

@@ -9,6 +9,7 @@ use crate::{
     ir::{Cond, Int, Options, Output, Source, Text, Width},
 };
 
+pub const MAX_OPERANDS: usize = 5;
 /// The arguments that [`Probe::Saved`] holds before the result.
 const BEFORE_RESULT: u16 = 6;
 /// With those after the result.
@@ -45,6 +46,7 @@ pub(crate) struct Uses {
 pub struct Bound {
     pub(crate) filter: Option<Cond>,
     pub(crate) outputs: Vec<Output>,
+    pub(crate) operands: Vec<Int>,
     pub(crate) layout: Layout,
     pub(crate) uses: Uses,
     /// Nobody named the values, so one that a probe cannot reach is merely unreadable.
@@ -72,11 +74,6 @@ impl Bound {
 
     pub fn layout(&self) -> &Layout {
         &self.layout
-    }
-
-    /// Whether a value is an address.
-    pub fn shows_pointer(&self) -> bool {
-        self.layout.has_pointer()
     }
 
     /// Code that takes the context in r1, and falls off its end with the context in r6 and
@@ -108,6 +105,25 @@ impl Bound {
             self.layout.bytes(),
             &self.options(probe),
         )?))
+    }
+
+    /// As [`Self::values`], for a buffer of [`MAX_OPERANDS`] words, and then a word with a byte for
+    /// each that is not 0 if it could not be read.
+    pub fn operands(&self, probe: Probe) -> Result<Option<Vec<Insn>>, Error> {
+        if self.operands.is_empty() {
+            return Ok(None);
+        }
+        let (placer, mut outputs) = (self.placer(probe, false)?, Vec::new());
+        for (index, mut word) in self.operands.iter().cloned().enumerate() {
+            placer.int(&mut word)?;
+            outputs.push(Output {
+                source: Source::Int(word),
+                offset: 8 * index,
+                mark: 8 * MAX_OPERANDS + index,
+            });
+        }
+        let bytes = 8 * (MAX_OPERANDS + 1);
+        Ok(Some(emit::values(&outputs, bytes, &self.options(probe))?))
     }
 
     fn options(&self, probe: Probe) -> Options {

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use kflame_kernel::{Kernel, Registers, Site, Tag, Types};
 
 use crate::{
-    Bound, Error, Expression, Layout,
+    Bound, Error, Expression, Insn, Layout,
     check::Checker,
+    emit,
     ir::{Options, PidNamespace, RdonlyCast},
     scope::{Scope, Vocabulary},
 };
@@ -28,6 +29,11 @@ pub struct Query {
     pub values: Values,
     /// The most that all the values may take together. Strings are cut to fit, and marked.
     pub value_bytes: usize,
+    /// Numbers that the program itself works with, such as a weight or a key.
+    pub operands: Vec<Expression>,
+    /// The values are for reading, so a tracepoint's field that has a print format outranks an
+    /// argument of the same name.
+    pub is_for_text: bool,
 }
 
 pub struct Compiler<'a> {
@@ -65,13 +71,28 @@ impl<'a> Compiler<'a> {
         self.bind_in(query, None, |_| Scope::syscall(self.kernel, call))
     }
 
+    /// Code that leaves the number of `$context` in r0, if the kernel allows that. `is_inside` says
+    /// that the hook is in the middle of a function.
+    pub fn context(&self, is_inside: bool) -> Option<Vec<Insn>> {
+        let (types, scope) = (
+            self.kernel.types(None).ok()?,
+            Scope::syscall(self.kernel, None),
+        );
+        let machine = self.machine.get_or_init(|| self.read_machine(&types));
+        let checker = Checker::new(self.kernel, &types, &scope, Vocabulary::Arguments);
+        emit::number(&checker.context(is_inside)?, &machine.options).ok()
+    }
+
     fn bind_in(
         &self,
         query: &Query,
         module: Option<&str>,
         scope: impl FnOnce(&Machine) -> Scope,
     ) -> Result<Bound, Error> {
-        if query.filter.is_none() && matches!(query.values, Values::None) {
+        if query.filter.is_none()
+            && matches!(query.values, Values::None)
+            && query.operands.is_empty()
+        {
             return Ok(Bound::default());
         }
         let types = self.kernel.types(module)?;
@@ -79,9 +100,15 @@ impl<'a> Compiler<'a> {
         let scope = scope(machine);
         let attempt = |vocabulary| check(self.kernel, query, &types, &scope, vocabulary);
         // Arguments cost less than a record, which is however made for showing.
-        let (first, second) = match query.values {
-            Values::Arguments => (Vocabulary::Record, Vocabulary::Arguments),
-            _ => (Vocabulary::Arguments, Vocabulary::Record),
+        let has_printed_field = || {
+            let may_differ =
+                query.is_for_text && query.filter.is_none() && !scope.fields.is_empty();
+            may_differ && attempt(Vocabulary::Record).is_ok_and(|it| it.layout.has_printed_field())
+        };
+        let (first, second) = match matches!(query.values, Values::Arguments) || has_printed_field()
+        {
+            true => (Vocabulary::Record, Vocabulary::Arguments),
+            false => (Vocabulary::Arguments, Vocabulary::Record),
         };
         let bound = match scope.fields.is_empty() {
             true => attempt(Vocabulary::Arguments),
@@ -149,17 +176,20 @@ fn check(
         Values::None => Vec::new(),
         Values::Arguments => checker.everything(),
         Values::These(expressions) => {
-            let named = |it| Ok((Expression::to_string(it), checker.value(it)?));
+            let named = |it| Ok((Expression::name(it).to_owned(), checker.value(it)?));
             expressions
                 .iter()
                 .map(named)
                 .collect::<Result<_, Error>>()?
         }
     };
+    let operands = query.operands.iter().map(|it| checker.word(it));
+    let operands = operands.collect::<Result<_, _>>()?;
     let (layout, outputs) = Layout::plan(values, query.value_bytes)?;
     Ok(Bound {
         filter,
         outputs,
+        operands,
         layout,
         uses: checker.uses,
         default_values: matches!(query.values, Values::Arguments),

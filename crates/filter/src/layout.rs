@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use crate::{
     Error, Value,
     ir::{Cond, Int, MARK_CUT, MARK_UNREADABLE, Output, Source, Text, UNLIMITED},
+    syntax::print_format::FieldFormat,
 };
 
 /// The most bytes shown of one string, array or structure.
@@ -42,6 +43,10 @@ pub(crate) enum Style {
     },
     Bool,
     Pointer,
+    /// A pointer to code, which has a name.
+    Code,
+    /// A record's field, which is otherwise as the second part says.
+    Printed(Arc<FieldFormat>, Box<Style>),
     Enum {
         signed: bool,
         names: Arc<HashMap<i64, String>>,
@@ -199,7 +204,7 @@ impl Layout {
         self.bytes
     }
 
-    /// The text of each expression, or the name of each parameter or field.
+    /// The label or text of each expression, or the name of each parameter or field.
     pub fn names(&self) -> &[String] {
         &self.names
     }
@@ -210,10 +215,17 @@ impl Layout {
         self.cells.iter().map(decode).collect()
     }
 
-    pub(crate) fn has_pointer(&self) -> bool {
-        self.cells
-            .iter()
-            .any(|cell| matches!(cell.kind, Kind::Number(Style::Pointer)))
+    /// Whether a record's print format has a say in some value.
+    pub(crate) fn has_printed_field(&self) -> bool {
+        let is_printed =
+            |it: &Cell| matches!(it.kind, Kind::Number(Style::Printed(..) | Style::Code));
+        self.cells.iter().any(is_printed)
+    }
+
+    /// The name of the first value that is an address, and not one of code.
+    pub fn first_pointer(&self) -> Option<&str> {
+        let is_pointer = |cell: &Cell| matches!(cell.kind, Kind::Number(Style::Pointer));
+        Some(&self.names[self.cells.iter().position(is_pointer)?])
     }
 }
 
@@ -251,7 +263,16 @@ impl Style {
             Self::Integer { signed: true } => Value::Signed(number),
             Self::Integer { signed: false } => Value::Unsigned(bits),
             Self::Bool => Value::Bool(bits != 0),
-            Self::Pointer => Value::Pointer(bits),
+            Self::Pointer | Self::Code => Value::Pointer(bits),
+            Self::Printed(ref format, ref style) => {
+                match (format.text(number), style.value(bits)) {
+                    (Some(text), plain) => Value::Printed {
+                        text,
+                        plain: plain.into(),
+                    },
+                    (None, plain) => plain,
+                }
+            }
             Self::Enum { signed, ref names } => match names.get(&number).cloned() {
                 Some(name) => Value::Enum { name, number },
                 None => Self::Integer { signed }.value(bits),

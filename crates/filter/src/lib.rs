@@ -15,7 +15,7 @@ mod scope;
 mod syntax;
 mod value;
 
-pub use bound::{Bound, Probe};
+pub use bound::{Bound, MAX_OPERANDS, Probe};
 pub use compiler::{Compiler, Query, Values};
 pub use error::Error;
 pub use insn::Insn;

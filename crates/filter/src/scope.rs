@@ -37,6 +37,7 @@ pub(crate) struct Scope {
     arguments: Vec<Argument>,
     aliases: Vec<Argument>,
     pub fields: Vec<Field>,
+    pub print_format: Option<String>,
     /// Why a tracepoint's fields are unknown.
     no_fields: Option<String>,
     pub uncertain: Option<Uncertain>,
@@ -55,6 +56,7 @@ impl Scope {
             arguments: Vec::new(),
             aliases: Vec::new(),
             fields: Vec::new(),
+            print_format: None,
             no_fields: None,
             uncertain: None,
             returns,
@@ -111,6 +113,10 @@ impl Scope {
             arguments: arguments(parameters, (0..).map(Ok)),
             no_fields: fields.as_ref().err().map(first_line),
             fields: fields.unwrap_or_default(),
+            // A system call's arguments are all printed in hexadecimal, which says nothing of them.
+            print_format: (tracepoint.category != "syscalls")
+                .then(|| kernel.print_format(tracepoint))
+                .flatten(),
             ..Self::new(Err("a tracepoint returns nothing".into()))
         }
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use kflame_kernel::errno;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     Unsigned(u64),
@@ -22,6 +24,11 @@ pub enum Value {
     Bytes(Vec<u8>),
     /// The start of an array or structure that is too long to show.
     CutBytes(Vec<u8>),
+    /// A tracepoint's field, with the text that its print format makes of it.
+    Printed {
+        text: String,
+        plain: Box<Value>,
+    },
     Unreadable,
 }
 
@@ -30,9 +37,19 @@ const KERNEL_START: u64 = 0xff00_0000_0000_0000;
 const KERNEL_END: u64 = 0xffff_ffff_ff00_0000;
 
 impl Value {
-    /// As it displays, but with no quotes around a string.
+    /// The bits of a pointer or of an unsigned number.
+    pub fn word(&self) -> Option<u64> {
+        match self {
+            Self::Unsigned(word) | Self::Pointer(word) => Some(*word),
+            Self::Printed { plain, .. } => plain.word(),
+            _ => None,
+        }
+    }
+
+    /// As it displays, but with no quotes around a string, and no pointer's address.
     pub fn label(&self) -> String {
         match self {
+            Self::Pointer(1..KERNEL_END) => "[unknown]".into(),
             Self::Text { bytes, cut } => escaped(bytes, false) + ellipsis(*cut),
             other => other.to_string(),
         }
@@ -47,8 +64,13 @@ impl fmt::Display for Value {
             Self::Signed(number) => write!(f, "{number}"),
             Self::Bool(truth) => write!(f, "{truth}"),
             Self::Pointer(0) => f.write_str("NULL"),
-            Self::Pointer(address) => write!(f, "{address:#x}"),
-            Self::Enum { name, .. } => f.write_str(&escaped(name.as_bytes(), false)),
+            Self::Pointer(address) => match errno::name_of_result(*address as i64) {
+                Some(error) => f.write_str(&error),
+                None => write!(f, "{address:#x}"),
+            },
+            Self::Enum { name, .. } | Self::Printed { text: name, .. } => {
+                f.write_str(&escaped(name.as_bytes(), false))
+            }
             Self::Text { bytes, cut } => {
                 write!(f, "\"{}\"{}", escaped(bytes, true), ellipsis(*cut))
             }

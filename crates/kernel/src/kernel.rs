@@ -22,6 +22,7 @@ pub struct Kernel {
     environment: OnceLock<Environment>,
     open_kallsyms: fn(&Self) -> Option<File>,
     symbols: OnceLock<Result<Arc<Symbols>, Error>>,
+    symbols_with_data: OnceLock<Result<Symbols, Error>>,
     btf: OnceLock<Result<Arc<Btf>, Error>>,
     module_btf: Mutex<FxHashMap<String, Arc<Btf>>>,
     all_module_btf: OnceLock<Vec<Arc<Btf>>>,
@@ -52,6 +53,7 @@ impl Kernel {
             environment: OnceLock::new(),
             open_kallsyms: |_| None,
             symbols: OnceLock::new(),
+            symbols_with_data: OnceLock::new(),
             btf: OnceLock::new(),
             module_btf: Mutex::default(),
             all_module_btf: OnceLock::new(),
@@ -109,6 +111,12 @@ impl Kernel {
 
     pub fn symbols_shared(&self) -> Result<Arc<Symbols>, Error> {
         self.load_symbols().cloned()
+    }
+
+    /// Those of variables too, which take longer to read.
+    pub fn symbols_with_data(&self) -> Result<&Symbols, Error> {
+        let read = || Symbols::read_with_data(&self.root.join("proc/kallsyms"));
+        cached(&self.symbols_with_data, read)
     }
 
     /// The symbols, if something has needed them already.
@@ -186,7 +194,7 @@ impl Kernel {
 
     /// The type id by which fentry hooks this function, if one stands for it and for no other.
     pub fn function_btf(&self, function: &Function) -> Option<BtfFunction> {
-        if function.is_clone() || function.namesake.is_some() {
+        if function.is_clone() || function.namesake.is_some() || function.offset != 0 {
             return None;
         }
         let id = match &function.module {

@@ -4,10 +4,12 @@
 //! [`Kernel`] is the way in. It turns the [`Target`]s that a user names into the [`Site`]s to hook,
 //! and reads each kernel file only when a request needs it.
 
+mod address_names;
 mod btf;
 mod btf_object;
 mod driver;
 mod environment;
+pub mod errno;
 mod error;
 mod ftrace;
 mod glob;
@@ -31,6 +33,7 @@ mod target;
 mod tracefs;
 mod types;
 
+pub use address_names::AddressNames;
 pub use btf::{Btf, BtfFunction};
 pub use driver::{Driver, DriverOptions};
 pub use environment::{Capabilities, Environment, Lockdown};
@@ -45,7 +48,7 @@ pub use resolve::Resolution;
 pub use site::{Function, Site, Tracepoint};
 pub use suggest::closest;
 pub use symbols::{Symbol, Symbols};
-pub use target::{FunctionTarget, Target, TracepointTarget};
+pub use target::{FunctionTarget, LineTarget, Target, TracepointTarget};
 pub use tracefs::Tracefs;
 pub use types::{
     Lookup, Member, Parameter, PreemptCount, Prototype, Registers, Shape, Slot, Tag, Type, Types,

@@ -245,6 +245,13 @@ pub fn role_of(name: &str) -> Option<Role> {
     roles().find_map(|(start, role)| fits(start).then_some(role))
 }
 
+/// Whether the frames outside this one are a bystander's, on whose stack an interrupt or a softirq
+/// happens to run.
+pub fn starts_interrupt(name: &str) -> bool {
+    role_of(name) == Some(Role::Interrupt)
+        || matches!(base_name(name), "do_softirq" | "__local_bh_enable_ip")
+}
+
 /// Why this function, or the one that it is a clone of, must not be hooked.
 pub(crate) fn hazard(name: &str) -> Option<&'static str> {
     let name = base_name(name);

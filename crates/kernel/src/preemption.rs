@@ -24,6 +24,10 @@ impl Kernel {
         }
     }
 
+    pub fn is_realtime(&self) -> bool {
+        self.preemption().as_deref() == Some("PREEMPT_RT")
+    }
+
     pub fn can_preempt_tracepoints(&self) -> bool {
         self.version() >= AFTER_6_18 && self.can_preempt()
     }

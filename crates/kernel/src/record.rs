@@ -33,10 +33,7 @@ pub enum Storage {
 impl Kernel {
     /// The fields of a trace event that a BPF program can read.
     pub fn record_fields(&self, tracepoint: &Tracepoint) -> Result<Vec<Field>, Error> {
-        let Tracepoint { category, name, .. } = tracepoint;
-        let format = self
-            .tracefs()?
-            .read(format!("events/{category}/{name}/format"))?;
+        let (category, format) = (&tracepoint.category, self.format_file(tracepoint)?);
         let fields = format.lines().filter_map(Field::parse);
         // From 6.19 on, a system call's event has copies of user memory, such as `__filename_val`.
         // The kernel makes them only after the programs have run.
@@ -44,6 +41,17 @@ impl Kernel {
         Ok(fields
             .filter(|it| it.offset >= HIDDEN_BYTES && !is_copy(it))
             .collect())
+    }
+
+    /// How ftrace prints the record: a C format string, and its arguments.
+    pub fn print_format(&self, tracepoint: &Tracepoint) -> Option<String> {
+        let file = self.format_file(tracepoint).ok()?;
+        Some(file.split_once("print fmt: ")?.1.trim_end().into())
+    }
+
+    fn format_file(&self, Tracepoint { category, name, .. }: &Tracepoint) -> Result<String, Error> {
+        self.tracefs()?
+            .read(format!("events/{category}/{name}/format"))
     }
 }
 

@@ -28,7 +28,10 @@ impl Kernel {
                     return Err(Error::new(ErrorKind::NotFound, summary).hint(hint));
                 }
                 Some(module) => {
-                    let site = Site::Function(awaited_function(module, &wanted.name, false));
+                    let site = Site::Function(Function {
+                        offset: wanted.offset.unwrap_or(0),
+                        ..awaited_function(module, &wanted.name, false)
+                    });
                     if !awaited.sites.contains(&site) {
                         awaited.sites.push(site);
                         awaited.notes.push(format!(
@@ -215,6 +218,7 @@ fn awaited_function(module: &str, name: &str, by_glob: bool) -> Function {
         module: Some(module.to_owned()),
         address: 0,
         namesake: None,
+        offset: 0,
         unique_name: false,
         by_glob,
     }

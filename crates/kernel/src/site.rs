@@ -13,13 +13,15 @@ pub enum Site {
     Tracepoint(Tracepoint),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Function {
     /// The symbol's name, with any suffix such as `.isra.0`.
     pub name: String,
     pub module: Option<String>,
     /// Zero when the kernel hides addresses.
     pub address: u64,
+    /// From its start to the instruction to hook.
+    pub offset: u32,
     /// Its place from 1, in address order, if its module has several functions of this name.
     pub namesake: Option<u32>,
     /// No other text symbol anywhere has this name, so attaching by name is safe.
@@ -55,6 +57,11 @@ impl Site {
             Self::Function(function) => function.module.as_deref(),
             Self::Tracepoint(tracepoint) => tracepoint.module.as_deref(),
         }
+    }
+
+    /// Whether it is an instruction in the middle of a function.
+    pub fn is_inside(&self) -> bool {
+        matches!(self, Self::Function(it) if it.offset != 0)
     }
 
     pub fn by_glob(&self) -> bool {
@@ -96,6 +103,9 @@ impl fmt::Display for Function {
         f.write_str(&printable(&kernel_name(&self.name)))?;
         if let Some(number) = self.namesake {
             write!(f, "#{number}")?;
+        }
+        if self.offset != 0 {
+            write!(f, "+{:#x}", self.offset)?;
         }
         if let Some(module) = &self.module {
             write!(f, " [{}]", printable(module))?;

@@ -41,18 +41,24 @@ impl Symbols {
         read.map_err(|error| Error::read(path, &error))
     }
 
+    /// With variables too, of which a kernel lists its own only with CONFIG_KALLSYMS_ALL.
+    pub(crate) fn read_with_data(path: &Path) -> Result<Self, Error> {
+        let read = File::open(path).and_then(|it| Self::of_lines(BufReader::new(it), true));
+        read.map_err(|error| Error::read(path, &error))
+    }
+
     pub(crate) fn of_file(file: File) -> io::Result<Self> {
-        Self::of_lines(BufReader::with_capacity(32 << 10, file))
+        Self::of_lines(BufReader::with_capacity(32 << 10, file), false)
     }
 
     /// Parses text in the format of /proc/kallsyms, skipping lines that are not text symbols.
     pub fn parse(text: impl AsRef<str>) -> Self {
-        Self::of_lines(text.as_ref().as_bytes()).expect("memory can always be read")
+        Self::of_lines(text.as_ref().as_bytes(), false).expect("memory can always be read")
     }
 
-    fn of_lines(lines: impl BufRead) -> io::Result<Self> {
+    fn of_lines(lines: impl BufRead, with_data: bool) -> io::Result<Self> {
         let (mut initcalls, mut landmarks) = (Vec::new(), [0; LANDMARKS.len()]);
-        let table = Kallsyms::read(lines, |line| {
+        let table = Kallsyms::read(lines, with_data, |line| {
             let name = line.split_once(' ').and_then(|(_, rest)| rest.get(2..));
             initcalls.extend(name.and_then(|it| it.strip_prefix(INITCALL)).map(Box::from));
             if let Some(index) = LANDMARKS.iter().position(|&it| Some(it) == name) {
@@ -73,6 +79,11 @@ impl Symbols {
         self.family(base_name(name))
             .map(|position| self.at(position))
             .filter(move |symbol| symbol.name == name)
+    }
+
+    /// Whether the kernel proper has a function of this name, if only as a compiler's copy.
+    pub fn has_function(&self, name: &str) -> bool {
+        self.family(name).any(|it| self.at(it).module.is_none())
     }
 
     pub(crate) fn landmark(&self, name: &str) -> Option<u64> {

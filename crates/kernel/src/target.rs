@@ -11,22 +11,46 @@ use crate::{Error, ErrorKind, glob};
 const LONGEST_NAME: usize = 512;
 /// The module name that stands for the kernel proper.
 const KERNEL_PROPER: &str = "vmlinux";
+const SOURCE_ENDINGS: [&str; 4] = [".c", ".h", ".S", ".rs"];
 const FORMS: &str = "a target is `function`, `module:function`, `tp:name` or `tp:category:name`, \
-                     and any part may be a glob";
+                     and any part may be a glob; or `function+0x1c`, or `file.c:120`";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Function(FunctionTarget),
     Tracepoint(TracepointTarget),
+    Line(LineTarget),
 }
 
-/// `name`, `name#2`, `module:name`, or `name [module]` as profiles print it.
+/// `file.c:120`. Only debug files can turn it into functions and offsets.
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LineTarget {
+    /// The end of a path.
+    pub file: String,
+    pub line: u32,
+}
+
+impl LineTarget {
+    pub(crate) fn refusal(&self) -> Error {
+        let summary = format!("`{self}` is a line, and only whole functions will do here");
+        Error::new(ErrorKind::Syntax, summary).hint("`callers`, `events` and `span` take lines")
+    }
+}
+
+impl fmt::Display for LineTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", crate::printable(&self.file), self.line)
+    }
+}
+
+/// `name`, `name#2`, `name+0x1c`, `module:name`, or `name [module]` as profiles print it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FunctionTarget {
     /// Spelt with `_` for `-`, as the kernel does. `vmlinux` is the kernel proper.
     pub module: Option<String>,
     pub name: String,
     pub namesake: Option<u32>,
+    pub offset: Option<u32>,
 }
 
 /// `tp:name` or `tp:category:name`.
@@ -96,6 +120,13 @@ fn parse(text: &str) -> Result<Target, String> {
             "write `{}`; `--backend` chooses how it is hooked",
             rest.join(":")
         )),
+        [file, line] if SOURCE_ENDINGS.iter().any(|it| file.ends_with(it)) => match line.parse() {
+            Ok(line @ 1..) => Ok(Target::Line(LineTarget {
+                file: file.trim_start_matches("./").into(),
+                line,
+            })),
+            _ => Err("a file takes a line's number, from 1".into()),
+        },
         [module, name] => function(Some(module), name),
         [name] => match name.strip_suffix(']').and_then(|n| n.split_once(" [")) {
             Some((name, module)) => parse(&format!("{module}:{name}")),
@@ -131,6 +162,7 @@ fn rust_function(text: &str) -> Result<Target, String> {
         module,
         name: name.to_owned(),
         namesake,
+        offset: None,
     }))
 }
 
@@ -144,6 +176,11 @@ fn tracepoint(category: Option<&str>, name: &str) -> Result<Target, String> {
 
 fn function(module: Option<&str>, name: &str) -> Result<Target, String> {
     let module = module.map(|m| checked("module name", m)).transpose()?;
+    let (name, offset) = match name.split_once('+') {
+        None => (name, None),
+        Some((name, _)) if glob::is_glob(name) => return Err("`+` cannot follow a glob".into()),
+        Some((name, text)) => (name, Some(offset(text)?)),
+    };
     let (name, namesake) = match name.split_once('#') {
         None => (name, None),
         Some((name, _)) if glob::is_glob(name) => return Err("`#` cannot follow a glob".into()),
@@ -152,14 +189,22 @@ fn function(module: Option<&str>, name: &str) -> Result<Target, String> {
             _ => return Err("`#` takes a namesake's number, from 1".into()),
         },
     };
-    if name.contains('+') {
-        return Err("functions are hooked at their entry, so leave out the offset".into());
-    }
     Ok(Target::Function(FunctionTarget {
         module: module.map(with_underscores),
         name: checked("function name", name)?.to_owned(),
         namesake,
+        offset,
     }))
+}
+
+/// The kernel prints the function's size after it, as in `0x1c/0x80`.
+fn offset(text: &str) -> Result<u32, String> {
+    let number = text.split_once('/').map_or(text, |it| it.0);
+    let parsed = match number.strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16),
+        None => number.parse(),
+    };
+    parsed.map_err(|_| "`+` takes an offset, such as 0x1c or 28".into())
 }
 
 fn checked<'a>(what: &str, part: &'a str) -> Result<&'a str, String> {
@@ -202,6 +247,7 @@ impl fmt::Display for Target {
         match self {
             Self::Function(target) => target.fmt(f),
             Self::Tracepoint(target) => target.fmt(f),
+            Self::Line(target) => target.fmt(f),
         }
     }
 }
@@ -212,7 +258,8 @@ impl fmt::Display for FunctionTarget {
             write!(f, "{module}:")?;
         }
         f.write_str(&self.name)?;
-        self.namesake.map_or(Ok(()), |n| write!(f, "#{n}"))
+        self.namesake.map_or(Ok(()), |n| write!(f, "#{n}"))?;
+        self.offset.map_or(Ok(()), |n| write!(f, "+{n:#x}"))
     }
 }
 

@@ -2,8 +2,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use kflame::commands::{
-    bpf, branches, callers, cost, diff, doctor, driver, events, generate, list, sample, syscalls,
-    view,
+    bpf, branches, callers, cost, diff, doctor, driver, errors, events, generate, leaks, list,
+    locks, sample, span, syscalls, view,
 };
 use kflame::{console, exit};
 
@@ -23,6 +23,14 @@ enum Command {
     Driver(Box<driver::Args>),
     /// Measure what each call of a function costs, in time and counters
     Cost(Box<cost::Args>),
+    /// Find the function, and the line, in which an error is born
+    Errors(Box<errors::Args>),
+    /// Time requests from one hook to another, and show who began them
+    Span(Box<span::Args>),
+    /// Show who allocated the memory that has not been freed
+    Leaks(Box<leaks::Args>),
+    /// Show who waits for locks, and who made them wait
+    Locks(Box<locks::Args>),
     /// Show what the CPUs run, by a timer or a counter
     Sample(Box<sample::Args>),
     /// Print each hit of a function or tracepoint, with typed values
@@ -67,6 +75,10 @@ fn main() -> ExitCode {
         Command::Sample(args) => (sample::run(args), args.run.has_command()),
         Command::Driver(args) => (driver::run(args), args.run.has_command()),
         Command::Cost(args) => (cost::run(args), args.has_command()),
+        Command::Errors(args) => (errors::run(args), args.run.has_command()),
+        Command::Span(args) => (span::run(args), args.run.has_command()),
+        Command::Leaks(args) => (leaks::run(args), args.run.has_command()),
+        Command::Locks(args) => (locks::run(args), args.run.has_command()),
         Command::Events(args) => (events::run(args), args.run.has_command()),
         Command::Syscalls(args) => (syscalls::run(args), args.run.has_command()),
         Command::Bpf(args) => (bpf::run(args), args.has_command()),

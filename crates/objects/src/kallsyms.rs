@@ -31,6 +31,7 @@ enum Place {
     BootText,
     /// The kernel proper, past `_etext`
     PastText,
+    Data,
 }
 
 impl Entry {
@@ -52,15 +53,19 @@ impl Kallsyms {
         let mut entries = Vec::with_capacity(text.len() / 48);
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
-            entries.extend(parse_line(&text, start..end));
+            entries.extend(parse_line(&text, start..end, false));
             start = end + 1;
         }
         Self::new(text, entries)
     }
 
-    /// Like [`Self::parse`], but holds no more of the text than the names of code. `inspect` sees
-    /// every other line.
-    pub fn read(mut file: impl BufRead, mut inspect: impl FnMut(&str)) -> io::Result<Self> {
+    /// Like [`Self::parse`], but holds no more of the text than the names of code, and `with_data`
+    /// those of variables. `inspect` sees every other line.
+    pub fn read(
+        mut file: impl BufRead,
+        with_data: bool,
+        mut inspect: impl FnMut(&str),
+    ) -> io::Result<Self> {
         // Room that stays unused costs no memory, and growing would.
         let (mut text, mut entries) =
             (String::with_capacity(16 << 20), Vec::with_capacity(1 << 19));
@@ -71,7 +76,7 @@ impl Kallsyms {
             let line =
                 str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::from);
             let line = line.strip_suffix('\n').unwrap_or(&line);
-            if let Some(entry) = parse_line(line, 0..line.len())
+            if let Some(entry) = parse_line(line, 0..line.len(), with_data)
                 && let Ok(start) = text.len().try_into()
             {
                 text.extend([&line[entry.start as usize..], "\n"]);
@@ -94,7 +99,9 @@ impl Kallsyms {
                 "_etext" => (place, after_boot_text) = (Place::PastText, Place::PastText),
                 _ => {}
             }
-            entry.place = if entry.in_module { Place::Text } else { place };
+            if !entry.in_module && entry.place != Place::Data {
+                entry.place = place;
+            }
         }
         // Stable, because the kernel names an address by the first of its aliases.
         entries.sort_by_key(|entry| entry.address);
@@ -148,7 +155,8 @@ impl Kallsyms {
         }
         let mut aliases = self.aliases(start);
         let symbol = aliases.next()?;
-        let ends_text = |symbol: KernelSymbol| matches!(symbol.name, "_etext" | "_einittext");
+        let ends_text =
+            |symbol: KernelSymbol| matches!(symbol.name, "_etext" | "_einittext" | "_end");
         if ends_text(symbol) || aliases.any(ends_text) {
             return None;
         }
@@ -185,8 +193,8 @@ impl Kallsyms {
     }
 
     /// 7.3's kallsyms lists some variables as text, such as `jiffies`.
-    pub fn is_past_text(&self, position: usize) -> bool {
-        self.entries[position].place == Place::PastText
+    pub fn is_variable(&self, position: usize) -> bool {
+        matches!(self.entries[position].place, Place::PastText | Place::Data)
     }
 }
 
@@ -206,14 +214,16 @@ fn avoid_huge_pages<T>(room: *const T, capacity: usize) {
 }
 
 /// Parses `ADDRESS TYPE NAME`, with `\t[MODULE]` after it for a module's symbol.
-fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
+fn parse_line(text: &str, span: Range<usize>, with_data: bool) -> Option<Entry> {
     let line = &text.as_bytes()[span.clone()];
     let digits = match line.get(16) {
         Some(b' ') if line[8] != b' ' => 16,
         _ => memchr::memchr(b' ', line)?,
     };
-    let [_, b't' | b'T' | b'w' | b'W', b' ', rest @ ..] = &line[digits..] else {
-        return None;
+    let (place, rest) = match &line[digits..] {
+        [_, b't' | b'T' | b'w' | b'W', b' ', rest @ ..] => (Place::Text, rest),
+        [_, _, b' ', rest @ ..] if with_data => (Place::Data, rest),
+        _ => return None,
     };
     if !can_name_function(rest) {
         return None;
@@ -235,6 +245,6 @@ fn parse_line(text: &str, span: Range<usize>) -> Option<Entry> {
         start: (span.end - rest.len()).try_into().ok()?,
         name_bytes: name.len().try_into().ok()?,
         in_module,
-        place: Place::Text,
+        place,
     })
 }

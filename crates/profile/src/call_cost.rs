@@ -7,7 +7,7 @@ use crate::Histogram;
 #[serde(default)]
 pub struct CallCost {
     pub function: String,
-    /// The value of `--by`, as `EXPR=value`.
+    /// The values of `--by`, as `EXPR=value, EXPR=value`.
     pub by: Option<String>,
     /// The name of one of the profile's metrics.
     pub metric: String,
@@ -26,19 +26,59 @@ pub struct CallCost {
     pub histogram: Histogram,
     /// The share of the time for which the counter ran, if it was multiplexed.
     pub running_share: Option<f64>,
+    /// Only where the calls are spans from one hook to another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spans: Option<SpanCounts>,
+    /// Only where the calls are waits for a lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+}
+
+/// What became of the spans that are not among the calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SpanCounts {
+    pub open: u64,
+    /// Ends with no beginning.
+    pub unmatched: u64,
+    /// Beginnings whose key was begun again before it had ended.
+    pub begun_twice: u64,
+    /// Of those that ended, and of those that are open.
+    pub weights: Option<[u64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lock {
+    /// Only a lock that lies in a variable has one.
+    pub name: Option<String>,
+    /// Such as `mutex`.
+    pub kind: String,
+}
+
+impl SpanCounts {
+    pub fn plus(self, other: Self) -> Self {
+        let weights = self.weights.into_iter().chain(other.weights);
+        Self {
+            open: self.open.saturating_add(other.open),
+            unmatched: self.unmatched.saturating_add(other.unmatched),
+            begun_twice: self.begun_twice.saturating_add(other.begun_twice),
+            weights: weights.reduce(|a, b| [0, 1].map(|it| a[it].saturating_add(b[it]))),
+        }
+    }
 }
 
 impl CallCost {
-    pub(crate) fn key(&self) -> (String, Option<String>, String, u64) {
+    pub(crate) fn key(&self) -> (String, Option<String>, String, u64, Option<Lock>) {
         (
             self.function.clone(),
             self.by.clone(),
             self.metric.clone(),
             self.every.max(1),
+            self.lock.clone(),
         )
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         for (ours, theirs) in [
             (&mut self.calls, other.calls),
             (&mut self.total, other.total),
@@ -52,5 +92,6 @@ impl CallCost {
         self.histogram.merge(&other.histogram);
         let shares = self.running_share.into_iter().chain(other.running_share);
         self.running_share = shares.reduce(f64::min);
+        self.spans = (self.spans.into_iter().chain(other.spans)).reduce(SpanCounts::plus);
     }
 }

@@ -62,6 +62,14 @@ impl Frame {
             source: None,
         }
     }
+
+    /// Not code: a value that splits the profile, or a mark between the parts of a stack.
+    pub fn marker(name: impl Into<String>) -> Self {
+        Self {
+            kind: FrameKind::Label,
+            ..Self::kernel(name)
+        }
+    }
 }
 
 /// A frame of the profile that interned it.

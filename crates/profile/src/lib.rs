@@ -18,7 +18,7 @@ mod profile;
 pub mod text;
 
 pub use accounting::{Accounting, TargetHits};
-pub use call_cost::CallCost;
+pub use call_cost::{CallCost, Lock, SpanCounts};
 pub use colours::{Owner, Rgb};
 pub use comparison::{CannotCompare, Change, Comparison, Normalise, Pair};
 pub use flame::{Block, BoxId, Flame, Orientation};

@@ -32,7 +32,7 @@ struct Edge {
 
 const ROOTS: usize = 2;
 
-/// A call tree with a value for each node and metric. It only grows, so ids stay valid.
+/// A call tree with a value for each node and metric. Nodes are never removed, so ids stay valid.
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub title: String,
@@ -123,6 +123,20 @@ impl Profile {
         let own = &mut self.values[node.index() * self.metrics.len() + metric_index];
         *own = own.saturating_add(value);
         self.revision += 1;
+    }
+
+    /// For a value that can also fall, such as the bytes that are still allocated.
+    pub fn set(&mut self, node: NodeId, metric_index: usize, value: u64) {
+        let (place, had_value) = (
+            node.index() * self.metrics.len() + metric_index,
+            self.has_value(node),
+        );
+        let before = std::mem::replace(&mut self.values[place], value);
+        let total = &mut self.totals[metric_index];
+        *total = total.saturating_sub(before).saturating_add(value);
+        self.stack_count += usize::from(self.has_value(node));
+        self.stack_count -= usize::from(had_value);
+        self.revision += u64::from(value != before);
     }
 
     pub fn metrics(&self) -> &[Metric] {

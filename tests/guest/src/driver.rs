@@ -111,6 +111,13 @@ pub fn script(command: &str) -> String {
     format!("echo {command} > {DEVICE}")
 }
 
+/// `FILE:LINE` of the first line of one of the driver's source files that holds `text`.
+pub fn line_with(file: &str, text: &str) -> String {
+    let source = kernel::read(&format!("{}/../driver/{file}", env!("CARGO_MANIFEST_DIR")));
+    let index = source.lines().position(|it| it.contains(text));
+    format!("{file}:{}", index.expect("the driver has that line") + 1)
+}
+
 /// Counted stacks whose frames, given by bare name, are all in the driver.
 pub fn stacks(counts: &[(&str, u64)]) -> Stacks {
     counts

@@ -37,6 +37,40 @@ impl Ftrace {
         ftrace.begin()
     }
 
+    /// The nanoseconds from each `begin` event to the next `end` with its key, during `workload`.
+    /// `key` takes an event's task, and its text.
+    pub fn spans(
+        begin: &str,
+        end: &str,
+        key: impl Fn(&str, &str) -> Option<String>,
+        workload: impl FnOnce(),
+    ) -> Vec<u64> {
+        let mut ftrace = Self::new(&[]);
+        ftrace.set("trace_clock", "mono", "local");
+        ftrace.set("buffer_size_kb", "8192", "1408");
+        for event in [begin, end] {
+            ftrace.set(&format!("events/{event}/enable"), "1", "0");
+        }
+        let ftrace = ftrace.begin();
+        workload();
+        let (mut open, mut spans) = (std::collections::HashMap::new(), Vec::new());
+        for line in ftrace.finish().lines().filter(|it| !it.starts_with('#')) {
+            let [start, event, text] = line.splitn(3, ": ").collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            let seconds: f64 = start.rsplit(' ').next().unwrap().parse().expect("a time");
+            let Some(key) = key(start.split(" [").next().unwrap(), text) else {
+                continue;
+            };
+            if begin.ends_with(event) {
+                open.entry(key).or_insert(seconds);
+            } else if let Some(begun) = open.remove(&key) {
+                spans.push(((seconds - begun) * 1e9) as u64);
+            }
+        }
+        spans
+    }
+
     /// Counts the calls of every function of a module during `workload`, by function_graph. Each
     /// stack is one bare name.
     pub fn graph_calls(module: &str, workload: impl FnOnce()) -> Stacks {

@@ -66,6 +66,15 @@ pub fn run_script(args: &str, script: &str) -> Finished {
     run_under(&[], args, &["sh", "-c", script])
 }
 
+/// As [`run_script`], in the folder of the test driver's file, so that kflame finds its lines.
+#[track_caller]
+pub fn run_with_lines(args: &str, script: &str) -> Finished {
+    // Searching thousands of installed modules is slow in a guest.
+    let setting = r#"mount -t tmpfs none /lib/modules && cd "$KFLAME_TEST_MODULES" && exec "$@""#;
+    let wrapper = ["unshare", "--mount", "sh", "-c", setting, "sh"];
+    run_under(&wrapper, args, &["sh", "-c", script])
+}
+
 /// `ARGS`, with the outputs that a [`Report`] reads.
 pub fn with_outputs(args: &str) -> String {
     format!("{args} -o {FOLDED} --summary {SUMMARY}")

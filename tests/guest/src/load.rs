@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -72,6 +73,16 @@ pub fn udp(packets: u64) -> io::Result<()> {
         socket.recv(&mut [0; 4])?;
     }
     Ok(())
+}
+
+/// Asks a terminal for a signal that it cannot send.
+pub fn bad_ioctl() -> io::Result<()> {
+    let terminal = File::open("/dev/ptmx")?;
+    // SAFETY: this request takes a number, and no pointer.
+    match unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSIG, libc::SIGKILL) } {
+        0 => Err(io::Error::other("the kernel took it")),
+        _ => Ok(()),
+    }
 }
 
 fn tcp() -> io::Result<()> {

@@ -26,6 +26,13 @@ pub struct Row {
     pub max: Option<f64>,
     pub total_low: Option<f64>,
     pub total_high: Option<f64>,
+    /// The rest are those of `span` and `locks`.
+    pub open: Option<u64>,
+    pub unmatched: Option<u64>,
+    pub begun_twice: Option<u64>,
+    pub weight: Option<u64>,
+    pub open_weight: Option<u64>,
+    pub lock: Option<String>,
 }
 
 /// Runs that have attached, and go on until they are stopped.

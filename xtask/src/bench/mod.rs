@@ -27,7 +27,7 @@ pub struct Args {
     /// Measure only here: `native`, or a kernel as for `vm --kernel`; repeatable
     #[arg(long, value_name = "PLACE", default_values = ["6.1", "6.12", "7.3", NATIVE])]
     on: Vec<String>,
-    /// The guests' processor, for hit-cost, filter-cost, call-cost and start
+    /// The guests' processor, for hit-cost, filter-cost, call-cost, span-cost and start
     #[arg(long, default_value = "x86-64", value_parser = Arch::named)]
     arch: &'static Arch,
     /// Do not run cargo; use what is in target/release
@@ -52,6 +52,8 @@ enum Benchmark {
     Syscalls,
     /// What timing a call costs with `kflame cost` and with bpftrace
     CallCost,
+    /// What a span, and an allocation with its free, cost with kflame and with bpftrace
+    SpanCost,
     /// How long kflame and bpftrace take to hook and unhook the TPM driver
     Attach,
     /// How long kflame and `perf script` with inferno take to draw a perf.data
@@ -93,6 +95,9 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Syscalls => syscalls::run(&guests(&args.on), &measurer.programs)?,
             Benchmark::CallCost => {
                 hit_cost::run(Hits::Timed, &args.choice, &guests(&args.on), &measurer)?
+            }
+            Benchmark::SpanCost => {
+                hit_cost::run(Hits::Spanned, &args.choice, &guests(&args.on), &measurer)?
             }
             Benchmark::Start => start::run(&args.on, &measurer)?,
             Benchmark::Redraw => redraw::run()?,

@@ -100,6 +100,7 @@ mod tests {
             module: None,
             address: 0xffffffff81000000 + offset,
             namesake: None,
+            offset: 0,
             unique_name: true,
             by_glob: false,
         });

@@ -1,7 +1,7 @@
 //! What `driver` and `cost` share: timed calls with their table and their slow calls.
 
 mod rows;
-mod slow_calls;
+pub(crate) mod slow_calls;
 mod table;
 
 use kflame_capture::{Capture, Progress, Session, Timing, TimingOptions, TimingReport};
@@ -108,10 +108,7 @@ impl Timed {
             table.add_to(profile, &mut findings);
         }
         if let Some(slow_calls) = &self.slow_calls {
-            findings.add_to_summary("slow_calls", slow_calls.seen());
-            findings.add_to_summary("slow_calls_kept", slow_calls.kept());
-            findings.lines.push(slow_calls.describe());
-            findings.timeline = slow_calls.timeline();
+            slow_calls.add_to(&mut findings);
         }
         findings
     }

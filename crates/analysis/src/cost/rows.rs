@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use kflame_profile::text::counted;
-use kflame_profile::{CallCost, Histogram, Metric, Profile};
+use kflame_profile::{CallCost, Histogram, Lock, Metric, Profile, SpanCounts, Unit};
 use serde_json::{Value, json};
 
 use kflame_formats::json_unit;
@@ -30,6 +30,9 @@ pub struct Row<'a> {
     pub histogram: &'a Histogram,
     /// The share of the time for which the counter ran.
     pub running: f64,
+    /// Scaled too, with the unit of its weights.
+    pub spans: Option<(SpanCounts, Unit)>,
+    pub lock: Option<&'a Lock>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,16 +54,29 @@ pub struct Interval {
 
 /// The function with the most wall time comes first.
 pub fn of(profile: &Profile) -> Vec<Row<'_>> {
-    fn subject(cost: &CallCost) -> (&str, Option<&str>, u64) {
-        (&cost.function, cost.by.as_deref(), cost.every)
+    fn subject(cost: &CallCost) -> (&str, Option<&str>, u64, Option<&Lock>) {
+        (
+            &cost.function,
+            cost.by.as_deref(),
+            cost.every,
+            cost.lock.as_ref(),
+        )
     }
-    let walls = profile.call_costs.iter().filter(|it| it.metric == "wall");
+    let walls = profile
+        .call_costs
+        .iter()
+        .filter(|it| it.metric == "wall" || it.lock.is_some());
     let walls: HashMap<_, _> = walls.map(|it| (subject(it), it.total)).collect();
     let mut costs: Vec<_> = profile.call_costs.iter().collect();
     costs.sort_by_key(|it| (Reverse(walls.get(&subject(it))), subject(it)));
     let rows = costs.into_iter().filter_map(|cost| {
         let metric = profile.metrics().iter().find(|it| it.name == cost.metric)?;
-        Some(Row::new(cost, metric))
+        let weight = profile.metrics().iter().find(|it| it.name == "weight");
+        Some(Row::new(
+            cost,
+            metric,
+            weight.map_or(Unit::Count, |it| it.unit),
+        ))
     });
     rows.collect()
 }
@@ -100,7 +116,7 @@ impl Interval {
 }
 
 impl<'a> Row<'a> {
-    fn new(cost: &'a CallCost, metric: &'a Metric) -> Self {
+    fn new(cost: &'a CallCost, metric: &'a Metric, weight_unit: Unit) -> Self {
         let (every, histogram) = (cost.every.max(1), &cost.histogram);
         Self {
             function: &cost.function,
@@ -120,6 +136,21 @@ impl<'a> Row<'a> {
                 .then(|| Interval::new(cost.total, histogram, every, cost.pair_products)),
             histogram,
             running: cost.running_share.unwrap_or(1.0),
+            spans: cost.spans.map(|counts| {
+                let open = counts.open.saturating_mul(every);
+                let weights = counts
+                    .weights
+                    .map(|all| all.map(|it| it.saturating_mul(every)));
+                (
+                    SpanCounts {
+                        open,
+                        weights,
+                        ..counts
+                    },
+                    weight_unit,
+                )
+            }),
+            lock: cost.lock.as_ref(),
         }
     }
 
@@ -142,6 +173,18 @@ impl<'a> Row<'a> {
             "max": self.per_call.map(|it| it.max),
             "running_share": self.running,
         });
+        if let Some((counts, _)) = self.spans {
+            row["open"] = counts.open.into();
+            row["unmatched"] = counts.unmatched.into();
+            row["begun_twice"] = counts.begun_twice.into();
+            if let Some([ended, open]) = counts.weights {
+                (row["weight"], row["open_weight"]) = (ended.into(), open.into());
+            }
+        }
+        if let Some(Lock { name, kind }) = self.lock {
+            row["lock"] = name.as_ref().unwrap_or(kind).as_str().into();
+            row["type"] = kind.as_str().into();
+        }
         if let Some(interval) = self.interval {
             row["measured"] = self.measured.into();
             row["total_low"] = interval.low.into();

@@ -4,21 +4,24 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kflame_capture::SlowCall;
-use kflame_formats::trace_event::{self, Slice};
+use kflame_formats::trace_event;
 use kflame_profile::Unit;
 use kflame_profile::text::{amount, counted, grouped};
 
+use crate::Findings;
+
 /// Makes a file of about 25 MB.
-const MAX_SPANS: usize = 200_000;
+const MAX_SLICES: usize = 200_000;
 
 /// Above every real one. All idle tasks have the id 0, and so have those outside the PID namespace.
+/// A task whose spans overlap needs more than one track, too.
 const FIRST_MADE_UP_TID: u32 = 1 << 22;
 
 pub struct SlowCalls {
     threshold: Duration,
     /// By length, and then by order of arrival.
     calls: BTreeMap<(u64, u64), SlowCall>,
-    spans: usize,
+    slices: usize,
     seen: u64,
 }
 
@@ -27,34 +30,37 @@ impl SlowCalls {
         Self {
             threshold,
             calls: BTreeMap::new(),
-            spans: 0,
+            slices: 0,
             seen: 0,
         }
     }
 
     /// Over the budget, the quickest calls make room.
     pub fn add(&mut self, call: SlowCall) {
-        let outermost = call.spans.first();
-        let length = outermost.map_or(0, |span| span.end_ns.saturating_sub(span.start_ns));
+        let outermost = call.slices.first();
+        let length = outermost.map_or(0, |slice| slice.end_ns.saturating_sub(slice.start_ns));
         self.seen += 1;
-        self.spans += call.spans.len();
+        self.slices += call.slices.len();
         self.calls.insert((length, self.seen), call);
-        while self.spans > MAX_SPANS
+        while self.slices > MAX_SLICES
             && let Some((_, quickest)) = self.calls.pop_first()
         {
-            self.spans -= quickest.spans.len();
+            self.slices -= quickest.slices.len();
         }
     }
 
-    pub fn seen(&self) -> u64 {
-        self.seen
+    pub fn add_to(&self, findings: &mut Findings) {
+        findings.add_to_summary("slow_calls", self.seen);
+        findings.add_to_summary("slow_calls_kept", self.kept());
+        findings.lines.push(self.describe());
+        findings.timeline = self.timeline();
     }
 
-    pub fn kept(&self) -> u64 {
+    fn kept(&self) -> u64 {
         self.calls.len() as u64
     }
 
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         let threshold = amount(self.threshold.as_nanos() as f64, Unit::Nanoseconds);
         let calls = format!("{} slower than {threshold}", counted(self.seen, "call"));
         let mut text = if self.kept() == self.seen {
@@ -70,44 +76,62 @@ impl SlowCalls {
         text
     }
 
-    pub fn timeline(&self) -> Vec<u8> {
+    fn timeline(&self) -> Vec<u8> {
         let mut calls: Vec<_> = self.calls.values().collect();
-        calls.sort_by_key(|call| call.spans.first().map(|span| span.start_ns));
-        let mut tracks_by_name = BTreeMap::new();
-        let slices = calls.into_iter().flat_map(|call| {
-            let next = FIRST_MADE_UP_TID + tracks_by_name.len() as u32;
-            let tid = match call.tid {
-                0 => *tracks_by_name.entry(&call.comm).or_insert(next),
-                tid => tid,
+        calls.sort_by_key(|call| call.slices.first().map(|slice| slice.start_ns));
+        let (mut tracks, mut made_up) =
+            (BTreeMap::<_, Vec<(u32, u64)>>::new(), FIRST_MADE_UP_TID..);
+        let events = calls.into_iter().flat_map(|call| {
+            let (start_ns, end_ns) = call
+                .slices
+                .first()
+                .map_or((0, 0), |it| (it.start_ns, it.end_ns));
+            let own = tracks
+                .entry((call.tid, (call.tid == 0).then_some(&call.comm)))
+                .or_default();
+            let tid = match own
+                .iter_mut()
+                .find(|(_, busy_until)| *busy_until <= start_ns)
+            {
+                Some((tid, busy_until)) => {
+                    *busy_until = end_ns;
+                    *tid
+                }
+                None => {
+                    let real = Some(call.tid).filter(|&it| it != 0 && own.is_empty());
+                    let tid = real.or_else(|| made_up.next()).unwrap_or_default();
+                    own.push((tid, end_ns));
+                    tid
+                }
             };
-            call.spans
+            call.slices
                 .iter()
                 .enumerate()
-                .map(move |(index, span)| Slice {
+                .map(move |(index, slice)| trace_event::Slice {
                     pid: call.pid,
                     tid,
                     thread: &call.comm,
-                    name: &span.name,
-                    start_ns: span.start_ns,
-                    end_ns: span.end_ns,
-                    asleep: span.asleep,
+                    name: &slice.name,
+                    start_ns: slice.start_ns,
+                    end_ns: slice.end_ns,
+                    asleep: slice.asleep,
                     cut: call.cut && index == 0,
                 })
         });
         let mut bytes = Vec::new();
-        trace_event::write(slices, &mut bytes).expect("memory takes every write");
+        trace_event::write(events, &mut bytes).expect("memory takes every write");
         bytes
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use kflame_capture::Span;
+    use kflame_capture::Slice;
 
     use super::*;
 
-    fn call(tid: u32, comm: &str, spans: usize, end_ns: u64) -> SlowCall {
-        let span = Span {
+    fn call(tid: u32, comm: &str, slices: usize, end_ns: u64) -> SlowCall {
+        let slice = Slice {
             name: "f".into(),
             start_ns: 0,
             end_ns,
@@ -118,7 +142,7 @@ mod tests {
             pid: tid,
             tid,
             comm: comm.into(),
-            spans: vec![span; spans],
+            slices: vec![slice; slices],
             cut: false,
         }
     }
@@ -127,7 +151,7 @@ mod tests {
     fn each_idle_cpu_has_a_track_of_its_own() {
         let mut slow = SlowCalls::new(Duration::ZERO);
         for comm in ["swapper/0", "swapper/1", "swapper/0"] {
-            slow.add(call(0, comm, 1, 10));
+            slow.add(call(0, comm, 1, 0));
         }
         let file = String::from_utf8(slow.timeline()).unwrap();
         let tracks = ["swapper/0", "swapper/1"].map(|it| file.matches(it).count());
@@ -135,10 +159,20 @@ mod tests {
     }
 
     #[test]
+    fn spans_that_overlap_are_on_different_tracks() {
+        let mut slow = SlowCalls::new(Duration::ZERO);
+        [10, 20]
+            .into_iter()
+            .for_each(|end| slow.add(call(7, "task", 1, end)));
+        let file = String::from_utf8(slow.timeline()).unwrap();
+        assert!(file.contains(&FIRST_MADE_UP_TID.to_string()), "{file}");
+    }
+
+    #[test]
     fn the_slowest_calls_stay_when_memory_is_full() {
         let mut slow = SlowCalls::new(Duration::from_nanos(5));
         for end_ns in [30, 10, 40, 20] {
-            slow.add(call(1, "task", MAX_SPANS / 2, end_ns));
+            slow.add(call(1, "task", MAX_SLICES / 2, end_ns));
         }
         assert!(slow.calls.keys().map(|key| key.0).eq([30, 40]));
         assert_eq!(

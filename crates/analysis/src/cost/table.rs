@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kflame_profile::text::{amount, grouped, percent, printable};
+use kflame_profile::{Lock, SpanCounts};
 
 use super::rows::Row;
 use kflame_formats::columns;
@@ -13,7 +14,7 @@ const BAR_WIDTH: u64 = 40;
 pub fn text(rows: &[Row], histogram: Option<&str>) -> String {
     let mut text = columns::align(
         rows.iter().map(cells),
-        &["function", "by", "metric", "note"],
+        &["lock", "type", "function", "by", "metric", "note"],
     );
     for row in rows {
         if histogram == Some(&row.metric.name) && row.per_call.is_some() {
@@ -38,24 +39,47 @@ fn cells(row: &Row) -> Vec<columns::Cell> {
         .interval
         .map(|it| format!("{} to {}", shown(it.low), shown(it.high)));
     let mut notes = Vec::new();
+    if let Some(count @ 1..) = row.spans.map(|it| it.0.begun_twice) {
+        notes.push(format!("{} begun twice", grouped(count)));
+    }
     if row.running < 1.0 {
         notes.push(format!("multiplexed: ran {}", percent(row.running)));
     }
     if row.interval.is_some_and(|it| it.rough) {
         notes.push("too few calls".into());
     }
+    let of_calls = |text: String| {
+        if row.spans.is_none() && row.lock.is_none() {
+            text
+        } else {
+            String::new()
+        }
+    };
+    let of_spans =
+        |count: fn(&SpanCounts) -> u64| row.spans.map_or(String::new(), |it| grouped(count(&it.0)));
+    let weights = row
+        .spans
+        .and_then(|(it, unit)| Some(it.weights?.map(|it| amount(it as f64, unit))));
+    let [weight, open_weight] = weights.unwrap_or_default();
+    let lock = |text: fn(&Lock) -> &str| printable(row.lock.map_or("", text)).into();
     vec![
+        ("lock", lock(|it| it.name.as_deref().unwrap_or("-"))),
+        ("type", lock(|it| &it.kind)),
         ("function", printable(row.function).into()),
         ("by", printable(row.by.unwrap_or("")).into()),
-        ("metric", printable(&row.metric.name).into()),
+        ("metric", of_calls(printable(&row.metric.name).into())),
         ("calls", grouped(row.calls)),
         ("total", shown(row.total)),
         ("95% interval", interval.unwrap_or_default()),
-        ("self", shown(row.own)),
+        ("self", of_calls(shown(row.own))),
         ("mean", mean),
         ("p50", p50),
         ("p99", p99),
         ("max", max),
+        ("open", of_spans(|it| it.open)),
+        ("unmatched", of_spans(|it| it.unmatched)),
+        ("weight", weight),
+        ("open-weight", open_weight),
         ("note", notes.join(", ")),
     ]
 }
@@ -76,7 +100,11 @@ fn bars(row: &Row) -> String {
         return String::new();
     };
     let by = row.by.map(|by| format!(", {by}")).unwrap_or_default();
-    let heading = format!("{}{by}: {} of each call", row.function, row.metric.name);
+    let subject = row
+        .lock
+        .and_then(|it| it.name.as_deref())
+        .unwrap_or(row.function);
+    let heading = format!("{subject}{by}: {} of each call", row.metric.name);
     let mut text = format!("\n{}\n", printable(&heading));
     text += &format!("{:>12}  {:>12}  {:>11}\n", "from", "below", "measured");
     for bits in first..=last {
@@ -123,6 +151,8 @@ mod tests {
             interval: None,
             histogram: &histogram,
             running: 0.5,
+            spans: None,
+            lock: None,
         };
         let expected = r"function  by     metric  calls  total  self  mean  p50  p99  max  note
 f         a\x1b  cycles      3      5     4  1.67    2    3    3  multiplexed: ran 50.0%

@@ -240,6 +240,7 @@ impl Drill<'_> {
     /// Resolving refuses whatever is unsafe to hook.
     fn hookable(&self, wanted: &Name) -> Vec<Function> {
         let target = Target::Function(FunctionTarget {
+            offset: None,
             module: Some(wanted.module.clone().unwrap_or_else(|| "vmlinux".into())),
             name: wanted.name.clone(),
             namesake: None,

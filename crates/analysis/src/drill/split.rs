@@ -123,6 +123,7 @@ pub(super) mod tests {
             module: None,
             address,
             namesake: None,
+            offset: 0,
             unique_name: address == 0,
             by_glob: false,
         };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/arch.h"
-#include "common/shared.h"
+#include "common/generated.h"
 
 #define SOFTIRQ_OFFSET (1 << 8)
 
@@ -56,4 +56,12 @@ static __always_inline bool in_task(u64 stack_pointer)
 	    task->softirq_disable_cnt & SOFTIRQ_OFFSET)
 		return false;
 	return on_task_stack(stack_pointer);
+}
+
+static __always_inline u64 context_at(u64 stack_pointer)
+{
+	u64 context = generated_context(0);
+
+	/* Or the verifier would check all that follows once for each context. */
+	return address_of((void *)(context == CONTEXT_UNKNOWN ? !in_task(stack_pointer) : context));
 }

@@ -8,3 +8,7 @@
 #else
 #error "kflame runs on x86-64 and arm64 only"
 #endif
+
+#define FIRST_OF(first, ...) (first)
+#define APPLY(macro, ...) macro(__VA_ARGS__)
+#define FIRST_ARGUMENT(regs) APPLY(FIRST_OF, ARGUMENTS(regs))

@@ -38,6 +38,8 @@ struct saved_registers {
 #define ARGUMENTS(r)                                                                               \
 	(r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3], (r)->regs[4], (r)->regs[5]
 #define INSTRUCTION_POINTER(r) ((r)->pc)
+/* Nothing reads them yet. */
+#define CONDITION_FLAGS(regs) 0
 #define RESULT(r) ((r)->regs[0])
 #define FRAME_POINTER(r) ((r)->regs[29])
 #define LINK_REGISTER(r) ((r)->regs[30])

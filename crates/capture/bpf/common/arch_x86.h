@@ -17,6 +17,7 @@ struct pt_regs {
 	unsigned long ax, bx, cx, dx, si, di, bp, r8, r9, r10;
 	unsigned long orig_ax;
 	unsigned long ip;
+	unsigned long flags;
 	unsigned long sp;
 };
 
@@ -40,6 +41,7 @@ struct saved_registers {
 #define PRIVILEGE_LEVEL 3
 #define ARGUMENTS(regs) (regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
 #define INSTRUCTION_POINTER(regs) ((regs)->ip)
+#define CONDITION_FLAGS(regs) ((regs)->flags)
 #define RESULT(regs) ((regs)->ax)
 #define FRAME_POINTER(regs) ((regs)->bp)
 /* Negative if the task entered the kernel in another way */

@@ -33,10 +33,20 @@ enum limit {
 	NAME_RULES = 64,
 	MAX_LABEL_BYTES = 64,
 	TASK_NAME_BYTES = 16,
-	/* In place of a hook's number, marks the stack that queued some work. */
+	/* In place of a hook's number, marks a stack that queued some work, or woke a task. */
 	QUEUER_HOOK = 0x7fffffff,
 	/* The origin of work whose queuer there was no room to record. */
 	LOST_QUEUER = 1 << 28,
+	/* Otherwise it is the queuer's counter plus 1. Above that is how many queuers came before.
+	 */
+	LINKS_SHIFT = 20,
+	/* And above that an enum deferral */
+	DEFERRAL_SHIFT = 24,
+	MAX_KEY_WORDS = 4,
+	/* A task takes the first free slot of THREAD_PROBES from where it hashes. */
+	THREAD_HASH_BITS = 11,
+	THREAD_PROBES = 16,
+	THREAD_SLOTS = (1 << THREAD_HASH_BITS) + THREAD_PROBES,
 	PID_LIMIT = 1 << 22,
 	SYSCALL_NUMBERS = 1024,
 	/* As many words of arguments as fexit has */
@@ -49,6 +59,57 @@ enum limit {
 enum placeholder {
 	PLACEHOLDER_FILTER = 0x6b660001,
 	PLACEHOLDER_VALUES,
+	PLACEHOLDER_OPERANDS,
+	PLACEHOLDER_CONTEXT,
+	PLACEHOLDER_PART,
+	PLACEHOLDER_IS_INSIDE,
+};
+
+/* What expressions give a program to work with */
+struct operands {
+	u64 weight;
+	u64 key[MAX_KEY_WORDS];
+	/* A byte for each of those words, which is 0 if it could be read */
+	u64 unreadable;
+};
+
+/* As `$context` numbers them */
+enum context {
+	CONTEXT_TASK,
+	CONTEXT_SOFTIRQ,
+	CONTEXT_IRQ,
+	CONTEXT_UNKNOWN,
+};
+
+/* The ways to have the kernel run something later */
+enum deferral {
+	DEFERRAL_WORK,
+	DEFERRAL_TIMER,
+	DEFERRAL_HRTIMER,
+	DEFERRAL_TASKLET,
+};
+
+/* What is summed for each stack. A run has only the first few that it needs. */
+enum column {
+	COLUMN_HITS,
+	COLUMN_WEIGHT,
+	/* The rest are about spans that have ended. */
+	COLUMN_ENDED,
+	COLUMN_WALL,
+	COLUMN_LONGEST,
+	COLUMN_BLAME,
+};
+
+struct histogram_key {
+	/* The hook; or with --by the node or counter, which stands for the value too */
+	u32 owner;
+	u16 measure;
+	u16 bucket;
+};
+
+struct bucket {
+	struct histogram_key key;
+	u64 count;
 };
 
 enum hook_kind {
@@ -69,6 +130,10 @@ enum loss {
 	LOSS_RING,
 	/* The kernel's unwinder failed, or all the buffers for it were in use. */
 	LOSS_UNWINDER,
+	/* These three are about spans: no room for one, no counter for its stack, and no key. */
+	LOSS_SPANS,
+	LOSS_STACKS,
+	LOSS_KEY,
 	/* The rest are about timed calls. */
 	LOSS_TREE,
 	LOSS_DEPTH,
@@ -191,6 +256,9 @@ struct stack_settings {
 	u32 depth;
 	u32 kernel_max_frames;
 	u32 counters;
+	/* Each hit has a weight. */
+	u32 weighs;
+	u32 buckets;
 	u32 rows;
 	/* Stacks are walked by the kernel's tables or frame records, and known ones remembered. */
 	u32 walks;
@@ -201,6 +269,8 @@ struct stack_settings {
 	u32 hooks;
 	/* The room for what --by or --show evaluates */
 	u32 value_bytes;
+	/* The generated code for values works only at a return, and so is not for stacks. */
+	u32 values_at_return;
 	/* Return kprobes need the arguments that an entry kprobe has saved. */
 	u32 saves_arguments;
 	u32 places_losses;
@@ -272,13 +342,20 @@ struct stats {
 	u64 audit_mismatches;
 	/* Queueings of work whose stack was not recorded */
 	u64 lost_queuers;
+	/* Hits whose weight counts as 0 */
+	u64 negative_weights;
+	/* Ends of spans that were not open, and beginnings of spans that were */
+	u64 unmatched_ends;
+	u64 begun_twice;
+	/* Calls that the kernel counts as missed, but that a spare program has seen */
+	u64 rescued;
 	/* What was taken off timed calls, for kflame's programs and for the way into and out of
 	 * them */
 	u64 probe_ns;
 	u64 trampoline_ns;
 };
 
-/* The start of each CPU's area. Its counters follow, a word for each stack. */
+/* The start of each CPU's area. Its columns follow, each with a word for each stack. */
 struct cpu_area {
 	u64 random;
 	s64 hits_before_audit;
@@ -288,6 +365,8 @@ struct cpu_area {
 	u8 probe_frames[8];
 	/* The most that the unwinder has given */
 	u64 most_frames;
+	/* A bit for each spare program that has yet to run for the last call in an interrupt */
+	u64 awaited_spares;
 };
 
 enum frame_class {
@@ -336,6 +415,8 @@ enum record_kind {
 	RECORD_TIMELINE,
 	RECORD_OBJECT,
 	RECORD_USER_STACK,
+	RECORD_CALL_LOG,
+	RECORD_FAILURE,
 };
 
 struct name_record {
@@ -351,6 +432,8 @@ struct stack_header {
 	/* What lies outside it: a user stack's number, a queuer's origin, or 0 */
 	u32 origin;
 	u32 unused;
+	/* Of the hit, if the record stands for one */
+	u64 weight;
 	/* From here on it is the start of a stack_key. */
 	u32 hook;
 	u16 frames;

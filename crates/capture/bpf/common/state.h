@@ -39,6 +39,11 @@ static __always_inline u64 *counter_of(struct cpu_area *cpu, u64 id)
 	return (u64 *)(cpu + 1) + id;
 }
 
+static __always_inline u64 *column_of(u64 *counter, enum column column)
+{
+	return counter + (u64)column * settings.counters;
+}
+
 static __always_inline struct hook_facts *facts_of(u32 hook)
 {
 	return bpf_map_lookup_elem(&hook_facts, &hook);

@@ -1,5 +1,7 @@
 /* Never loaded: its skeleton is where Rust gets the types of shared.h. */
 #include "common/shared.h"
+#include "errors/shared.h"
+#include "span/shared.h"
 #include "timing/shared.h"
 #include "syscalls/shared.h"
 #include "user/shared.h"
@@ -10,6 +12,9 @@ EXPORT(enum, limit);
 EXPORT(enum, placeholder);
 EXPORT(enum, hook_kind);
 EXPORT(enum, loss);
+EXPORT(enum, context);
+EXPORT(enum, deferral);
+EXPORT(enum, column);
 EXPORT(enum, record_kind);
 EXPORT(enum, loads);
 EXPORT(enum, orc_format);
@@ -56,3 +61,15 @@ EXPORT(struct, bucket);
 EXPORT(struct, thread);
 EXPORT(struct, mark);
 EXPORT(struct, timeline_header);
+EXPORT(struct, log_header);
+EXPORT(struct, log_entry);
+EXPORT(enum, span_part);
+EXPORT(struct, span_settings);
+EXPORT(struct, span);
+EXPORT(enum, errors_limit);
+EXPORT(enum, result_type);
+EXPORT(enum, root_kind);
+EXPORT(enum, failed_call_flag);
+EXPORT(struct, watched_function);
+EXPORT(struct, failed_call);
+EXPORT(struct, failure_header);

@@ -1,5 +1,5 @@
 /* Publishes each hit, with its values and perhaps its stack. */
-#define IGNORES_OWN_WORK
+#define IGNORES_OWN_WORK true
 #include "hooks/hooks.h"
 #include "hooks/returns.h"
 #include "stack/unwind.h"

@@ -7,11 +7,17 @@
 #include "common/generated.h"
 #include "hooks/parts.h"
 #include "common/scope.h"
+#include "hooks/sessions.h"
 #include "hooks/tracepoint.h"
 
-/* What a session's program returns at the entry */
-#define HOOK_RETURN 0
-#define SKIP_RETURN 1
+#ifndef IGNORES_OWN_WORK
+#define IGNORES_OWN_WORK false
+#endif
+
+/* For a measure that also has hooks whose calls are no hits. It deals with those, and says so. */
+#ifndef takes_as_no_hit
+#define takes_as_no_hit(ctx, kind, hook, verdict, arguments) false
+#endif
 
 /* `arguments` is what generated code takes. Returns whether the function's return is wanted. */
 static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, struct cpu_area *cpu,
@@ -41,12 +47,12 @@ static __always_inline bool admit(void *ctx, enum hook_kind kind, u32 hook, u64 
 {
 	struct cpu_area *cpu;
 
+	if (takes_as_no_hit(ctx, kind, hook, verdict, arguments))
+		return false;
 	if (unlikely(!READ_ONCE(control.counting)) || !(in_scope() || is_work_in_scope(ctx, kind)))
 		return false;
-#ifdef IGNORES_OWN_WORK
-	if (is_own_work(ctx, kind))
+	if (IGNORES_OWN_WORK && is_own_work(ctx, kind))
 		return false;
-#endif
 	cpu = this_cpu();
 	if (!cpu)
 		return false;
@@ -59,15 +65,6 @@ static __always_inline bool admit(void *ctx, enum hook_kind kind, u32 hook, u64 
 		return false;
 	}
 	return on_hit(ctx, kind, hook, cpu, arguments);
-}
-
-/*
- * What a session keeps from a call's entry. Its return has no usable stack pointer from 6.14 on.
- * The cookie lies in function_graph's shadow stack, where a plain one would look like a frame's.
- */
-static __always_inline u64 flip_cookie(u64 stack_pointer)
-{
-	return ~stack_pointer;
 }
 
 /* Also loaded as fexit, whose stack looks the same. */

@@ -13,7 +13,7 @@
 /* Those of `kprobe_insn_page` and its kin */
 #define KPRO 0x6f72706b
 
-struct context {
+struct iterator_context {
 	struct {
 		void *seq;
 	} * meta;
@@ -71,7 +71,7 @@ static __always_inline bool is_last_again(void *symbol)
 
 /* It is loaded as an iterator. For that section, libbpf would read all of BTF once more. */
 SEC("raw_tp")
-int kflame_kallsyms(struct context *ctx)
+int kflame_kallsyms(struct iterator_context *ctx)
 {
 	void *symbol = ctx->symbol;
 	u64 address, end = ADDRESS_DIGITS + 3;

@@ -13,6 +13,30 @@
 #define NEEDS_COUNTERS false
 #endif
 
+/* A profile has no negative values, so those count as 0. */
+static __always_inline u64 weight_of(const struct operands *operands, struct cpu_area *cpu)
+{
+	if ((s64)operands->weight >= 0)
+		return operands->weight;
+	if (cpu)
+		bump(cpu->stats.negative_weights);
+	return 0;
+}
+
+/* What goes wrong is counted, unless `cpu` is NULL. */
+static __noinline u64 kflame_weigh(void *arguments, struct cpu_area *cpu)
+{
+	struct operands operands = {};
+	u64 failed_reads = generated_operands(arguments, &operands);
+
+	if (cpu)
+		note_failed_reads(cpu, failed_reads);
+	return weight_of(&operands, cpu);
+}
+
+#define stack_values(arguments, buffer)                                                            \
+	(settings.values_at_return ? 0 : generated_values(arguments, buffer))
+
 static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct cpu_area *cpu,
 					 struct walk *walk, u64 start)
 {
@@ -29,6 +53,7 @@ static __always_inline bool publish_rows(void *ctx, enum hook_kind kind, struct 
 		return false;
 	}
 	*packet = header_of(RECORD_ROWS, NO_COUNTER, &walk->key);
+	packet->weight = walk->weight;
 	if (settings.value_bytes) {
 		packet->origin = walk->split.origin;
 		bpf_probe_read_kernel(packet + 1, settings.value_bytes, walk->split.value);
@@ -84,7 +109,7 @@ static __noinline u32 kflame_count_split(struct cpu_area *cpu, u32 stack, u32 or
 					 void *arguments)
 {
 	struct split_key key = {stack, origin};
-	u64 failed_reads = generated_values(arguments, key.value);
+	u64 failed_reads = stack_values(arguments, key.value);
 	u32 *known = bpf_map_lookup_elem(&splits, &key), id = known ? *known : NO_COUNTER;
 	u64 *counter = counter_of(cpu, id);
 
@@ -121,8 +146,10 @@ static __always_inline u32 count_slowly(enum hook_kind kind, void *ctx, u32 hook
 			end_walk(walk, cpu, false);
 			return RING_FULL;
 		}
-		note_failed_reads(cpu, generated_values(arguments, walk->split.value));
+		note_failed_reads(cpu, stack_values(arguments, walk->split.value));
 	}
+	if (settings.weighs && !NEEDS_COUNTERS)
+		walk->weight = kflame_weigh(arguments, NULL);
 	if (settings.rows)
 		id = publish_rows(ctx, kind, cpu, walk, start) ? COUNTED_BY_RECORD : RING_FULL;
 	else

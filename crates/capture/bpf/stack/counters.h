@@ -56,6 +56,7 @@ static __always_inline u32 publish_once(struct walk *walk, void *map, const void
 	counter = new_counter(map, key, may_keep);
 	*record = header_of(RECORD_STACK, counter, &walk->key);
 	record->origin = walk->split.origin;
+	record->weight = walk->weight;
 	bpf_probe_read_kernel(record + 1, settings.value_bytes, walk->split.value);
 	bpf_probe_read_kernel((void *)(record + 1) + settings.value_bytes, name_bytes,
 			      walk->key.name);

@@ -33,5 +33,7 @@ static __always_inline bool publish_hit(struct walk *walk)
 
 	header->kind = RECORD_STACK;
 	header->counter = NO_COUNTER;
+	if (settings.weighs)
+		header->weight = walk->weight;
 	return !bpf_ringbuf_output(&records, header, bytes, wakeup_flags());
 }

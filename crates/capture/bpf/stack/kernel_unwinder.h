@@ -75,7 +75,8 @@ static __always_inline long get_frames(void *ctx, enum hook_kind kind, u64 start
 		bytes = bpf_get_task_stack(bpf_get_current_task_btf(), raw, limit * sizeof(u64), 0);
 	if (bytes <= 0)
 		return bytes;
-	if (settings.frame_pointers && (is_kprobe_entry(kind) || kind == HOOK_FENTRY))
+	if (settings.frame_pointers && (is_kprobe_entry(kind) || kind == HOOK_FENTRY) &&
+	    !generated_is_inside())
 		return restore_caller(ctx, kind, start, raw, (u64)bytes / sizeof(u64));
 	/* Some kernels give an event's first frame twice. One with no name is dropped as the
 	 * probe's. */

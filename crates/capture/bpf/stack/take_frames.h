@@ -167,6 +167,13 @@ static long kflame_clear_name(u32 index, struct walk_context *context)
 	return was_clear;
 }
 
+static __always_inline void keep_innermost(struct walk_context *context, u32 frames)
+{
+	context->walk->key.frames = frames;
+	context->walk->key.cut = false;
+	bpf_loop(settings.depth - frames, kflame_clear_name, context, 0);
+}
+
 /* `state` is that of the first frame. */
 static __always_inline void take_frames_by(struct walk_context *context, enum walk_state state,
 					   u32 wanted, u32 frames)

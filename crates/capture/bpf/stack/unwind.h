@@ -84,6 +84,9 @@ __noinline int kflame_walk(u32 index, u32 state, u32 wanted)
 static __always_inline bool unwind_by_walker(void *ctx, enum hook_kind kind, struct walk *walk,
 					     u64 start)
 {
+	/* The walker starts from a function's entry. */
+	if (kind == HOOK_KPROBE && generated_is_inside())
+		return false;
 	place_walker(&walk->walker, first_frame(ctx, kind, start), 0);
 	return kflame_walk(walk->index, starts_at_caller(kind) ? IN_CALLERS : IN_PROBE,
 			   frames_wanted(kind));

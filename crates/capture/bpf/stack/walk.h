@@ -48,6 +48,8 @@ struct walk {
 	u32 source;
 	/* The key was in its map already, so its counter is there to stay. */
 	u32 was_known;
+	/* For a record that stands for the hit */
+	u64 weight;
 	struct walk_progress at;
 	/* With the key, it makes a stack's record. */
 	u32 record_start[__builtin_offsetof(struct stack_header, hook) / sizeof(u32)];

@@ -1,107 +1,161 @@
-/* --through-work: notes who queued each work item, and which a worker is running. */
+/* --through-work: notes who queued each work item, timer and tasklet, and which are running. */
 #pragma once
 
-#include "stack/counters.h"
-#include "common/scope.h"
+#include "stack/origins.h"
 #include "hooks/tracepoint.h"
 
-/* Its many kernel types take as long to relocate as all else takes to load. */
-#ifdef WITHOUT_USER_STACKS
-#define user_origin(ctx, mark) 0
-#else
-#include "user/stack.h"
-#endif
+#define DEFERRAL_MASK (3 << DEFERRAL_SHIFT)
 
-#define FOLLOWS_WORK
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct timer_list {
+	unsigned long expires;
+};
 
-/*
- * Both hold origins: the counter of the queuer's stack and name, plus 1, or LOST_QUEUER. An LRU map
- * would drop one uncounted.
- */
+struct delayed_work {
+	struct timer_list timer;
+};
+
+struct hrtimer_clock_base {
+	void *running;
+};
+
+struct hrtimer {
+	struct hrtimer_clock_base *base;
+};
+#pragma clang attribute pop
+
+/* The origins of what has yet to run. An LRU map would drop one uncounted. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
 	__type(key, u64);
 	__type(value, u32);
-} queued_work SEC(".maps"), working_tasks SEC(".maps");
+} queued_work SEC(".maps");
 
-/* 0 outside queued work, and in an interrupt, which has nothing to do with the work. */
-static __always_inline u32 work_origin(void *ctx, enum hook_kind kind)
+/* Whether they are the same, or the two halves of a delayed work item. */
+static __always_inline bool belong_together(u64 one, u64 other)
 {
-	u64 task;
-	u32 *origin;
+	u64 timer = bpf_core_field_offset(struct delayed_work, timer);
 
-	if (!settings.through_work)
-		return 0;
-	if (!in_task(anchor_of(ctx, kind)))
-		return 0;
-	task = bpf_get_current_task();
-	origin = bpf_map_lookup_elem(&working_tasks, &task);
-	return origin ? *origin : 0;
+	return one == other || one + timer == other || other + timer == one;
 }
 
-static __always_inline u32 publish_queuer(void *ctx, struct cpu_area *cpu)
+/* `restarts` says that the kernel arms an hrtimer again, because its function has asked for that.
+ */
+static __always_inline int queue(void *ctx, enum hook_kind kind, u64 object, bool restarts)
 {
-	struct walk_context context = {};
-	u32 counter = NO_COUNTER;
-	struct walk *walk;
+	u64 stack_pointer = anchor_of(ctx, kind);
+	struct deferred_run *run = kflame_run_at(stack_pointer);
+	u32 origin =
+		run && (run->is_running || (restarts && run->object == object)) ? run->origin : 0;
+	bool is_new;
+	struct cpu_area *cpu = this_cpu();
 
-	context.walk = walk = claim_walk(stack_mark(ctx, HOOK_RAW_TRACEPOINT), QUEUER_HOOK);
-	if (!walk)
-		return LOST_QUEUER;
-	bpf_get_current_comm(walk->split.value, TASK_NAME_BYTES);
-	if (settings.user_depth)
-		walk->split.origin = user_origin(ctx, 0);
-	if (walk->split.origin != USER_STACK_LOST &&
-	    unwind(ctx, HOOK_RAW_TRACEPOINT, cpu, &context, start_of(HOOK_RAW_TRACEPOINT, NULL)))
-		counter = kflame_split(walk, kflame_stack(walk));
-	release_walk(walk);
-	return counter < settings.counters ? counter + 1 : LOST_QUEUER;
+	if (!cpu || !READ_ONCE(control.counting))
+		return 0;
+	/* What queues itself again stays under its first queuer, or its stack would never end. */
+	if (run && origin)
+		is_new = !belong_together(object, run->object) && links_of(origin) < MAX_LINKS;
+	else /* The task that an interrupt has broken into has nothing to do with it. */
+		is_new = !restarts && in_scope() &&
+			 (!scope.narrows || context_at(stack_pointer) == CONTEXT_TASK);
+	/* Even with its queuer lost, the work stays in scope. */
+	origin = is_new ? publish_origin(ctx, kind, origin) : origin & ~DEFERRAL_MASK;
+	if (!origin)
+		bpf_map_delete_elem(&queued_work, &object);
+	else if (bpf_map_update_elem(&queued_work, &object, &origin, BPF_ANY))
+		bump(cpu->stats.lost_queuers);
+	return 0;
 }
 
 /* On workqueue_queue_work, whose arguments are a CPU, a queue and the work. */
 SEC("raw_tp")
 int kflame_queue(u64 *args)
 {
-	u64 work = args[2];
-	struct cpu_area *cpu;
-	u32 origin;
+	return queue(args, HOOK_RAW_TRACEPOINT, args[2], false);
+}
 
-	cpu = READ_ONCE(control.counting) && in_scope() ? this_cpu() : NULL;
-	if (!cpu) {
-		bpf_map_delete_elem(&queued_work, &work);
+SEC("raw_tp")
+int kflame_arm(u64 *args)
+{
+	return queue(args, HOOK_RAW_TRACEPOINT, args[0], false);
+}
+
+SEC("raw_tp")
+int kflame_hr_arm(u64 *args)
+{
+	struct hrtimer *timer = (void *)args[0];
+
+	return queue(args, HOOK_RAW_TRACEPOINT, args[0],
+		     BPF_CORE_READ(timer, base, running) == timer);
+}
+
+/* No tracepoint tells which tasklet is scheduled. */
+SEC("kprobe")
+int kflame_schedule(struct pt_regs *regs)
+{
+	return queue(regs, HOOK_KPROBE, FIRST_ARGUMENT(regs), false);
+}
+
+/* From here on it can be queued again. Returns its origin, or 0. */
+static __always_inline u32 dequeue(u64 object)
+{
+	u32 *queued = bpf_map_lookup_elem(&queued_work, &object), origin;
+
+	if (!queued)
 		return 0;
+	origin = *queued;
+	bpf_map_delete_elem(&queued_work, &object);
+	return origin;
+}
+
+/* NULL if the runner has none, and `origin` gives it no cause for one. */
+static __always_inline struct deferred_run *run_for(u64 stack_pointer, u32 origin)
+{
+	u64 runner = runner_at(stack_pointer);
+	struct deferred_run none = {}, *run = bpf_map_lookup_elem(&deferred_runs, &runner);
+
+	if (run || !origin)
+		return run;
+	bpf_map_update_elem(&deferred_runs, &runner, &none, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&deferred_runs, &runner);
+}
+
+SEC("raw_tp")
+int kflame_cancel(u64 *args)
+{
+	u32 origin = dequeue(args[0]);
+	struct deferred_run *run = run_for(address_of(args), origin);
+
+	if (run) {
+		run->detached = args[0];
+		run->detached_origin = origin;
 	}
-	/* Even with its queuer lost, the work stays in scope. */
-	origin = publish_queuer(args, cpu);
-	if (bpf_map_update_elem(&queued_work, &work, &origin, BPF_ANY) || origin == LOST_QUEUER)
-		bump(cpu->stats.lost_queuers);
 	return 0;
 }
 
-/*
- * From here on the work can be queued again, so its origin moves to the worker. Work of a WQ_BH
- * queue runs in a softirq, which may have broken into a worker that has an origin of its own.
- */
+/* The hook's part is an enum deferral. */
 ON_TRACEPOINT(work)
 {
-	u64 task = bpf_get_current_task(), work = args[0];
-	u32 *origin = bpf_map_lookup_elem(&queued_work, &work);
+	u32 origin = dequeue(args[0]);
+	struct deferred_run *run = run_for(stack_pointer, origin);
 
-	if (in_task(stack_pointer) && origin)
-		bpf_map_update_elem(&working_tasks, &task, origin, BPF_ANY);
-	else if (in_task(stack_pointer)) /* The end of its last work may have been missed. */
-		bpf_map_delete_elem(&working_tasks, &task);
-	if (origin)
-		bpf_map_delete_elem(&queued_work, &work);
+	if (!run)
+		return 0;
+	if (!origin && run->detached == args[0])
+		origin = run->detached_origin;
+	run->detached = 0;
+	run->object = args[0];
+	run->origin = origin ? origin | generated_part() << DEFERRAL_SHIFT : 0;
+	run->is_running = true;
 	return 0;
 }
 
 ON_TRACEPOINT(worked)
 {
-	u64 task = bpf_get_current_task();
+	struct deferred_run *run = kflame_run_at(stack_pointer);
 
-	if (in_task(stack_pointer))
-		bpf_map_delete_elem(&working_tasks, &task);
+	if (run)
+		run->is_running = false;
 	return 0;
 }

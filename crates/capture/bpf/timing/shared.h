@@ -10,10 +10,6 @@ enum timing_limit {
 	MAX_PERF_COUNTERS = 4,
 	MEASURES = FIRST_PERF_MEASURE + MAX_PERF_COUNTERS,
 	MAX_OPEN_CALLS = 48,
-	/* A task takes the first free slot of THREAD_PROBES from where it hashes. */
-	THREAD_HASH_BITS = 11,
-	THREAD_PROBES = 16,
-	THREAD_SLOTS = (1 << THREAD_HASH_BITS) + THREAD_PROBES,
 	MAX_MARKS = 510,
 	/* Hooks beyond this many share their sums, which only widens an interval. */
 	PICK_SUMS = 16,
@@ -22,8 +18,7 @@ enum timing_limit {
 	LARGE_PRODUCTS = 2 * MEASURES,
 	/* Both factors of a large product lack this many bits. */
 	LARGE_SHIFT = 16,
-	/* Values below twice this have a histogram bucket each, and each later octave this many. */
-	BUCKETS_PER_OCTAVE = 8,
+	LOG_ENTRIES = 32,
 	NO_NODE = 0x7fffffff,
 };
 
@@ -36,7 +31,8 @@ struct timing_settings {
 	/* A bit for each measure that has histograms */
 	u32 histograms;
 	u32 timelines;
-	u32 buckets;
+	/* What an outermost call returns decides whether it counts, and under which values. */
+	u32 awaits_results;
 	u32 histograms_by_node;
 };
 
@@ -64,7 +60,10 @@ enum node_kind {
 	/* `stack` is a call_link, a counter that has its callers, or NO_COUNTER if they are
 	 * unknown. */
 	NODE_CALL,
-	/* Time off the CPU; `stack` is a counter, which has the frames down to the scheduler. */
+	/*
+	 * Time off the CPU; `stack` is a counter, which has the frames down to the scheduler.
+	 * `hook` is the origin of its waker, or 0.
+	 */
 	NODE_SLEEP,
 };
 
@@ -92,16 +91,25 @@ struct node_stats {
 	u64 max[MEASURES];
 };
 
-struct histogram_key {
-	/* The hook; or with --by the node, which stands for the value too */
-	u32 owner;
-	u16 measure;
-	u16 bucket;
+/* What is to be added to a node, once the result of its outermost call is known */
+struct log_entry {
+	u32 node;
+	/* It ends a call, whose costs are the sums. */
+	u32 is_finished;
+	struct node_stats stats;
 };
 
-struct bucket {
-	struct histogram_key key;
-	u64 count;
+/* Followed by its entries. */
+struct log_header {
+	u32 kind;
+	u32 slot;
+	/* What came from this slot before, and has had no verdict, is to be dropped. */
+	u32 is_first;
+	/* The node of the outermost call that has now returned, or NO_NODE */
+	u32 root;
+	u32 hook;
+	u32 matches;
+	u64 value[MAX_LABEL_BYTES / sizeof(u64)];
 };
 
 struct open_call {
@@ -128,7 +136,9 @@ struct thread {
 	 * node */
 	u32 sleep_depth;
 	u32 sleep_node;
-	u32 unused;
+	/* The origin of the last wake-up since it ran */
+	u32 waker;
+	u64 slot;
 	/* The readings at which charging last resumed */
 	u64 resumed[MEASURES];
 	/* All that has been charged: it stands still in probes, and for other tasks. */

@@ -1,16 +1,9 @@
 /* Each task's open calls, and the charging of time and counters to the innermost one. */
 #pragma once
 
-#include "common/arch.h"
+#include "common/slots.h"
 #include "common/state.h"
-#include "timing/tree.h"
-
-#define NO_SLOT -1
-
-/* Apart from the threads, so that a search touches two cache lines. */
-u64 slot_owners[THREAD_SLOTS] SEC(".data.owners");
-/* Some task that hashes to this slot has had to take a later one. */
-bool has_overflowed[1 << THREAD_HASH_BITS] SEC(".data.overflows");
+#include "timing/call_log.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -26,48 +19,6 @@ struct {
 	__uint(key_size, sizeof(u32));
 	__uint(value_size, sizeof(u32));
 } perf_counters SEC(".maps");
-
-static __always_inline u64 first_slot(u64 task)
-{
-	return task * 0x9e3779b97f4a7c15ULL >> (64 - THREAD_HASH_BITS);
-}
-
-static __always_inline int find_slot(u64 task)
-{
-	u64 first = first_slot(task);
-	u64 *owners = slot_owners + first;
-
-	if (likely(owners[0] == task))
-		return first;
-	if (likely(!has_overflowed[first]))
-		return NO_SLOT;
-#pragma unroll
-	for (int i = 1; i < THREAD_PROBES; i++)
-		if (owners[i] == task)
-			return first + i;
-	return NO_SLOT;
-}
-
-static __always_inline int claim_slot(u64 task)
-{
-	u64 first = first_slot(task);
-	u64 *owners = slot_owners + first;
-
-	if (likely(!__sync_val_compare_and_swap(&owners[0], 0, task)))
-		return first;
-	WRITE_ONCE(has_overflowed[first], true);
-	for (int i = 1; i < THREAD_PROBES; i++)
-		if (!READ_ONCE(owners[i]) && !__sync_val_compare_and_swap(&owners[i], 0, task))
-			return first + i;
-	return NO_SLOT;
-}
-
-static __always_inline void release_slot(u64 slot)
-{
-	barrier_var(slot);
-	if (slot < THREAD_SLOTS)
-		STORE_LAST(slot_owners[slot], 0);
-}
 
 static __always_inline struct thread *thread_at(u32 slot)
 {
@@ -146,7 +97,7 @@ __noinline int kflame_pause(struct thread *thread, u64 now, u64 trampoline_ns)
 	struct cpu_area *cpu = this_cpu();
 
 	if (thread && cpu && thread->depth)
-		pause(thread, cpu, stats_of(thread->node), now, trampoline_ns);
+		pause(thread, cpu, stats_for(thread, thread->node), now, trampoline_ns);
 	else if (thread)
 		thread->resumed[MEASURE_WALL] = now;
 	return 0;

@@ -2,6 +2,7 @@
 #define ONLY_FUNCTIONS
 #define NEEDS_COUNTERS true
 #include "stack/count_stack.h"
+#include "hooks/saved_calls.h"
 
 #include "timing/calibration.h"
 #include "timing/skip.h"
@@ -119,7 +120,10 @@ __noinline int kflame_open(u64 stack_pointer, u32 hook, u32 level, u32 skip)
 			__builtin_memset(thread->pick_sums, 0, sizeof(thread->pick_sums));
 		thread->asleep = false;
 		thread->sleep_depth = 0;
+		thread->waker = 0;
+		thread->slot = slot;
 		restart_timeline(slot);
+		restart_log(slot);
 		thread->resumed[MEASURE_WALL] = now;
 		return slot | IS_ROOT;
 	}
@@ -145,6 +149,7 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	u32 slot = opened & SLOT_MASK, node = NO_NODE, parent;
 	struct thread *thread = thread_at(slot);
 	bool is_root = opened & IS_ROOT;
+	struct call_log *log;
 	struct node_stats *stats;
 	struct open_call *call;
 
@@ -158,9 +163,11 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 	parent = is_root ? NO_NODE : thread->node;
 	if (is_root ? stack != RING_FULL : parent != NO_NODE)
 		node = node_of(is_root ? NODE_ROOT : NODE_CALL, parent, hook, stack);
-	stats = stats_of(node);
+	stats = stats_for(thread, node);
 	if (stats)
 		bump(stats->calls);
+	if (stats && (log = log_at(slot)))
+		log->calls++;
 	for_each_measure(m) call->clock_at_entry[m] = thread->clock[m];
 	mark(slot, thread, MARK_ENTER, hook);
 	call->stack_pointer = stack_pointer;
@@ -176,7 +183,7 @@ __noinline int kflame_push(u32 opened, u64 stack_pointer, u32 hook, u32 level, u
 }
 
 static __always_inline void finish(u32 slot, struct thread *thread, struct open_call *call,
-				   struct node_stats *stats)
+				   struct node_stats *stats, bool matches)
 {
 	u64 wall_ns;
 
@@ -195,8 +202,10 @@ static __always_inline void finish(u32 slot, struct thread *thread, struct open_
 				kflame_pair(slot, owner, call->hook, m, cost);
 		}
 	}
+	if (timing.awaits_results)
+		log_as_finished(stats);
 	if (call->is_root) {
-		note_if_slow(slot, wall_ns);
+		note_if_slow(slot, matches ? wall_ns : 0);
 		/* An interrupt's calls are no part of the call that it broke into. */
 		for_each_measure(m) thread->clock[m] = call->clock_at_entry[m];
 	}
@@ -221,9 +230,9 @@ __noinline int kflame_find_call(struct thread *thread, u64 stack_pointer, u32 ho
 }
 
 /* A return with no open call is that of one which was filtered out, or under way at the start. */
-__noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
+__noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook, struct result *result)
 {
-	u64 now = bpf_ktime_get_ns(), index;
+	u64 now = timing.awaits_results && result ? result->time_ns : bpf_ktime_get_ns(), index;
 	struct thread *thread = thread_at(slot);
 	struct cpu_area *cpu = this_cpu();
 	struct node_stats *stats;
@@ -241,12 +250,15 @@ __noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 	}
 	thread->busy = true;
 	barrier();
-	stats = stats_of(thread->node);
+	stats = stats_for(thread, thread->node);
 	pause(thread, cpu, stats, now, calibration.inner_ns);
 	if (unlikely(call->node != thread->node))
-		stats = stats_of(call->node);
+		stats = stats_for(thread, call->node);
 	if (stats)
-		finish(slot, thread, call, stats);
+		finish(slot, thread, call, stats,
+		       !timing.awaits_results || (result && result->verdict & 1));
+	if (timing.awaits_results && call->is_root)
+		kflame_settle(slot, call->node, hook, !index, result);
 	if (timing.timelines)
 		kflame_abandon(slot, index);
 	else
@@ -257,7 +269,44 @@ __noinline int kflame_close(u32 slot, u64 stack_pointer, u32 hook)
 	return 0;
 }
 
-static __always_inline int on_return(u64 stack_pointer, u32 hook)
+static __always_inline int close_with_result(void *arguments, u32 slot, u64 stack_pointer, u32 hook,
+					     struct result *result)
+{
+	if (!result->lacks_arguments)
+		result->verdict = generated_filter(arguments);
+	if (result->verdict & 1)
+		result->verdict += 2 * generated_values(arguments, result->value);
+	return kflame_close(slot, stack_pointer, hook, result);
+}
+
+/* These three are apart, so that they take no room on the stack beneath an unwinding. */
+static __noinline int kflame_close_fexit(void *ctx, u32 slot, u64 stack_pointer, u32 hook)
+{
+	struct result result = {bpf_ktime_get_ns()};
+
+	return close_with_result(ctx, slot, stack_pointer, hook, &result);
+}
+
+static __noinline int kflame_close_kprobe(struct pt_regs *regs, u32 slot, u64 stack_pointer,
+					  u32 hook)
+{
+	struct result result = {bpf_ktime_get_ns()};
+	struct saved_call call = {};
+
+	result.lacks_arguments = settings.saves_arguments && !take_call(stack_pointer, hook, &call);
+	call.retval = RESULT(regs);
+	return close_with_result(&call, slot, stack_pointer, hook, &result);
+}
+
+static __noinline int kflame_keep_arguments(struct pt_regs *regs, u32 hook)
+{
+	struct saved_call call;
+
+	save_call(regs, hook, &call);
+	return 0;
+}
+
+static __always_inline int on_return(void *ctx, enum hook_kind kind, u64 stack_pointer, u32 hook)
 {
 	int slot;
 
@@ -265,17 +314,23 @@ static __always_inline int on_return(u64 stack_pointer, u32 hook)
 		return 0;
 	slot = find_slot(bpf_get_current_task());
 	barrier_var(slot);
-	if (slot != NO_SLOT && !(skips_calls() && return_is_skipped(slot, stack_pointer, hook)))
-		kflame_close(slot, stack_pointer, hook);
+	if (slot == NO_SLOT || (skips_calls() && return_is_skipped(slot, stack_pointer, hook)))
+		return 0;
+	if (!timing.awaits_results)
+		kflame_close(slot, stack_pointer, hook, NULL);
+	else if (kind == HOOK_FENTRY)
+		kflame_close_fexit(ctx, slot, stack_pointer, hook);
+	else
+		kflame_close_kprobe(ctx, slot, stack_pointer, hook);
 	return 0;
 }
 
-static __always_inline u32 interrupt_level(void *ctx, u64 stack_pointer)
+static __always_inline u32 interrupt_level(u64 stack_pointer)
 {
 	if (on_task_stack(stack_pointer))
 		return 0;
-	/* The loader supplies `$context == irq`, since both kinds share one stack. */
-	return 1 + (generated_filter(ctx) & 1);
+	/* Both kinds share one stack. */
+	return 1 + (generated_context(0) == CONTEXT_IRQ);
 }
 
 /* The whole stack, under a hook number that no site has. NO_COUNTER if it cannot be had. */
@@ -337,7 +392,7 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		bump(cpu->stats.unarmed);
 		return false;
 	}
-	level = interrupt_level(ctx, stack_pointer);
+	level = interrupt_level(stack_pointer);
 	/* Or the verifier would check all that follows once for each level. */
 	level = address_of((void *)(u64)level);
 	skip = skips_calls() && random_32_bits(cpu) >= timing.measure_below;
@@ -369,6 +424,8 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 		stack = count_stack(ctx, kind, hook, cpu, arguments);
 		is_accounted = stack == RING_FULL;
 	}
+	if (settings.saves_arguments && kind != HOOK_FENTRY && opened & IS_ROOT)
+		kflame_keep_arguments(ctx, hook);
 	pushed = kflame_push(opened, stack_pointer, hook, level, stack);
 	if (pushed != PUSHED && !is_accounted)
 		lose_hit(cpu, pushed);
@@ -379,20 +436,20 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 SEC("fentry")
 int kflame_fexit(void *ctx, u32 hook)
 {
-	return on_return(address_of(ctx), hook);
+	return on_return(ctx, HOOK_FENTRY, address_of(ctx), hook);
 }
 
 SEC("kprobe")
 int kflame_leave(struct pt_regs *regs, u32 hook)
 {
-	return on_return(regs->sp - CALL_BYTES, hook);
+	return on_return(regs, HOOK_RETURN_KPROBE, regs->sp - CALL_BYTES, hook);
 }
 
 SEC("kprobe")
 int kflame_timed(struct pt_regs *regs, u32 hook, u64 verdict, u64 *cookie, bool returns)
 {
 	if (returns)
-		return on_return(flip_cookie(*cookie), hook);
+		return on_return(regs, HOOK_RETURN_KPROBE, flip_cookie(*cookie), hook);
 	*cookie = flip_cookie(regs->sp);
 	return admit(regs, HOOK_SESSION, hook, verdict, regs) ? HOOK_RETURN : SKIP_RETURN;
 }
@@ -419,6 +476,28 @@ __noinline int kflame_end_interrupts(u32 slot)
 	return false;
 }
 
+/* A sleep has a node for each waker. */
+__noinline u32 kflame_woken_node(u32 node, u32 waker)
+{
+	struct node_key *key = bpf_map_lookup_elem(&node_keys, &node);
+	u32 woken = key ? node_of(NODE_SLEEP, key->parent, waker, key->stack) : NO_NODE;
+
+	return woken == NO_NODE ? node : woken;
+}
+
+/* On sched_waking, which runs in the waker's context, with the task that it wakes. */
+SEC("raw_tp")
+int kflame_waking(u64 *args)
+{
+	struct thread *thread =
+		READ_ONCE(control.counting) ? thread_at(kflame_slot(args[0])) : NULL;
+
+	if (thread && thread->depth)
+		thread->waker = publish_origin(args, HOOK_RAW_TRACEPOINT,
+					       work_origin(args, HOOK_RAW_TRACEPOINT));
+	return 0;
+}
+
 /* Counters belong to CPUs, so a task's readings start afresh wherever it wakes. */
 static __always_inline void switch_in(int slot)
 {
@@ -429,6 +508,9 @@ static __always_inline void switch_in(int slot)
 	/* A function that holds the switch itself has been open throughout the sleep. */
 	if (thread->sleep_depth)
 		fall_asleep(slot, thread, thread->sleep_node);
+	if (thread->asleep && thread->waker)
+		thread->node = kflame_woken_node(thread->node, thread->waker);
+	thread->waker = 0;
 	if (thread->asleep)
 		kflame_wake(slot, bpf_ktime_get_ns());
 	else
@@ -453,6 +535,10 @@ int kflame_switch(u64 *args)
 		u32 parent = thread->node, stack;
 
 		kflame_pause(thread, bpf_ktime_get_ns(), 0);
+		/* A wake-up that came before the task had slept is no cause of a later preemption.
+		 */
+		if ((bool)args[0] || !(u32)args[3])
+			thread->waker = 0;
 		if (!(args[3] & TASK_DEAD)) {
 			stack = plain_stack(args, HOOK_RAW_TRACEPOINT);
 			fall_asleep(slot, thread,

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use kflame_filter::Compiler;
 use kflame_kernel::{Function, Kernel, Site};
 use libbpf_rs::libbpf_sys as sys;
 use rustc_hash::FxHashMap;
@@ -11,7 +12,7 @@ use super::attachments::Attachments;
 use super::programs::{Programs, Role};
 use super::prologue::{Code, HookNumber, SessionCalls};
 use super::refusal::Refusal;
-use crate::bpf::{LoadTarget, Loaded};
+use crate::bpf::{LoadTarget, Loaded, Placeholder};
 use crate::descriptors;
 use crate::options::Backend;
 
@@ -116,7 +117,14 @@ impl<'a> Attacher<'a> {
         target: LoadTarget<'_>,
     ) -> Result<Arc<OwnedFd>, Refusal> {
         let programs = self.request.programs;
-        let key = (role, target.attach_type, programs.code(hook, role)?);
+        let mut code = programs.code(hook, role)?;
+        if programs.sites()[hook].is_inside() {
+            let context = Compiler::new(self.request.kernel).context(true);
+            code = code
+                .with_constant(Placeholder::IsInside, 1)
+                .with(Placeholder::Context, context);
+        }
+        let key = (role, target.attach_type, code);
         if let Some(known) = self.shared.get(&key) {
             return known.clone();
         }
@@ -125,6 +133,9 @@ impl<'a> Attacher<'a> {
             _ => HookNumber::Cookie,
         };
         let loaded = self.load(hook, role, &key.2, number, target);
+        if let Some(program) = loaded.as_ref().ok().filter(|_| programs.may_miss(hook)) {
+            self.attachments.ignore_misses_of(program);
+        }
         self.shared.entry(key).or_insert(loaded).clone()
     }
 

@@ -84,6 +84,8 @@ pub(super) struct Attachments {
     links: Vec<Link>,
     /// Links whose misses do no harm.
     held: Vec<OwnedFd>,
+    /// And programs.
+    ignored: Vec<Arc<OwnedFd>>,
     /// Last, since it can be dropped only after the links.
     definitions: Option<Definitions>,
 }
@@ -97,6 +99,10 @@ impl Attachments {
         self.held.extend(links);
     }
 
+    pub fn ignore_misses_of(&mut self, program: &Arc<OwnedFd>) {
+        self.ignored.push(Arc::clone(program));
+    }
+
     pub fn definitions(&mut self, kernel: &Kernel) -> io::Result<&mut Definitions> {
         let open = || Definitions::open(kernel);
         let definitions = self.definitions.take().map_or_else(open, Ok)?;
@@ -107,7 +113,8 @@ impl Attachments {
     pub fn misses(&self) -> Option<Misses> {
         let profile = self.definitions.as_ref().and_then(|it| it.misses().ok());
         let (mut misses, mut programs) = (Misses::default(), BTreeSet::new());
-        for link in &self.links {
+        let is_ignored = |link: &Link| self.ignored.iter().any(|it| Arc::ptr_eq(it, &link.program));
+        for link in self.links.iter().filter(|it| !is_ignored(it)) {
             let untried = match &link.count {
                 MissCount::InLink => link_misses(&link.fd)?,
                 MissCount::InProfile(event) => *profile.as_ref()?.get(event)?,

@@ -1,22 +1,21 @@
-//! kflame's own programs on tracepoints, which keep track of tasks, work and modules.
+//! kflame's own programs, which keep track of tasks, work and modules.
 
 use kflame_filter::Insn;
-use kflame_kernel::{Kernel, Site, Tracepoint};
+use kflame_kernel::{Function, Kernel, Site, Tracepoint};
 use kflame_profile::text::counted;
 
 use super::hooks::Hooks;
 use super::programs::{Programs, Role};
 use super::prologue::Code;
 use super::refusal::Refusal;
-use crate::bpf::Loaded;
+use crate::bpf::{Loaded, Placeholder};
 use crate::error::Error;
 use crate::options::{HookOptions, Silent};
 
 pub(crate) struct Helper {
-    site: [Site; 1],
-    raw: &'static str,
-    iterator: Option<&'static str>,
-    filter: Option<Vec<Insn>>,
+    sites: Vec<Site>,
+    templates: Vec<(Role, &'static str)>,
+    code: Code,
     /// What is wrong with the result if it is skipped.
     harm: &'static str,
 }
@@ -32,22 +31,42 @@ impl Helper {
             by_glob: false,
         };
         Self {
-            site: [Site::Tracepoint(tracepoint)],
-            raw: template,
-            iterator: None,
-            filter: None,
+            sites: vec![Site::Tracepoint(tracepoint)],
+            templates: vec![(Role::RawTracepoint, template)],
+            code: Code::default(),
             harm,
         }
     }
 
-    /// For any other, with the second template that `ON_TRACEPOINT` defines.
-    pub fn or_iterator(self, template: &'static str) -> Self {
-        let iterator = Some(template);
-        Self { iterator, ..self }
+    /// A kprobe on each of these functions of the kernel proper.
+    pub fn on_functions(names: &[&str], template: &'static str, harm: &'static str) -> Self {
+        let function = |&name: &&str| Function {
+            name: name.into(),
+            unique_name: true,
+            ..Function::default()
+        };
+        Self {
+            sites: names.iter().map(function).map(Site::Function).collect(),
+            templates: vec![(Role::Entry, template)],
+            code: Code::default(),
+            harm,
+        }
+    }
+
+    /// For any other tracepoint, with the second template that `ON_TRACEPOINT` defines.
+    pub fn or_iterator(mut self, template: &'static str) -> Self {
+        self.templates.push((Role::Iterator, template));
+        self
     }
 
     pub fn with_filter(self, filter: Option<Vec<Insn>>) -> Self {
-        Self { filter, ..self }
+        let code = self.code.with(Placeholder::Filter, filter);
+        Self { code, ..self }
+    }
+
+    pub fn with_part(self, part: u32) -> Self {
+        let code = self.code.with_constant(Placeholder::Part, part);
+        Self { code, ..self }
     }
 
     /// These tell the programs that addresses may have become other code's.
@@ -69,19 +88,15 @@ impl Helper {
 
 impl Programs for Helper {
     fn sites(&self) -> &[Site] {
-        &self.site
+        &self.sites
     }
 
     fn template(&self, _: usize, role: Role) -> Option<&'static str> {
-        match role {
-            Role::RawTracepoint => Some(self.raw),
-            Role::Iterator => self.iterator,
-            _ => None,
-        }
+        self.templates.iter().find(|it| it.0 == role).map(|it| it.1)
     }
 
     fn code(&self, _: usize, _: Role) -> Result<Code, Refusal> {
-        Ok(Code::default().with_late_filter(self.filter.clone()))
+        Ok(self.code.clone())
     }
 }
 
@@ -112,7 +127,7 @@ impl Helpers {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter_map(|(helper, hooks)| {
             let times = counted(hooks.missed().filter(|&it| it > 0)?, "time");
-            let (site, harm) = (&helper.site[0], helper.harm);
+            let (site, harm) = (&helper.sites[0], helper.harm);
             let advice = hooks.inexactness();
             let advice = advice.unwrap_or_else(|| "stop other BPF tools, and run again".into());
             Some(format!(

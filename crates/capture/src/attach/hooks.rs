@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kflame_kernel::Kernel;
+use kflame_kernel::{Kernel, Site};
 
 use super::attacher::{Attacher, Request};
 use super::attachments::{Attachments, Misses};
@@ -35,6 +35,14 @@ impl Hooks {
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
         let sites = programs.sites();
+        let is_unreached =
+            |it: &&Site| it.is_inside() && options.backend.is_some_and(|it| it != Backend::Kprobe);
+        if let Some(site) = sites.iter().find(is_unreached) {
+            return Err(Error::Hook {
+                site: site.to_string(),
+                reasons: "only a kprobe can go inside a function\n  leave --backend out".into(),
+            });
+        }
         let request = Request {
             kernel,
             programs,

@@ -90,6 +90,7 @@ mod tests {
             module: Some("mydrv".into()),
             address: 0,
             namesake: None,
+            offset: 0,
             unique_name: true,
             by_glob: false,
         })];

@@ -53,6 +53,11 @@ pub(crate) trait Programs {
         Ok(Code::default())
     }
 
+    /// Whether the result lacks nothing if the kernel skips this hook.
+    fn may_miss(&self, _hook: usize) -> bool {
+        false
+    }
+
     /// The room that the values of any one hit need.
     fn value_bytes(&self) -> usize {
         0

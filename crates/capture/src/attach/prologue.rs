@@ -1,5 +1,7 @@
 //! The generated code of one program: its filter, its values, and the template's arguments.
 
+use std::collections::BTreeMap;
+
 use kflame_filter::insn::{self, Alu, Insn, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, Test};
 use kflame_filter::{Bound, Error, Probe};
 use kflame_kernel::Kernel;
@@ -43,35 +45,34 @@ fn call_kfunc(id: u32) -> [Insn; 2] {
 pub(crate) struct Code {
     /// It goes in front of the template, so a rejected hit costs nothing else.
     early_filter: Option<Vec<Insn>>,
-    /// The template calls it, once it has gathered the arguments.
-    late_filter: Option<Vec<Insn>>,
-    values: Option<Vec<Insn>>,
+    /// What the template calls.
+    functions: BTreeMap<Placeholder, Vec<Insn>>,
 }
 
 impl Code {
     pub fn new(bound: &Bound, probe: Probe) -> Result<Self, Error> {
-        Ok(Self {
+        let code = Self {
             early_filter: bound.filter(probe)?,
-            late_filter: None,
-            values: bound.values(probe)?,
-        })
+            ..Self::default()
+        };
+        Ok(code
+            .with(Placeholder::Values, bound.values(probe)?)
+            .with(Placeholder::Operands, bound.operands(probe)?))
     }
 
-    /// For a template that must first gather what the filter reads.
-    pub fn filtering_late(self) -> Self {
-        Self {
-            early_filter: None,
-            late_filter: self.early_filter,
-            ..self
-        }
+    /// For a template that must first gather what the filter reads, and then calls it.
+    pub fn filtering_late(mut self) -> Self {
+        let filter = self.early_filter.take();
+        self.with(Placeholder::Filter, filter)
     }
 
-    /// For a template that calls a filter of its own.
-    pub fn with_late_filter(self, late_filter: Option<Vec<Insn>>) -> Self {
-        Self {
-            late_filter,
-            ..self
-        }
+    pub fn with(mut self, placeholder: Placeholder, code: Option<Vec<Insn>>) -> Self {
+        self.functions.extend(code.map(|it| (placeholder, it)));
+        self
+    }
+
+    pub fn with_constant(self, placeholder: Placeholder, value: u32) -> Self {
+        self.with(placeholder, Some(vec![insn::mov(R0, value as i32)]))
     }
 
     pub(super) fn load(
@@ -81,13 +82,7 @@ impl Code {
         session: Option<SessionCalls>,
         target: LoadTarget<'_>,
     ) -> Result<std::os::fd::OwnedFd, LoadError> {
-        let functions = [
-            (Placeholder::Filter, &self.late_filter),
-            (Placeholder::Values, &self.values),
-        ];
-        let functions = functions
-            .into_iter()
-            .filter_map(|(kind, code)| Some((kind, code.as_deref()?)));
+        let functions = self.functions.iter().map(|(&kind, code)| (kind, &code[..]));
         // Unless it returns 1, a trace event's program hides the event from perf, and a session's
         // has the function's return hooked.
         let is_trace_event = target.program_type == BPF_PROG_TYPE_TRACEPOINT;

@@ -50,6 +50,9 @@ impl From<io::Error> for Refusal {
             Some(libc::EPERM) => Self::of_backend("the kernel's policy forbids it"),
             Some(libc::EOPNOTSUPP | ENOTSUPP) => Self::lacking(),
             Some(libc::EBUSY) => Self::of_site("another tracer or a live patch holds the function"),
+            Some(libc::EILSEQ) => {
+                Self::of_site("no instruction starts there, or it cannot be probed")
+            }
             Some(libc::E2BIG) => Self::of_site("too many programs are attached there already"),
             _ => Self::of_site(text::cause(&error)),
         }

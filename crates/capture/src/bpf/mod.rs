@@ -75,7 +75,12 @@ plain!(
     mark,
     row,
     kallsyms_settings,
-    kernel_symbols
+    kernel_symbols,
+    log_header,
+    log_entry,
+    span_settings,
+    failure_header,
+    failed_call
 );
 
 /// Takes over the descriptor that a libbpf call returned, or its negative error.
@@ -120,7 +125,18 @@ pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
-pub(crate) fn page_size() -> usize {
+/// The clock that the programs read.
+pub(crate) fn now_ns() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: it is given a valid struct.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+pub fn page_size() -> usize {
     // SAFETY: sysconf has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

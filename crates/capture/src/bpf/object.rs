@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use kflame_filter::Insn;
 use libbpf_rs::{
     AsRawLibbpf, Map, MapCore, MapFlags, Object, ObjectBuilder, OpenMapMut, OpenObject, PrintLevel,
     libbpf_sys,
@@ -146,6 +147,14 @@ impl Loaded {
     pub fn template(&self, name: &str) -> &Template {
         let found = self.templates.iter().find(|it| it.name() == name);
         found.unwrap_or_else(|| panic!("no BPF template is called {name}"))
+    }
+
+    /// Gives every template the code that tells a task from a softirq and an interrupt.
+    pub fn set_context(&mut self, code: Vec<Insn>) {
+        let code: Arc<[Insn]> = code.into();
+        for template in &mut self.templates {
+            template.context = Some(Arc::clone(&code));
+        }
     }
 
     pub fn find_map(&self, name: &str) -> Option<Map<'_>> {

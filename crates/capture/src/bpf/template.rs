@@ -10,7 +10,7 @@ use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info};
 use libbpf_rs::{AsRawLibbpf, OpenProgramMut};
 
 use super::specialise::{Program, Settings, specialise};
-use super::types::placeholder;
+use super::types::{context, placeholder};
 use super::{owned_fd, until_nul};
 
 const CALL: u8 = (sys::BPF_JMP | sys::BPF_CALL) as u8;
@@ -33,14 +33,34 @@ pub(crate) struct Template {
     /// The BTF type that generated functions borrow.
     generated_type: u32,
     pub(super) settings: Arc<[Settings]>,
+    /// The code for [`Placeholder::Context`], unless a hook has its own.
+    pub(super) context: Option<Arc<[Insn]>>,
 }
 
 /// A call in a template that generated code answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Placeholder {
     Filter,
     Values,
+    Operands,
+    Context,
+    Part,
+    IsInside,
 }
+
+/// Each with its number, and its answer if it has no code.
+const PLACEHOLDERS: [(Placeholder, placeholder, u32); 6] = [
+    (Placeholder::Filter, placeholder::PLACEHOLDER_FILTER, 1),
+    (Placeholder::Values, placeholder::PLACEHOLDER_VALUES, 0),
+    (Placeholder::Operands, placeholder::PLACEHOLDER_OPERANDS, 0),
+    (
+        Placeholder::Context,
+        placeholder::PLACEHOLDER_CONTEXT,
+        context::CONTEXT_UNKNOWN.0,
+    ),
+    (Placeholder::Part, placeholder::PLACEHOLDER_PART, 0),
+    (Placeholder::IsInside, placeholder::PLACEHOLDER_IS_INSIDE, 0),
+];
 
 /// The generated code of one program. Each run of instructions falls off its end.
 #[derive(Clone, Copy, Default)]
@@ -109,6 +129,7 @@ impl Template {
             functions,
             btf,
             settings: Arc::default(),
+            context: None,
         }
     }
 
@@ -147,22 +168,26 @@ impl Template {
             function.insn_off += parts.prologue.len() as u32;
         }
         let template = parts.prologue.len()..code.len();
-        for (kind, number, default) in [
-            (Placeholder::Filter, placeholder::PLACEHOLDER_FILTER, 1),
-            (Placeholder::Values, placeholder::PLACEHOLDER_VALUES, 0),
-        ] {
-            let body = parts.functions.iter().find(|(it, _)| *it == kind);
+        let shared = self.context.as_deref().map(|it| (Placeholder::Context, it));
+        for (kind, number, default) in PLACEHOLDERS {
+            let default = [insn::mov(R0, default as i32)];
+            let given = parts
+                .functions
+                .iter()
+                .chain(&shared)
+                .find(|it| it.0 == kind);
+            let body = given.map_or(&default[..], |it| it.1);
             let (start, mut called) = (code.len(), false);
             for at in template.clone() {
                 if code[at] == Insn::new(CALL, R0, R0, 0, number.0 as i32) {
-                    called = true;
+                    called = body.len() > 1;
                     code[at] = match body {
-                        Some(_) => Insn::new(CALL, R0, PSEUDO_CALL, 0, (start - at - 1) as i32),
-                        None => insn::mov(R0, default),
+                        &[constant] => constant,
+                        _ => Insn::new(CALL, R0, PSEUDO_CALL, 0, (start - at - 1) as i32),
                     };
                 }
             }
-            if let Some((_, body)) = body.filter(|_| called) {
+            if called {
                 code.extend(body.iter().copied().chain([insn::exit()]));
                 functions.push(bpf_func_info {
                     insn_off: start as u32,

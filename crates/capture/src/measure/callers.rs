@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::options::{Backend, HookOptions, Progress, Silent, StackOptions, Transport};
 use crate::session::losses::Remedies;
 use crate::session::{Measure, Probes, Session};
-use crate::sites::{HitPrograms, Hooked, Selection};
+use crate::sites::{HitPrograms, Hooked, Selection, Splits};
 use crate::stacks::{Consumer, LoadedStacks, StackSetup, Tally, one_in};
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernel_callers.bpf.o"));
@@ -24,8 +24,10 @@ const QUIET_TRACEPOINT: &str = "tp:oom:mark_victim";
 pub struct CallersOptions {
     pub hooks: HookOptions,
     pub stacks: StackOptions,
-    /// Split the profile by this value.
-    pub by: Option<Expression>,
+    /// Split the profile by these values, outermost first.
+    pub by: Vec<Expression>,
+    /// Sum this in the profile's second metric.
+    pub weight: Option<Expression>,
     /// `None` is `Counts`, or `Rows` where the kernel hides its addresses.
     pub transport: Option<Transport>,
     pub ring_bytes: Option<u32>,
@@ -47,8 +49,8 @@ impl Callers {
     ) -> Result<Session<Self>, Error> {
         let (selection, loaded, transport) = load(kernel, sites, options, progress)?;
         let mut namer = loaded.namer(kernel, options.stacks.offsets)?;
-        let tally = Tally::new(namer.hooked(&selection.sites));
-        let splits = options.by.as_ref().map(|_| selection.layouts());
+        let tally = Tally::new(namer.hooked(&selection.sites), options.weight.is_some());
+        let splits = Splits::new(&selection.bounds, &options.by, 0)?;
         let consumer = Consumer::new(&loaded, namer, splits)?;
         let LoadedStacks {
             mut probes, areas, ..
@@ -80,11 +82,14 @@ fn load(
     let CallersOptions {
         hooks, stacks, by, ..
     } = options;
-    let selection =
-        Selection::split_by(kernel, sites, hooks.filter.as_ref(), by.as_ref(), progress)?;
+    let mut query = Splits::query(hooks.filter.as_ref(), by);
+    query.operands.extend(options.weight.clone());
+    let selection = Selection::alike(kernel, sites, &query, progress)?;
     let elf = if stacks.user { USER_OBJECT } else { OBJECT };
     let mut setup = StackSetup::new(kernel, elf, &hooks.scope)?;
     setup.hook(&programs(&selection))?;
+    setup.settings.weighs = options.weight.is_some().into();
+    setup.columns += usize::from(options.weight.is_some());
     setup.settings.measure_below = one_in(hooks.every);
     let transport = setup.count_stacks(stacks, options.transport, options.ring_bytes, progress)?;
     Ok((selection, setup.load()?, transport))

@@ -54,6 +54,21 @@ pub(crate) fn of_hits(stats: &stats, remedies: Remedies, fewer: &str) -> Vec<Str
             "stop other tools that take stacks".into(),
         ),
         (
+            loss::LOSS_SPANS,
+            "that found the table of what is open full",
+            "raise --max-open, or narrow the run with --pid, --cgroup or --where".into(),
+        ),
+        (
+            loss::LOSS_STACKS,
+            "whose stacks came after all the counters were taken",
+            "lower --depth, split by fewer values, or narrow the run".into(),
+        ),
+        (
+            loss::LOSS_KEY,
+            "whose keys could not be read",
+            "leave them out with --where".into(),
+        ),
+        (
             loss::LOSS_TREE,
             "that found the call tree full",
             any_of(&[lower_depth, fewer_functions]),
@@ -69,6 +84,15 @@ pub(crate) fn of_hits(stats: &stats, remedies: Remedies, fewer: &str) -> Vec<Str
         lacks(stats.lost[cause.0 as usize], "hit", words, &advice)
     };
     causes.into_iter().filter_map(warning).collect()
+}
+
+pub(crate) fn of_weights(stats: &stats) -> Option<String> {
+    (stats.negative_weights > 0).then(|| {
+        format!(
+            "the weight of {} was negative, and counts as 0\n  leave those out with --where",
+            counted(stats.negative_weights, "hit")
+        )
+    })
 }
 
 /// `inexactness` is that of the hooks, if they have any.

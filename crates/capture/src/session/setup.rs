@@ -1,5 +1,6 @@
 //! A measure's BPF object, until its maps exist.
 
+use kflame_filter::Compiler;
 use kflame_kernel::Kernel;
 
 use super::Probes;
@@ -15,6 +16,8 @@ pub(crate) struct Setup<'a> {
     pub helpers: Vec<Helper>,
     /// Besides those of the helpers
     pub templates: Vec<&'static str>,
+    /// Its programs ask whether they run in a task, a softirq or an interrupt.
+    pub needs_context: bool,
     scope: &'a Scope,
 }
 
@@ -24,6 +27,7 @@ impl<'a> Setup<'a> {
         Ok(Self {
             helpers: Vec::from_iter(scope.configure(&mut object)?),
             templates: Vec::new(),
+            needs_context: false,
             kernel,
             object,
             scope,
@@ -40,7 +44,12 @@ impl<'a> Setup<'a> {
     pub fn load(mut self) -> Result<Probes, Error> {
         let of_helpers = self.helpers.iter().flat_map(Helper::templates);
         self.templates.extend(of_helpers);
-        let object = self.object.load(&self.templates)?;
+        let mut object = self.object.load(&self.templates)?;
+        if self.needs_context
+            && let Some(code) = Compiler::new(self.kernel).context(false)
+        {
+            object.set_context(code);
+        }
         self.scope.activate(&object)?;
         Probes::new(object, self.helpers)
     }

@@ -21,8 +21,8 @@ pub(crate) fn publish(
         .iter()
         .enumerate()
         .filter_map(|(hook, site)| match site {
-            Site::Function(function) => Some((hook * size_of::<hook_facts>(), function)),
-            Site::Tracepoint(_) => None,
+            Site::Function(it) if it.offset == 0 => Some((hook * size_of::<hook_facts>(), it)),
+            _ => None,
         });
     let parts = functions.clone().filter(|(_, it)| it.is_part());
     let families: FxHashMap<_, u16> = parts

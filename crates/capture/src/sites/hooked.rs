@@ -54,6 +54,7 @@ impl Hooked {
             _ => "raise --every",
         };
         let mut warnings = losses::of_hits(&stats, remedies, fewer);
+        warnings.extend(losses::of_weights(&stats));
         let missed = self.accounting(probes, &[], 0).missed.unwrap_or(0);
         let inexactness = probes.inexactness();
         let no_slot = if inexactness.is_some() {
@@ -92,7 +93,9 @@ impl Hooked {
             skipped: stats.skipped,
             missed: match probes.missed() {
                 // A kernel that keeps count should have the unarmed calls among its own.
-                Some(by_kernel) => Some(by_kernel.max(stats.unarmed) + by_programs),
+                Some(by_kernel) => {
+                    Some(by_kernel.saturating_sub(stats.rescued).max(stats.unarmed) + by_programs)
+                }
                 None => Some(by_programs + stats.unarmed).filter(|&it| it > 0),
             },
             failed_reads: stats.failed_reads,

@@ -1,9 +1,8 @@
 //! Fits the user's expressions to each site, and leaves out the sites that they do not fit.
 
-use kflame_filter::{Bound, Compiler, Expression, Layout, Query, Values};
+use kflame_filter::{Bound, Compiler, Query};
 use kflame_kernel::{Kernel, Site};
 
-use crate::bpf::types::limit;
 use crate::error::Error;
 use crate::options::Progress;
 
@@ -14,6 +13,8 @@ const MISFITS_NAMED: usize = 12;
 pub(crate) struct Selection {
     pub sites: Vec<Site>,
     pub bounds: Vec<Bound>,
+    /// For each site, its place among those that were wanted.
+    pub places: Vec<usize>,
     /// Whether a return kprobe would need the arguments that its function was called with.
     pub saves_arguments: bool,
 }
@@ -28,11 +29,12 @@ impl Selection {
         let compiler = Compiler::new(kernel);
         let mut fitting = Self::default();
         let mut misfits = Vec::new();
-        for (site, query) in wanted {
+        for (place, (site, query)) in wanted.into_iter().enumerate() {
             match compiler.bind(query, site) {
                 Ok(bound) => {
                     fitting.sites.push(site.clone());
                     fitting.bounds.push(bound);
+                    fitting.places.push(place);
                 }
                 Err(error) => misfits.push((site, error)),
             }
@@ -67,29 +69,14 @@ impl Selection {
         Ok(fitting)
     }
 
-    /// With the same filter on all sites, and perhaps a value that splits the profile.
-    pub fn split_by(
+    /// With the same query on all sites.
+    pub fn alike(
         kernel: &Kernel,
         sites: &[Site],
-        filter: Option<&Expression>,
-        by: Option<&Expression>,
+        query: &Query,
         progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
-        let query = Query {
-            filter: filter.cloned(),
-            values: by.map_or(Values::None, |by| Values::These(vec![by.clone()])),
-            value_bytes: limit::MAX_LABEL_BYTES.0 as usize,
-        };
-        let selection = Self::new(kernel, sites.iter().map(|site| (site, &query)), progress)?;
-        match by.filter(|_| selection.bounds.iter().any(Bound::shows_pointer)) {
-            Some(by) => Err(Error::SplitByPointer(by.text().to_owned())),
-            None => Ok(selection),
-        }
-    }
-
-    /// For each hook, how to read its values.
-    pub fn layouts(&self) -> Vec<Layout> {
-        self.bounds.iter().map(|it| it.layout().clone()).collect()
+        Self::new(kernel, sites.iter().map(|site| (site, query)), progress)
     }
 
     /// The room that the values of any one hit need.
@@ -124,6 +111,7 @@ impl Selection {
 
 #[cfg(test)]
 mod tests {
+    use kflame_filter::Values;
     use kflame_kernel::Function;
 
     use super::*;
@@ -137,6 +125,7 @@ mod tests {
                 module: None,
                 address: 0,
                 namesake: None,
+                offset: 0,
                 unique_name: true,
                 by_glob: false,
             })

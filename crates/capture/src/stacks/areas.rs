@@ -5,9 +5,9 @@ use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::bpf::Mapping;
-use crate::bpf::types::{cpu_area, stats};
+use crate::bpf::types::{column, cpu_area, stats};
 
-/// Counters for all CPUs together take at most this much, down to the fewest that are of use.
+/// Counters for all CPUs together take at most this much, or twice that with more columns, down to the fewest that are of use.
 const COUNTER_BUDGET_BYTES: usize = 16 << 20;
 const FEWEST_COUNTERS: usize = 1 << 13;
 const MOST_COUNTERS: usize = 96 << 10;
@@ -18,22 +18,25 @@ pub(crate) struct CpuAreas {
     memory: Mapping,
     cpus: usize,
     area_bytes: usize,
+    counters: usize,
 }
 
 impl CpuAreas {
-    pub fn counters_for(cpus: usize) -> usize {
-        (COUNTER_BUDGET_BYTES / size_of::<u64>() / cpus).clamp(FEWEST_COUNTERS, MOST_COUNTERS)
+    pub fn counters_for(cpus: usize, columns: usize) -> usize {
+        (COUNTER_BUDGET_BYTES / size_of::<u64>() / cpus / columns.div_ceil(2))
+            .clamp(FEWEST_COUNTERS, MOST_COUNTERS)
     }
 
-    pub fn area_bytes(counters: usize) -> usize {
-        (size_of::<cpu_area>() + counters * size_of::<u64>()).next_multiple_of(AREA_ALIGNMENT)
+    pub fn area_bytes(words: usize) -> usize {
+        (size_of::<cpu_area>() + words * size_of::<u64>()).next_multiple_of(AREA_ALIGNMENT)
     }
 
-    pub fn new(memory: Mapping, cpus: usize, counters: usize) -> Self {
+    pub fn new(memory: Mapping, cpus: usize, counters: usize, columns: usize) -> Self {
         let areas = Self {
             memory,
             cpus,
-            area_bytes: Self::area_bytes(counters),
+            area_bytes: Self::area_bytes(counters * columns),
+            counters,
         };
         let seeds = RandomState::new();
         for area in areas.starts(offset_of!(cpu_area, random)) {
@@ -61,24 +64,34 @@ impl CpuAreas {
             audited: sum(offset_of!(stats, audited)),
             audit_mismatches: sum(offset_of!(stats, audit_mismatches)),
             lost_queuers: sum(offset_of!(stats, lost_queuers)),
+            negative_weights: sum(offset_of!(stats, negative_weights)),
+            unmatched_ends: sum(offset_of!(stats, unmatched_ends)),
+            begun_twice: sum(offset_of!(stats, begun_twice)),
+            rescued: sum(offset_of!(stats, rescued)),
         }
     }
 
-    pub fn hits(&self, id: u32) -> u64 {
-        self.sum(counter_offset(id))
+    /// What each CPU has for a stack.
+    pub fn column(&self, id: u32, which: column) -> impl Iterator<Item = u64> {
+        let word = which.0 as usize * self.counters + id as usize;
+        self.words(size_of::<cpu_area>() + word * size_of::<u64>())
+    }
+
+    pub fn total(&self, id: u32, which: column) -> u64 {
+        self.column(id, which).fold(0, u64::wrapping_add)
     }
 
     fn sum(&self, offset: usize) -> u64 {
-        let values = self.starts(offset).map(|at| self.memory.u64(at));
-        values.map(|value| value.load(Relaxed)).sum()
+        self.words(offset).sum()
+    }
+
+    fn words(&self, offset: usize) -> impl Iterator<Item = u64> {
+        self.starts(offset)
+            .map(|at| self.memory.u64(at).load(Relaxed))
     }
 
     /// That offset in every CPU's area.
     fn starts(&self, offset: usize) -> impl Iterator<Item = usize> {
         (0..self.cpus).map(move |cpu| cpu * self.area_bytes + offset)
     }
-}
-
-fn counter_offset(id: u32) -> usize {
-    size_of::<cpu_area>() + id as usize * size_of::<u64>()
 }

@@ -1,16 +1,15 @@
 //! The consumer's work: puts equal stacks in one bucket, whichever transport they came by.
 
-use kflame_filter::Layout;
-use kflame_profile::{CUT_MARK, Frame, FrameKind};
+use kflame_kernel::machinery;
+use kflame_profile::{CUT_MARK, Frame};
 use rustc_hash::FxHashMap;
 
+use super::origins::{self, Origin, Origins};
 use super::user::UserStacks;
 use super::{MappedFiles, Names};
+use crate::bpf::Plain;
 use crate::bpf::types::{limit, record_kind, row, stack_header};
-use crate::bpf::{Plain, until_nul};
-
-const QUEUED: &str = "[workqueue]";
-const UNKNOWN_QUEUER: &str = "[unknown queuer]";
+use crate::sites::Splits;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
@@ -18,8 +17,10 @@ pub(crate) struct Stack {
     pub cut: bool,
     /// Frame numbers, innermost first, without the hooked function.
     pub frames: Vec<u32>,
-    /// The frame that stands for the value of `--by`.
-    pub label: Option<u32>,
+    /// The frames that stand for the values of `--by`, outermost first.
+    pub labels: Vec<u32>,
+    /// The values that the measure has asked for itself.
+    pub numbers: Vec<u64>,
 }
 
 /// What has arrived since it was last taken. Frames and buckets are numbered as they appear.
@@ -29,19 +30,20 @@ pub(crate) struct News {
     pub buckets: Vec<Stack>,
     /// Kernel counters, with the bucket that each counts for.
     pub counters: Vec<(u32, usize)>,
-    /// Hits that came as records, by bucket.
+    /// Hits that came as records, and their weight, by bucket.
     pub hits: FxHashMap<usize, u64>,
+    pub weights: FxHashMap<usize, u64>,
+    /// The frames of queuers and wakers, by [`origins::key`].
+    pub origins: Vec<(u32, Vec<u32>)>,
 }
 
 pub(crate) struct Buckets {
     names: Names,
     frames_taken: usize,
-    /// For each hook, how to read the value that splits the profile.
-    splits: Option<Vec<Layout>>,
+    splits: Splits,
     value_bytes: usize,
     buckets: FxHashMap<Stack, usize>,
-    /// The frames of those who queued work, innermost first and ending in the task's name.
-    origins: FxHashMap<u32, Vec<u32>>,
+    origins: Origins,
     user_stacks: UserStacks,
     /// Kept between records, so that a known stack allocates nothing.
     stack: Stack,
@@ -49,19 +51,14 @@ pub(crate) struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(
-        names: Names,
-        files: MappedFiles,
-        splits: Option<Vec<Layout>>,
-        value_bytes: usize,
-    ) -> Self {
+    pub fn new(names: Names, files: MappedFiles, splits: Splits, value_bytes: usize) -> Self {
         Self {
             names,
             frames_taken: 0,
             splits,
             value_bytes,
             buckets: FxHashMap::default(),
-            origins: FxHashMap::default(),
+            origins: Origins::default(),
             user_stacks: UserStacks::new(files),
             stack: Stack::default(),
             news: News::default(),
@@ -101,9 +98,8 @@ impl Buckets {
             return;
         };
 
-        let label = self.label(header.hook, value);
         let stack = &mut self.stack;
-        (stack.hook, stack.cut, stack.label) = (header.hook, header.cut != 0, label);
+        (stack.hook, stack.cut) = (header.hook, header.cut != 0);
         stack.frames.clear();
         if header.kind == record_kind::RECORD_ROWS.0 {
             let rows = body
@@ -113,27 +109,52 @@ impl Buckets {
         } else {
             stack.frames.extend(self.names.of_ids(body, header.frames));
         }
-        self.add_user_stack(header.origin);
         if header.hook == limit::QUEUER_HOOK.0 {
-            return self.note_queuer(header.counter, value);
+            return self.note_queuer(&header, value);
         }
-        self.add_origin(header.origin);
+        self.add_user_stack(header.origin);
+        let queuer = self.add_origin(header.origin);
+        let (numbers, labels) = self.splits.read(header.hook, value, queuer.as_deref());
+        let labels = labels
+            .into_iter()
+            .map(|it| self.names.number(Frame::marker(it)));
+        (self.stack.numbers, self.stack.labels) = (numbers, labels.collect());
         let bucket = self.bucket();
         if header.counter == limit::NO_COUNTER.0 {
             *self.news.hits.entry(bucket).or_default() += 1;
+            if header.weight > 0 {
+                let weight = self.news.weights.entry(bucket).or_default();
+                *weight = weight.saturating_add(header.weight);
+            }
         } else {
             self.news.counters.push((header.counter, bucket));
         }
     }
 
-    fn note_queuer(&mut self, counter: u32, value: &[u8]) {
-        let task = Frame {
-            kind: FrameKind::User,
-            ..Frame::kernel(String::from_utf8_lossy(until_nul(value)))
-        };
-        self.mark_cut();
-        self.stack.frames.push(self.names.number(task));
-        self.origins.insert(counter + 1, self.stack.frames.clone());
+    fn note_queuer(&mut self, header: &stack_header, value: &[u8]) {
+        let (own_name, is_interrupt) = origins::name_in(value);
+        if is_interrupt {
+            self.drop_bystander();
+        }
+        self.add_user_stack(header.origin);
+        let name = self.add_origin(header.origin).unwrap_or_else(|| {
+            self.mark_cut();
+            self.stack.frames.push(self.names.number(own_name.clone()));
+            own_name.name
+        });
+        let frames = self.stack.frames.clone();
+        self.news.origins.push((header.counter + 1, frames.clone()));
+        self.origins.add(header.counter, Origin { frames, name });
+    }
+
+    /// Leaves out the frames of whatever an interrupt has broken into.
+    fn drop_bystander(&mut self) {
+        let is_entry =
+            |&it: &u32| machinery::starts_interrupt(&self.names.frames()[it as usize].name);
+        if let Some(entry) = self.stack.frames.iter().position(is_entry) {
+            self.stack.frames.truncate(entry + 1);
+            self.stack.cut = false;
+        }
     }
 
     fn add_user_stack(&mut self, origin: u32) {
@@ -141,38 +162,31 @@ impl Buckets {
             return;
         };
         if std::mem::replace(&mut self.stack.cut, user.cut) {
-            self.stack.frames.push(self.names.number(marker(CUT_MARK)));
+            self.stack
+                .frames
+                .push(self.names.number(Frame::marker(CUT_MARK)));
         }
         self.stack.frames.extend(&user.frames);
     }
 
-    /// Hangs the stack of some work under the stack that queued it.
-    fn add_origin(&mut self, origin: u32) {
-        if origin == limit::LOST_QUEUER.0 {
-            let frames = || vec![self.names.number(marker(UNKNOWN_QUEUER))];
-            self.origins.entry(origin).or_insert_with(frames);
-        }
-        if self.origins.contains_key(&origin) {
-            self.mark_cut();
-            self.stack.frames.push(self.names.number(marker(QUEUED)));
-            self.stack.frames.extend(&self.origins[&origin]);
-        }
+    /// Hangs the stack of some deferred work under the stack that queued it, and names the queuer.
+    fn add_origin(&mut self, origin: u32) -> Option<String> {
+        let (mark, queuer) = self.origins.get(origin, &mut self.names)?;
+        let Origin { frames, name } = queuer.clone();
+        self.drop_bystander();
+        self.mark_cut();
+        self.stack.frames.push(mark);
+        self.stack.frames.extend(frames);
+        Some(name)
     }
 
     /// A cut that more frames will follow needs a frame of its own.
     fn mark_cut(&mut self) {
         if std::mem::take(&mut self.stack.cut) {
-            self.stack.frames.push(self.names.number(marker(CUT_MARK)));
+            self.stack
+                .frames
+                .push(self.names.number(Frame::marker(CUT_MARK)));
         }
-    }
-
-    fn label(&mut self, hook: u32, value: &[u8]) -> Option<u32> {
-        let layout = self.splits.as_ref()?.get(hook as usize)?;
-        let (name, value) = (layout.names().first()?, layout.decode(value).pop()?);
-        Some(
-            self.names
-                .number(marker(format!("{name}={}", value.label()))),
-        )
     }
 
     fn bucket(&mut self) -> usize {
@@ -183,12 +197,5 @@ impl Buckets {
         self.buckets.insert(self.stack.clone(), bucket);
         self.news.buckets.push(self.stack.clone());
         bucket
-    }
-}
-
-pub(crate) fn marker(name: impl Into<String>) -> Frame {
-    Frame {
-        kind: FrameKind::Label,
-        ..Frame::kernel(name)
     }
 }

@@ -1,6 +1,5 @@
 //! Reads the records of stacks from the ring, and keeps the table of known stacks in use.
 
-use kflame_filter::Layout;
 use kflame_kernel::Kernel;
 use kflame_profile::text::counted;
 
@@ -8,6 +7,7 @@ use super::setup::LoadedStacks;
 use super::{Buckets, CpuAreas, FrameNamer, MappedFiles, Names};
 use crate::bpf::Reader;
 use crate::error::Error;
+use crate::sites::Splits;
 use crate::unwinding::KnownStacks;
 
 pub(crate) struct Consumer {
@@ -29,12 +29,7 @@ impl LoadedStacks {
 }
 
 impl Consumer {
-    /// `splits` says for each hook how to read the value that splits the profile.
-    pub fn new(
-        loaded: &LoadedStacks,
-        namer: FrameNamer,
-        splits: Option<Vec<Layout>>,
-    ) -> Result<Self, Error> {
+    pub fn new(loaded: &LoadedStacks, namer: FrameNamer, splits: Splits) -> Result<Self, Error> {
         let (object, settings) = (&loaded.probes.object, loaded.settings);
         let (names, files) = (Names::new(namer), MappedFiles::new(object)?);
         let known =
@@ -50,7 +45,7 @@ impl Consumer {
         let mut warnings = self.buckets.warnings();
         if let lost @ 1.. = areas.stats().lost_queuers {
             warnings.push(format!(
-                "there was no room to record who queued work, {}: it hangs under [unknown queuer], or no queuer\n  \
+                "there was no room to record who queued work or woke a task, {}: it hangs under [unknown queuer], or no queuer\n  \
                  lower --depth, leave out --user, or narrow the run with --pid or --cgroup",
                 counted(lost, "time")
             ));

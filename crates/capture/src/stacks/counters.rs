@@ -1,6 +1,7 @@
 //! Follows the kernel's stack counters from one reading to the next.
 
 use super::CpuAreas;
+use crate::bpf::types::column;
 
 struct Counter {
     id: u32,
@@ -8,10 +9,20 @@ struct Counter {
     hits: u64,
 }
 
-#[derive(Default)]
-pub(crate) struct Counters(Vec<Counter>);
+pub(crate) struct Counters(Vec<Counter>, column);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self(Vec::new(), column::COLUMN_HITS)
+    }
+}
 
 impl Counters {
+    /// These give weights in place of hits.
+    pub fn of_weights() -> Self {
+        Self(Vec::new(), column::COLUMN_WEIGHT)
+    }
+
     /// Takes on `new` counters, and gives each counter's bucket with its hits since the last call.
     pub fn gains(
         &mut self,
@@ -24,8 +35,8 @@ impl Counters {
             hits: 0,
         }));
         self.0.iter_mut().map(|counter| {
-            let before = std::mem::replace(&mut counter.hits, areas.hits(counter.id));
-            (counter.bucket, counter.hits - before)
+            let before = std::mem::replace(&mut counter.hits, areas.total(counter.id, self.1));
+            (counter.bucket, counter.hits.wrapping_sub(before))
         })
     }
 }

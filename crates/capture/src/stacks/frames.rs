@@ -94,6 +94,7 @@ impl FrameNamer {
         Frame {
             namesake: self.namesake(&function.name, module, function.address, 0),
             module: function.module.clone(),
+            offset: Some(function.offset.into()).filter(|&it| it != 0),
             ..Frame::kernel(&*function.name)
         }
     }

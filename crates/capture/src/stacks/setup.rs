@@ -5,7 +5,7 @@ use kflame_kernel::Kernel;
 use super::{CpuAreas, machinery};
 use crate::attach::{Helper, Programs};
 use crate::bpf::page_size;
-use crate::bpf::types::{self, limit, user_limit};
+use crate::bpf::types::{self, deferral, limit, user_limit};
 use crate::error::{During, Error};
 use crate::options::{Progress, Scope, StackOptions, Transport, Unwinder};
 use crate::session::{Probes, Setup};
@@ -33,12 +33,19 @@ const ROWS_RING_BYTES: usize = 32 << 20;
 const STACK_TABLE_BYTES: usize = 16 << 20;
 /// What the kernel adds to each key.
 const ENTRY_OVERHEAD_BYTES: usize = 72;
-const PENDING_WORK: usize = 16 << 10;
+/// Work items, timers and tasklets that are waiting to run.
+const PENDING_WORK: usize = 64 << 10;
+/// Tasks that have lately run some, or been interrupted for some.
+const RUNNERS: usize = 16 << 10;
 
 pub(crate) struct StackSetup<'a> {
     pub base: Setup<'a>,
     pub settings: types::stack_settings,
     pub cpus: usize,
+    /// How many words each stack has. It must be set before the counters are sized.
+    pub columns: usize,
+    /// Its programs read return addresses, even if they take no stacks.
+    pub reads_returns: bool,
     unwinder: Unwinder,
     remembers: bool,
 }
@@ -64,6 +71,8 @@ impl<'a> StackSetup<'a> {
                 ..Default::default()
             },
             cpus: libbpf_rs::num_possible_cpus().during("count the CPUs")?,
+            columns: 1,
+            reads_returns: false,
             unwinder: Unwinder::Kernel,
             remembers: false,
         })
@@ -148,7 +157,14 @@ impl<'a> StackSetup<'a> {
         if options.through_work && by_rows {
             return Err(Error::WorkByRows);
         } else if options.through_work {
-            self.follow_work()?;
+            self.follow_work(progress)?;
+        }
+        if options.wakers {
+            self.name_origins();
+            let harm = "some sleeps lack their wakers";
+            self.base
+                .helpers
+                .push(Helper::new("sched_waking", "kflame_waking", harm));
         }
         if options.user {
             self.take_user_stacks(options.depth)?;
@@ -172,7 +188,7 @@ impl<'a> StackSetup<'a> {
     pub fn size_counters(&mut self, table_bytes: usize) -> Result<(), Error> {
         let (object, settings) = (&mut self.base.object, &mut self.settings);
         let counters = match settings.rows {
-            0 => CpuAreas::counters_for(self.cpus),
+            0 => CpuAreas::counters_for(self.cpus, self.columns),
             _ => 0,
         };
         settings.counters = counters as u32;
@@ -206,7 +222,7 @@ impl<'a> StackSetup<'a> {
     pub fn load(mut self) -> Result<LoadedStacks, Error> {
         let (object, mut settings) = (&mut self.base.object, self.settings);
         // Telling a function's parts apart takes return addresses too.
-        if settings.depth > 0 || settings.has_parts != 0 {
+        if settings.depth > 0 || settings.has_parts != 0 || self.reads_returns {
             unwinding::configure(self.base.kernel, self.unwinder, &mut settings)?;
         }
         if self.remembers && settings.walks != 0 {
@@ -216,9 +232,14 @@ impl<'a> StackSetup<'a> {
         let counters = settings.counters as usize;
         object.set(".rodata.stacks", &settings)?;
         object.set_entries("cpu_areas", self.cpus)?;
-        object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters))?;
+        object.set_value_size("cpu_areas", CpuAreas::area_bytes(counters * self.columns))?;
         let probes = self.base.load()?;
-        let areas = CpuAreas::new(probes.object.mapping("cpu_areas")?, self.cpus, counters);
+        let areas = CpuAreas::new(
+            probes.object.mapping("cpu_areas")?,
+            self.cpus,
+            counters,
+            self.columns,
+        );
         Ok(LoadedStacks {
             probes,
             settings,
@@ -226,25 +247,57 @@ impl<'a> StackSetup<'a> {
         })
     }
 
-    fn follow_work(&mut self) -> Result<(), Error> {
-        self.settings.through_work = 1;
-        self.settings.has_origins = 1;
-        // The queuer's name travels where a value would.
+    /// The name of a queuer or a waker travels where a value would.
+    fn name_origins(&mut self) {
+        self.base.needs_context = true;
         let value_bytes = &mut self.settings.value_bytes;
         *value_bytes = limit::TASK_NAME_BYTES.0.max(*value_bytes);
-        let harm = "some work may lack its queuer, or have another's";
-        self.base.helpers.extend([
-            Helper::new("workqueue_execute_end", "kflame_worked", harm)
-                .or_iterator("kflame_worked_k"),
-            Helper::new("workqueue_execute_start", "kflame_work", harm)
-                .or_iterator("kflame_work_k"),
-            Helper::new("workqueue_queue_work", "kflame_queue", harm),
-        ]);
-        self.size_lru("queued_work", PENDING_WORK)?;
-        self.size_lru("working_tasks", PENDING_WORK)
     }
 
-    fn size_lru(&mut self, map: &str, entries: usize) -> Result<(), Error> {
+    fn follow_work(&mut self, progress: &mut dyn Progress) -> Result<(), Error> {
+        self.settings.through_work = 1;
+        self.settings.has_origins = 1;
+        self.name_origins();
+        let (kernel, helpers) = (self.base.kernel, &mut self.base.helpers);
+        let harm = "some work may lack its queuer, or have another's";
+        let on = |tracepoint, template| Helper::new(tracepoint, template, harm);
+        let run = |tracepoint, kind: deferral| on(tracepoint, "kflame_work").with_part(kind.0);
+        helpers.extend([
+            on("workqueue_execute_end", "kflame_worked").or_iterator("kflame_worked_k"),
+            run("workqueue_execute_start", deferral::DEFERRAL_WORK).or_iterator("kflame_work_k"),
+            on("workqueue_queue_work", "kflame_queue"),
+            on("timer_expire_exit", "kflame_worked"),
+            run("timer_expire_entry", deferral::DEFERRAL_TIMER),
+            on("timer_cancel", "kflame_cancel"),
+            on("timer_start", "kflame_arm"),
+            on("hrtimer_expire_exit", "kflame_worked"),
+            run("hrtimer_expire_entry", deferral::DEFERRAL_HRTIMER),
+            on("hrtimer_cancel", "kflame_cancel"),
+            on("hrtimer_start", "kflame_hr_arm"),
+        ]);
+        if kernel.btf()?.typedef("btf_trace_tasklet_entry").is_some()
+            && kernel.environment().kprobe_pmu
+        {
+            let schedulers = ["__tasklet_schedule", "__tasklet_hi_schedule"];
+            helpers.extend([
+                on("tasklet_exit", "kflame_worked"),
+                run("tasklet_entry", deferral::DEFERRAL_TASKLET),
+                Helper::on_functions(&schedulers, "kflame_schedule", harm),
+            ]);
+        } else {
+            progress.note("tasklets are not followed: that needs kprobes, and Linux 6.4 or later");
+        }
+        self.base.object.set_entries("queued_work", PENDING_WORK)?;
+        self.size_lru("deferred_runs", RUNNERS)
+    }
+
+    pub fn size_histograms(&mut self, buckets: usize) -> Result<(), Error> {
+        self.settings.buckets = buckets as u32;
+        self.base.object.set_entries("histograms", buckets)?;
+        self.base.object.set_entries("buckets", buckets)
+    }
+
+    pub fn size_lru(&mut self, map: &str, entries: usize) -> Result<(), Error> {
         self.base
             .object
             .set_entries(map, entries + LRU_ENTRIES_PER_CPU * self.cpus)

@@ -12,6 +12,7 @@ struct Bucket {
     hook: usize,
     /// Hits that are not in the profile yet.
     gained: u64,
+    gained_weight: u64,
 }
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub(crate) struct Tally {
     hooked: Vec<Option<Frame>>,
     hits_by_hook: Vec<u64>,
     counters: Counters,
+    weights: Option<Counters>,
     buckets: Vec<Bucket>,
     new_frames: Vec<Frame>,
     new_stacks: Vec<Stack>,
@@ -28,8 +30,9 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn new(hooked: Vec<Option<Frame>>) -> Self {
+    pub fn new(hooked: Vec<Option<Frame>>, weighs: bool) -> Self {
         Self {
+            weights: weighs.then(Counters::of_weights),
             hits_by_hook: vec![0; hooked.len()],
             hooked,
             ..Self::default()
@@ -40,9 +43,19 @@ impl Tally {
         self.buckets.extend(news.buckets.iter().map(|stack| Bucket {
             hook: stack.hook as usize,
             gained: 0,
+            gained_weight: 0,
         }));
         self.new_frames.extend(news.frames);
         self.new_stacks.extend(news.buckets);
+        if let Some(weights) = &mut self.weights {
+            for (bucket, weight) in weights
+                .gains(news.counters.clone(), areas)
+                .chain(news.weights)
+            {
+                let gained = &mut self.buckets[bucket].gained_weight;
+                *gained = gained.saturating_add(weight);
+            }
+        }
         let by_counter = self.counters.gains(news.counters, areas);
         for (bucket, hits) in by_counter.chain(news.hits) {
             let bucket = &mut self.buckets[bucket];
@@ -55,7 +68,7 @@ impl Tally {
         &self.hits_by_hook
     }
 
-    /// Always the same profile: its frame and node ids are kept.
+    /// Always the same profile: its frame and node ids are kept. Its metrics are hits, and perhaps weight.
     pub fn add_to(&mut self, profile: &mut Profile, scale: u64) {
         let interned = self.new_frames.drain(..).map(|frame| profile.intern(frame));
         self.frames.extend(interned);
@@ -67,16 +80,15 @@ impl Tally {
             if path.is_empty() {
                 path.push(profile.intern(Frame::kernel(NO_STACK)));
             }
-            path.splice(..0, stack.label.map(|label| self.frames[label as usize]));
+            path.splice(..0, stack.labels.iter().map(|&it| self.frames[it as usize]));
             self.nodes.push(profile.stack(&path, stack.cut));
         }
         for (bucket, &node) in self.buckets.iter_mut().zip(&self.nodes) {
-            if bucket.gained > 0 {
-                profile.add(
-                    node,
-                    0,
-                    std::mem::take(&mut bucket.gained).saturating_mul(scale),
-                );
+            for (metric, gained) in [&mut bucket.gained, &mut bucket.gained_weight]
+                .into_iter()
+                .enumerate()
+            {
+                profile.add(node, metric, std::mem::take(gained).saturating_mul(scale));
             }
         }
     }

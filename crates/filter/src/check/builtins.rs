@@ -12,7 +12,7 @@ use crate::{
     bound::RESULT_WORD,
     error::Span,
     ir::{BinaryOp, COMM_BYTES, Cond, Int, Test, Width},
-    syntax::Node,
+    syntax::{Node, QUEUER},
 };
 
 pub(super) const BUILTINS: [&str; 7] = [
@@ -62,7 +62,8 @@ impl Checker<'_> {
                 Ok(Operand::value(Ty::Composite(task).pointer(), Int::Task))
             }
             "$context" => {
-                let context = self.context().ok_or_else(|| {
+                let is_inside = self.scope.uncertain == Some(Uncertain::Inside);
+                let context = self.context(is_inside).ok_or_else(|| {
                     lacking("the place of the preemption count")
                         .hint("per-CPU variables need a kernel built with pahole 1.18 or later")
                 })?;
@@ -79,6 +80,10 @@ impl Checker<'_> {
                 }
                 Ok(self.in_words(returns.as_ref(), RESULT_WORD))
             }
+            QUEUER => Err(
+                Error::at(&node.span, "`$queuer` is not known in the kernel")
+                    .hint("it can only stand alone in --by"),
+            ),
             _ => {
                 let error = Error::at(&node.span, format!("there is no built-in `{name}`"));
                 Err(match closest(name, BUILTINS, SUGGESTIONS) {
@@ -95,7 +100,8 @@ impl Checker<'_> {
         self.types.find(Tag::Struct, "task_struct").found()
     }
 
-    fn context(&self) -> Option<Int> {
+    /// `is_inside` says that the hook is in the middle of a function.
+    pub fn context(&self, is_inside: bool) -> Option<Int> {
         let in_task = |offset: u32| Int::load(Int::Task.plus(offset.into()), Width::U32);
         let count = match self.types.preempt_count()? {
             PreemptCount::InTask { offset } => in_task(offset),
@@ -118,8 +124,15 @@ impl Checker<'_> {
             count,
             Int::Const(self.types.interrupt_bits().into()),
         );
+        let mut in_interrupt = Cond::Compare(Test::Ne, interrupts.clone(), Int::Const(0));
+        if is_inside && cfg!(target_arch = "x86_64") {
+            // There a kprobe may be an int3, which counts as one NMI and one hard interrupt.
+            let int3 = 0x11 << self.types.interrupt_bits().trailing_zeros();
+            let is_more = Cond::Compare(Test::Ne, interrupts, Int::Const(int3));
+            in_interrupt = Cond::And(in_interrupt.into(), is_more.into());
+        }
         Some(Int::Select {
-            condition: Cond::Compare(Test::Ne, interrupts, Int::Const(0)).into(),
+            condition: in_interrupt.into(),
             then: Int::Const(2).into(),
             otherwise: softirqs.extract(SERVING_SOFTIRQ_BIT, 1, false).into(),
         })

@@ -7,6 +7,7 @@ mod operand;
 mod operators;
 mod show;
 mod strings;
+mod symbols;
 mod ty;
 mod type_names;
 
@@ -68,7 +69,19 @@ impl<'a> Checker<'a> {
             let error = self.misfit(node, &operand.ty, "cannot be shown");
             self.show(operand).ok_or(error)
         });
-        shown.map_err(|error| error.within(self.source))
+        let shown = shown.map_err(|error| error.within(self.source))?;
+        Ok(self.as_printed(expression.text(), shown))
+    }
+
+    /// An integer or a pointer, as its 64 bits.
+    pub fn word(&mut self, expression: &'a Expression) -> Result<Int, Error> {
+        self.source = &expression.source;
+        let node = &expression.root;
+        let word = self.check(node).and_then(|operand| match operand.ty {
+            Ty::Array(..) => Err(self.misfit(node, &operand.ty, "is not a number or a pointer")),
+            _ => Ok(self.scalar(node, operand)?.0),
+        });
+        word.map_err(|error| error.within(self.source))
     }
 
     fn check(&mut self, node: &Node) -> Checked {

@@ -1,6 +1,6 @@
 //! Bare names: arguments, record fields and constants.
 
-use kflame_kernel::{Field, Lookup, Shape, Storage, Type, closest};
+use kflame_kernel::{Field, Lookup, Shape, Storage, Type, closest, errno};
 
 use super::{
     Checked, Checker, SUGGESTIONS,
@@ -33,6 +33,11 @@ impl Checker<'_> {
                     .check(node)
                     .map_err(|error| error.hints((!self.is_declared(name)).then(quotes)));
             }
+            (Kind::Name(_), _) if other.scalar() == Some(Integer::unsigned(Width::U64)) => {
+                let checked = self.check(node);
+                let function = |error| self.function_address(node).unwrap_or(Err(error));
+                return checked.or_else(function);
+            }
             _ => return self.check(node),
         };
         let number = CONTEXTS.iter().position(|it| it.as_bytes() == word);
@@ -41,7 +46,7 @@ impl Checker<'_> {
         Ok(Operand::value(Ty::Context, Int::Const(number as u64)))
     }
 
-    fn is_declared(&self, name: &str) -> bool {
+    pub(super) fn is_declared(&self, name: &str) -> bool {
         self.scope.argument(name).is_some() || self.scope.field(name).is_some()
     }
 
@@ -71,6 +76,9 @@ impl Checker<'_> {
             "NULL" => return Ok(Operand::value(Ty::Void.pointer(), Int::Const(0))),
             "true" | "false" => return Ok(Operand::truth(Cond::Const(name == "true"))),
             _ => {}
+        }
+        if let Some(number) = name.starts_with('E').then(|| errno::number(name)).flatten() {
+            return Ok(Operand::integer(Integer::INT, Int::Const(number as u64)));
         }
         // Without a prototype, a name in lower case may as well be a parameter.
         if let Some(why) = scope
@@ -128,7 +136,7 @@ impl Checker<'_> {
             let error = Error::at(&node.span, format!("no enum has a constant `{name}`"));
             return error
                 .closest(&near)
-                .hint("BTF holds no macros: for one of those, write its number");
+                .hint("BTF holds no macros: for any but an errno, write its number");
         }
         let error = Error::at(&node.span, format!("there is no {} `{name}`", scope.noun()));
         let names: Vec<&str> = scope.names().collect();

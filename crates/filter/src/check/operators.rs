@@ -20,6 +20,11 @@ impl Checker<'_> {
         if operator == Unary::Not {
             return self.condition(of, false).map(Operand::truth);
         }
+        if operator == Unary::AddressOf
+            && let Some(address) = self.symbol_address(of)
+        {
+            return address;
+        }
         let operand = self.check(of)?;
         let (value, integer) = match operator {
             Unary::Dereference => return self.target(of, operand),
@@ -62,12 +67,19 @@ impl Checker<'_> {
             return Ok(Operand::truth(join(left.into(), right.into())));
         }
         // A name may be a constant of the other side's type, so that side goes first.
-        let (first, second) = match (&left.kind, &right.kind) {
-            (Kind::Name(_) | Kind::Text(_), Kind::Builtin(_) | Kind::Member { .. }) => {
+        let is_right_first = match (&left.kind, &right.kind) {
+            (Kind::Name(_) | Kind::Text(_), Kind::Builtin(_) | Kind::Member { .. }) => true,
+            (Kind::Name(left), Kind::Name(right)) => {
+                !self.is_declared(left) && self.is_declared(right)
+            }
+            _ => false,
+        };
+        let (first, second) = match is_right_first {
+            true => {
                 let second = self.check(right)?;
                 (self.beside(left, &second.ty)?, second)
             }
-            _ => {
+            false => {
                 let first = self.check(left)?;
                 let second = self.beside(right, &first.ty)?;
                 (first, second)

@@ -14,6 +14,7 @@ use crate::{
     ir::{BinaryOp, Cond, Int, Test, Text, Width},
     layout::{Shown, Style},
     scope::Vocabulary,
+    syntax::print_format::FieldFormat,
 };
 
 const SMALLEST_STACK_BYTES: u64 = 16 << 10;
@@ -35,9 +36,32 @@ impl Checker<'_> {
                     .collect()
             }
         };
-        let named =
-            |(name, operand): (&String, _)| Some((name.clone(), self.show_unasked(operand)?));
+        let named = |(name, operand): (&String, _)| {
+            Some((
+                name.clone(),
+                self.as_printed(name, self.show_unasked(operand)?),
+            ))
+        };
         operands.into_iter().filter_map(named).collect()
+    }
+
+    /// Shows a record's field by its tracepoint's print format.
+    pub(super) fn as_printed(&self, field: &str, shown: Shown) -> Shown {
+        let Shown::Number(number, style) = shown else {
+            return shown;
+        };
+        let constant = |name: &str| Some(self.types.constant(name).found()?.1);
+        let format = self.scope.print_format.as_deref();
+        let format = format.filter(|_| self.vocabulary == Vocabulary::Record);
+        let style = match (
+            format.and_then(|it| FieldFormat::of(it, field, &constant)),
+            style,
+        ) {
+            (Some(format), Style::Pointer) if format.is_code() => Style::Code,
+            (None, style) | (_, style @ Style::Pointer) => style,
+            (Some(format), style) => Style::Printed(format.into(), style.into()),
+        };
+        Shown::Number(number, style)
     }
 
     /// BTF does not say which pointers are `__iomem`, and reading a device's register has effects.
@@ -95,6 +119,7 @@ impl Checker<'_> {
             Ty::Array(..) | Ty::Opaque(_) => return self.show_bytes(operand),
             Ty::Void => return None,
             Ty::Bool => Style::Bool,
+            Ty::Pointer(to) if to.is_function() => Style::Code,
             Ty::Pointer(_) => Style::Pointer,
             Ty::Integer(integer) | Ty::Char(integer) => Style::Integer {
                 signed: integer.signed,

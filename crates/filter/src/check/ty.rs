@@ -130,6 +130,10 @@ impl Ty {
         Self::Pointer(Box::new(self))
     }
 
+    pub fn is_function(&self) -> bool {
+        matches!(self, Self::Opaque(ty) if matches!(ty.shape(), Shape::Function))
+    }
+
     /// How an integer of any kind is stored.
     pub fn integer(&self) -> Option<Integer> {
         match self {

@@ -12,7 +12,7 @@ mod output;
 mod text;
 
 use crate::insn::{Alu, Insn, R0, R1, R2, R6, R7, R8, R9, Reg, alu, forget, mov};
-use crate::ir::{Cond, EmitError, Options, Output};
+use crate::ir::{Cond, EmitError, Int, Options, Output};
 use assembler::{Assembler, Label};
 
 /// The most stack that the code uses.
@@ -54,6 +54,18 @@ pub fn values(outputs: &[Output], bytes: usize, options: &Options) -> Result<Vec
     emitter
         .code
         .extend([mov(R0, FAILURES), alu(Alu::Shr, R0, 1)]);
+    emitter.code.finish()
+}
+
+/// Out: r0 is the value, or 0 if a read fails.
+pub fn number(value: &Int, options: &Options) -> Result<Vec<Insn>> {
+    let mut emitter = Emitter::new(options);
+    let (failed, done) = (emitter.code.label(), emitter.code.label());
+    emitter.integer(value, failed)?;
+    emitter.code.jump(done);
+    emitter.code.bind(failed);
+    emitter.code.push(mov(R0, 0));
+    emitter.code.bind(done);
     emitter.code.finish()
 }
 

@@ -27,8 +27,11 @@ pub(crate) struct Number {
     pub signed: bool,
 }
 
-/// The last token is always `End`.
-pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Span)>, Error> {
+/// The last token is always `End`. `more` is punctuation that expressions themselves lack.
+pub(super) fn tokens<'a>(
+    text: &'a str,
+    more: &[&'static str],
+) -> Result<Vec<(Token<'a>, Span)>, Error> {
     if text.len() > MAX_LENGTH {
         let cause = format!(
             "the expression has {} bytes, and the limit is {MAX_LENGTH}",
@@ -36,6 +39,14 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Span)>, Error> {
         );
         return Err(Error::new(cause));
     }
+    any_tokens(text, more)
+}
+
+/// As [`tokens`], of a text of any length.
+pub(super) fn any_tokens<'a>(
+    text: &'a str,
+    more: &[&'static str],
+) -> Result<Vec<(Token<'a>, Span)>, Error> {
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
         let start = text.len() - rest.len();
@@ -52,7 +63,11 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Span)>, Error> {
             'a'..='z' | 'A'..='Z' | '_' => (Token::Name(word()), word().len()),
             '$' => (Token::Builtin(word()), word().len()),
             '"' | '\'' => quoted(rest, start)?,
-            _ => match PUNCTUATION.into_iter().find(|it| rest.starts_with(it)) {
+            _ => match PUNCTUATION
+                .iter()
+                .chain(more)
+                .find(|&it| rest.starts_with(it))
+            {
                 Some(mark) => (Token::Punctuation(mark), mark.len()),
                 None => return Err(stray(first, start)),
             },

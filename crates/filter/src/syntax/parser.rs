@@ -16,7 +16,25 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Result<Self, Error> {
-        let tokens = lexer::tokens(text)?;
+        Self::with_punctuation(text, &[])
+    }
+
+    /// Expressions with commas between them, each perhaps after `LABEL=`.
+    pub fn labelled_list(text: &'a str) -> Result<Vec<(Option<&'a str>, Node)>, Error> {
+        let (mut parser, mut list) = (Self::with_punctuation(text, &["="])?, Vec::new());
+        while list.is_empty() || parser.eat(",") {
+            let label = match (parser.peek(0), parser.peek(1)) {
+                (&Token::Name(label), Token::Punctuation("=")) => Some(label),
+                _ => None,
+            };
+            parser.position += label.map_or(0, |_| 2);
+            list.push((label, parser.binary(0)?));
+        }
+        parser.end().and(Ok(list))
+    }
+
+    fn with_punctuation(text: &'a str, more: &[&'static str]) -> Result<Self, Error> {
+        let tokens = lexer::tokens(text, more)?;
         Ok(Self {
             text,
             tokens,

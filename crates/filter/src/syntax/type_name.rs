@@ -30,7 +30,7 @@ pub(crate) enum Base {
 
 impl TypeName {
     pub fn parse(text: &str) -> Option<Self> {
-        let tokens = lexer::tokens(text).ok()?;
+        let tokens = lexer::tokens(text, &[]).ok()?;
         let (name, used) = Self::take(&tokens)?;
         (tokens[used].0 == Token::End).then_some(name)
     }

@@ -97,6 +97,7 @@ pub fn query(filter: &str, show: &str) -> Result<Query, Error> {
             list => Values::These(Expression::list(list)?),
         },
         value_bytes: 256,
+        ..Query::default()
     })
 }
 
@@ -122,6 +123,7 @@ pub fn function(name: &str) -> Function {
         module: None,
         address: 0,
         namesake,
+        offset: 0,
         unique_name: namesake.is_none(),
         by_glob: false,
     }

@@ -96,7 +96,13 @@ fn values_print_by_type() {
         format!("\"{}\"...", "x".repeat(255))
     );
 
-    let points = |list| fixture.bound("receive", "", list).shows_pointer();
+    let points = |list| {
+        fixture
+            .bound("receive", "", list)
+            .layout()
+            .first_pointer()
+            .is_some()
+    };
     assert!(points("packet->dev") && !points("packet->dev->label"));
     let unknown = fixture.bound("receive.isra.0", "$pid", "*");
     assert_eq!(unknown.values(Probe::Kprobe).unwrap(), None);

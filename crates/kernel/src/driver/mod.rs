@@ -95,6 +95,7 @@ impl Kernel {
             [naming::Part::Loaded(module)] => Some(module.clone()),
             _ => None,
         };
+        notes.extend(self.foundations_note(name, &parts, &functions));
         if module.is_some() && options.vmlinux.is_some() {
             notes.push(format!("--vmlinux is not needed: `{name}` is a module"));
         }
@@ -106,6 +107,37 @@ impl Kernel {
             sites: hookable(self, name, &functions, &mut notes),
             functions,
             notes: notes.iter().map(|it| crate::printable(it).into()).collect(),
+        })
+    }
+}
+
+impl Kernel {
+    /// Names the modules that the driver's own use, unless some of their functions are included.
+    fn foundations_note(
+        &self,
+        name: &str,
+        parts: &[naming::Part],
+        chosen: &[Function],
+    ) -> Option<String> {
+        let is_own = |module: &str| {
+            (parts.iter()).any(|it| matches!(it, naming::Part::Loaded(own) if own == module))
+        };
+        // A line has a module's name, and in its fourth column those that use it.
+        let list = std::fs::read_to_string(self.root().join("proc/modules")).ok()?;
+        let used = list.lines().filter_map(|line| {
+            let mut columns = line.split(' ');
+            let (module, users) = (columns.next()?, columns.nth(2)?);
+            users.split(',').any(is_own).then_some(module)
+        });
+        let is_left_out =
+            |module: &&str| chosen.iter().all(|it| it.module.as_deref() != Some(module));
+        let left_out: Vec<&str> = used.filter(is_left_out).collect();
+        (!left_out.is_empty()).then(|| {
+            format!(
+                "`{name}` rests on {}, whose functions are left out; --include '{}:*' adds them",
+                left_out.join(", "),
+                left_out.join(":*,")
+            )
         })
     }
 }
@@ -156,7 +188,11 @@ fn adjust(
 
 fn function_target<'a>(flag: &str, target: &'a Target) -> Result<&'a FunctionTarget, Error> {
     match target {
-        Target::Function(target) => Ok(target),
+        Target::Function(target) if target.offset.is_none() => Ok(target),
+        Target::Function(_) | Target::Line(_) => {
+            let summary = format!("{flag} takes whole functions, and `{target}` lies within one");
+            Err(Error::new(ErrorKind::Syntax, summary).hint("give the function's name alone"))
+        }
         Target::Tracepoint(_) => {
             let summary = format!("{flag} takes functions, and `{target}` is a tracepoint");
             Err(Error::new(ErrorKind::Syntax, summary).hint("`kflame callers` counts tracepoints"))
@@ -176,9 +212,8 @@ fn hookable(kernel: &Kernel, name: &str, all: &[Function], notes: &mut Vec<Strin
         notes.push(format!("ftrace cannot hook {count} of `{name}`: {list}"));
     }
     let label = FunctionTarget {
-        module: None,
         name: name.to_owned(),
-        namesake: None,
+        ..FunctionTarget::default()
     };
     notes.extend(functions::keep_hookable(kernel, &label, &mut kept));
     notes.extend(functions::drop_hidden_namesakes(kernel, &label, &mut kept));

@@ -61,6 +61,16 @@ fn choose_by_name(
             .hint(problem.fix));
     }
 
+    if target.offset.is_some() && found.len() > 1 {
+        let cause = format!("several functions have that name: {}", some_of(&found));
+        return Err(refusal(target, ErrorKind::Refused, &cause).hint("name one of them"));
+    }
+    if let Some(bytes) = symbols.bytes_from(found[0].address)
+        && found[0].offset >= bytes
+    {
+        let cause = format!("no instruction starts there, since the function has {bytes:#x} bytes");
+        return Err(refusal(target, ErrorKind::Refused, &cause).hint("give a lower offset"));
+    }
     let mut notes = copy_notes(name, &found);
     notes.extend(found.iter().filter_map(|f| alias_note(symbols, f)));
     Ok((found, notes))

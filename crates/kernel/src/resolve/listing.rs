@@ -11,6 +11,7 @@ impl Kernel {
     pub fn list(&self, pattern: Option<&Target>) -> Result<Resolution, Error> {
         match pattern {
             Some(Target::Function(target)) => list_both(self, target),
+            Some(Target::Line(target)) => Err(target.refusal()),
             Some(Target::Tracepoint(target)) => {
                 let mut listing = Resolution::default();
                 add_tracepoints(self, target, &mut listing)?;

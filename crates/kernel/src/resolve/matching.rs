@@ -16,11 +16,17 @@ pub(crate) fn functions(symbols: &Symbols, target: &FunctionTarget) -> Vec<Funct
     let by_glob = target.is_glob();
     let fits = |&position: &usize| {
         let symbol = symbols.at(position);
-        target.fits_name(symbol.name)
-            && target.fits_module(symbol.module)
-            && why_no_entry(symbols, position).is_none()
+        let is_function = match target.offset {
+            None => target.fits_name(symbol.name) && why_no_entry(symbols, position).is_none(),
+            // An offset means nothing in a clone, but a `.cold` part has instructions too.
+            Some(_) => symbol.name == target.name && !symbols.is_variable(position),
+        };
+        is_function && target.fits_module(symbol.module)
     };
-    let describe = |position| describe(symbols, position, by_glob);
+    let describe = |position| Function {
+        offset: target.offset.unwrap_or(0),
+        ..describe(symbols, position, by_glob)
+    };
     let mut found: Vec<Function> = if glob::is_glob(&target.name) || target.is_rust_path() {
         (0..symbols.len()).filter(fits).map(describe).collect()
     } else {
@@ -47,7 +53,7 @@ pub(crate) fn why_no_entry(symbols: &Symbols, position: usize) -> Option<&'stati
         Some("it is the rarely run part of a function, and is jumped to rather than called")
     } else if symbols.is_boot_only(position) {
         Some("it ran only during boot (`__init`), and its code has been freed")
-    } else if symbols.is_past_text(position) {
+    } else if symbols.is_variable(position) {
         Some("it lies outside the kernel's code, as a variable does")
     } else {
         None
@@ -72,6 +78,7 @@ pub(crate) fn describe(symbols: &Symbols, position: usize, by_glob: bool) -> Fun
         module: symbol.module.map(str::to_owned),
         address: symbol.address,
         namesake: (in_module > 1).then_some(place),
+        offset: 0,
         unique_name: anywhere == 1,
         by_glob,
     }

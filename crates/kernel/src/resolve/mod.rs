@@ -28,6 +28,7 @@ impl Kernel {
             let found = match target {
                 Target::Function(target) => functions::resolve(self, target)?,
                 Target::Tracepoint(target) => tracepoints::resolve(self, target)?,
+                Target::Line(target) => return Err(target.refusal()),
             };
             found.notes.into_iter().for_each(|note| chosen.note(note));
             found.sites.into_iter().for_each(|site| chosen.add(site));
@@ -53,7 +54,7 @@ impl Chosen {
     fn add(&mut self, site: Site) {
         let identity = match &site {
             Site::Function(function) if function.address != 0 => {
-                Identity::Address(function.address)
+                Identity::Address(function.address + u64::from(function.offset))
             }
             _ => Identity::Name(site.to_string()),
         };

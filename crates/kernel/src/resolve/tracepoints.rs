@@ -4,6 +4,25 @@ use super::matching::{self, ITERATOR};
 use super::{Resolution, missing, refusal};
 use crate::{Error, ErrorKind, Kernel, Site, Tracepoint, TracepointTarget, machinery};
 
+impl Kernel {
+    /// A tracepoint of the kernel proper, even one that is unsafe for programs which take locks.
+    pub fn own_tracepoint(&self, category: &str, name: &str) -> Result<Site, Error> {
+        let target = TracepointTarget {
+            category: Some(category.into()),
+            name: name.into(),
+        };
+        let found = matching::tracepoints(self, &target)?.pop();
+        let found = found.ok_or_else(|| missing::tracepoint(self, &target, "cannot hook"))?;
+        Ok(Site::Tracepoint(Tracepoint {
+            id: self
+                .tracefs()
+                .ok()
+                .and_then(|it| it.event_id(category, name)),
+            ..found
+        }))
+    }
+}
+
 pub(super) fn resolve(kernel: &Kernel, target: &TracepointTarget) -> Result<Resolution, Error> {
     let mut found = matching::tracepoints(kernel, target)?;
     if found.is_empty() {

@@ -34,6 +34,8 @@ pub enum Uncertain {
     NoModuleBtf,
     #[error("its module is not loaded, so its BTF cannot be read yet")]
     NotLoaded,
+    #[error("the hook is in the middle of the function, where its registers have other uses")]
+    Inside,
 }
 
 impl Prototype {
@@ -60,6 +62,9 @@ impl Prototype {
 impl Kernel {
     /// A function's prototype, if it is certain that the code at its address follows it.
     pub fn prototype(&self, function: &Function) -> Result<Prototype, Uncertain> {
+        if function.offset != 0 {
+            return Err(Uncertain::Inside);
+        }
         if function.is_clone() {
             return Err(Uncertain::Clone);
         }
@@ -86,6 +91,16 @@ impl Kernel {
             true => Uncertain::Undescribed,
             false => Uncertain::Namesake,
         })
+    }
+
+    /// What the function returns in the source, if BTF says so beyond doubt. A clone returns the
+    /// same, or nothing at all where no caller uses it.
+    pub fn result_type(&self, function: &Function) -> Option<Type> {
+        let original = Function {
+            name: function.source_name().into(),
+            ..function.clone()
+        };
+        self.prototype(&original).ok().map(|it| it.returns)
     }
 
     /// The arguments of a raw tracepoint. Events such as those of system calls have none.

@@ -74,6 +74,7 @@ fn a_prototype_that_lies_among_another_files_is_doubted() {
                 module: None,
                 address: 0,
                 namesake: None,
+                offset: 0,
                 unique_name: true,
                 by_glob: false,
             })

@@ -17,6 +17,7 @@ fn a_name_finds_its_function_without_reading_the_slow_list() {
         module: None,
         address: 0xffff_ffff_8100_0100,
         namesake: None,
+        offset: 0,
         unique_name: true,
         by_glob: false,
     };

@@ -111,6 +111,6 @@ pub fn expression_list(text: &str) -> anyhow::Result<Vec<Expression>> {
     Expression::list(text).map_err(usage_error)
 }
 
-fn usage_error(error: kflame_filter::Error) -> anyhow::Error {
+pub(super) fn usage_error(error: kflame_filter::Error) -> anyhow::Error {
     exit::Kind::Usage.error(error.to_string())
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use kflame_capture::{Counter, HookOptions, StackOptions, TimingOptions};
 
-use super::{StackArgs, expression, units};
+use super::{SplitArgs, StackArgs, units};
 
 /// What is measured between a call's entry and its exit.
 #[derive(clap::Args, Debug)]
@@ -14,21 +14,22 @@ pub struct TimingArgs {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     counters: Vec<Counter>,
 
-    /// Split the result by a value at the outermost hooked call, such as '$comm'
-    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
-    by: Option<String>,
+    #[command(flatten)]
+    split: SplitArgs,
 
-    /// Draw work that runs in a kworker under the stack and task that queued it
+    /// Continue each sleep with the task and the stack that ended it
     #[arg(long)]
-    through_work: bool,
+    wakers: bool,
 
-    /// Also draw the user stack, which needs code built with frame pointers
-    #[arg(long, help_heading = "Stacks")]
-    user: bool,
+    #[command(flatten)]
+    pub slow: TimelineArgs,
+}
 
+#[derive(clap::Args, Debug)]
+pub struct TimelineArgs {
     /// Keep the whole timeline of each call that takes longer than this (200us, 5ms)
     #[arg(long, value_name = "TIME", value_parser = units::duration, requires = "timeline")]
-    slower_than: Option<Duration>,
+    pub slower_than: Option<Duration>,
 
     /// Write the slow calls as a trace-event file, which Perfetto opens
     #[arg(long, value_name = "FILE", requires = "slower_than")]
@@ -41,16 +42,16 @@ impl TimingArgs {
         hooks: HookOptions,
         stack: &StackArgs<127>,
     ) -> anyhow::Result<TimingOptions> {
+        let (by, stacks) = self.split.options(stack.options())?;
         Ok(TimingOptions {
             hooks,
             stacks: StackOptions {
-                through_work: self.through_work,
-                user: self.user,
-                ..stack.options()
+                wakers: self.wakers,
+                ..stacks
             },
             counters: distinct(&self.counters),
-            by: self.by.as_deref().map(expression).transpose()?,
-            slower_than: self.slower_than,
+            by,
+            slower_than: self.slow.slower_than,
             ..TimingOptions::default()
         })
     }

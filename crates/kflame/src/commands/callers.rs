@@ -3,32 +3,27 @@
 use std::process::ExitCode;
 
 use kflame_analysis::Findings;
-use kflame_capture::{Callers, CallersOptions, StackOptions, Transport};
+use kflame_capture::{Callers, CallersOptions, Transport};
 use kflame_kernel::Target;
 use kflame_profile::{Metric, Orientation, Profile};
 
-use crate::args::{self, HookArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::args::{
+    HookArgs, OutputArgs, RunArgs, ScopeArgs, SplitArgs, StackArgs, WeightArgs, units,
+};
 use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
+    /// A function, a glob (`tpm2_*`), `module:function`, `function+0x1c`, `file.c:120`, or a
+    /// tracepoint (`tp:net:netif_rx`)
     #[arg(value_name = "TARGET", required = true)]
     targets: Vec<Target>,
 
-    /// Split the profile by a value, such as '$comm' or 'skb->protocol'
-    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
-    by: Option<String>,
-
-    /// Draw work that runs in a kworker under the stack and task that queued it
-    #[arg(long)]
-    through_work: bool,
-
-    /// Also draw the user stack, which needs code built with frame pointers
-    #[arg(long, help_heading = "Stacks")]
-    user: bool,
-
+    #[command(flatten)]
+    split: SplitArgs,
+    #[command(flatten)]
+    weight: WeightArgs,
     #[command(flatten)]
     stack: StackArgs<32>,
     #[command(flatten)]
@@ -65,12 +60,19 @@ enum TransportChoice {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut options = args.options()?;
     let mut profile = Profile::new(vec![Metric::count("hits")]);
+    if let Some(unit) = args.weight.unit() {
+        profile.shown_metric = profile.add_metric(Metric::new("weight", unit));
+    }
     profile.title = super::title("Callers of", &args.targets, &options.hooks);
     profile.orientation = Orientation::Callers;
     let (pid, extras) = (args.scope.pid, Extras::default());
     let mut recording = Recording::prepare(profile, &args.output, &args.run, pid, extras)?;
 
-    let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
+    let (kernel, sites) = super::find_places(
+        &args.targets,
+        &options.hooks,
+        args.output.vmlinux.as_deref(),
+    )?;
     recording.add_inlines(&kernel, Innermost::Calling, &mut options.stacks.offsets)?;
     recording.record(
         |progress| Ok(Callers::start(&kernel, &sites, &options, progress)?),
@@ -81,14 +83,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     fn options(&self) -> anyhow::Result<CallersOptions> {
+        let (by, stacks) = self.split.options(self.stack.options())?;
         Ok(CallersOptions {
             hooks: self.hooks.options(&self.scope)?,
-            by: self.by.as_deref().map(args::expression).transpose()?,
-            stacks: StackOptions {
-                through_work: self.through_work,
-                user: self.user,
-                ..self.stack.options()
-            },
+            by,
+            weight: self.weight.expression()?,
+            stacks,
             transport: match self.tuning.transport {
                 TransportChoice::Auto => None,
                 TransportChoice::Counts => Some(Transport::Counts),

@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut profile = Profile::new(options.metrics());
     profile.title = super::title("Time in", &args.names, &options.hooks);
     let extras = Extras {
-        timeline: args.timing.timeline.as_deref(),
+        timeline: args.timing.slow.timeline.as_deref(),
         ..Extras::default()
     };
     let mut recording =

@@ -82,12 +82,7 @@ impl Wish {
         let whose = origin.name().to_owned();
         let mut files = DebugFiles::new(Box::new(origin), root);
         if let Some(path) = &self.vmlinux {
-            files.use_vmlinux(path).map_err(|cause| {
-                anyhow!(
-                    "cannot use {}: {cause}\n  --vmlinux takes the uncompressed vmlinux of {whose}",
-                    path.display()
-                )
-            })?;
+            use_vmlinux(&mut files, path, &whose)?;
         } else if let Err(refusals) = files.use_installed_vmlinux() {
             if self.when == When::Auto {
                 return Ok(None);
@@ -103,6 +98,28 @@ impl Wish {
         }
         Ok(Some(files))
     }
+}
+
+/// All the debug files that there are, for a command that was asked for a line.
+pub fn of_running(kernel: &Kernel, vmlinux: Option<&Path>) -> anyhow::Result<DebugFiles> {
+    let origin = Running::new(kernel)?;
+    let whose = origin.name().to_owned();
+    let mut files = DebugFiles::new(Box::new(origin), Path::new("/"));
+    match vmlinux {
+        Some(path) => use_vmlinux(&mut files, path, &whose)?,
+        None => _ = files.use_installed_vmlinux(),
+    }
+    files.add_build_folder(Path::new("."));
+    Ok(files)
+}
+
+fn use_vmlinux(files: &mut DebugFiles, path: &Path, whose: &str) -> anyhow::Result<()> {
+    files.use_vmlinux(path).map_err(|cause| {
+        anyhow!(
+            "cannot use {}: {cause}\n  --vmlinux takes the uncompressed vmlinux of {whose}",
+            path.display()
+        )
+    })
 }
 
 /// Brings `shown` up to date with `raw`, and warns of debug files that failed.

@@ -38,8 +38,8 @@ struct Redrawer {
 }
 
 impl Recording {
-    /// Must be called before any thread starts. `profile` is empty, with its metrics, title and
-    /// default orientation.
+    /// Must be called before any thread starts. `profile` is empty, with its metrics, its title, and
+    /// its default metric and orientation.
     pub fn prepare(
         mut profile: Profile,
         output: &OutputArgs,
@@ -47,7 +47,9 @@ impl Recording {
         pid: Option<u32>,
         extras: Extras,
     ) -> anyhow::Result<Self> {
-        profile.shown_metric = metric_index(profile.metrics(), output.metric.as_deref())?;
+        if output.metric.is_some() {
+            profile.shown_metric = metric_index(profile.metrics(), output.metric.as_deref())?;
+        }
         output.orient(&mut profile);
         let wants_terminal = !extras.only_text && opens_terminal(output, run.has_command());
         let mut outputs = Outputs::check(output, extras, wants_terminal)?;

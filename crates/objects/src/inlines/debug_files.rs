@@ -167,6 +167,12 @@ impl DebugFiles {
         }
     }
 
+    /// The lines of a module, or with `None` of the kernel itself.
+    pub(super) fn table(&mut self, module: &Option<String>) -> Option<&LineTable> {
+        self.parse(module);
+        Some(&self.parsed.get(module)?.as_ref()?.table)
+    }
+
     fn parse(&mut self, module: &Option<String>) {
         if self.parsed.contains_key(module) {
             return;

@@ -79,7 +79,9 @@ impl Expander {
             let place = self.place(raw, shown, node, self.innermost);
             let pairs = self.added[row].iter_mut().zip(raw.values(node));
             for (metric, (added, &value)) in pairs.enumerate() {
-                shown.add(place, metric, value - std::mem::replace(added, value));
+                let others = shown.values(place)[metric].saturating_sub(*added);
+                shown.set(place, metric, others.saturating_add(value));
+                *added = value;
             }
         }
         self.describe(raw, shown);

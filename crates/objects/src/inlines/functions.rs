@@ -56,6 +56,18 @@ impl Functions {
         self.by_name.is_empty()
     }
 
+    /// The function that holds an address: its name, its start, and its place from 1 if it has
+    /// namesakes.
+    pub fn containing(&self, address: u64) -> Option<(&str, u64, Option<u32>)> {
+        let holders = self.by_name.iter().filter_map(|(name, namesakes)| {
+            let holds = |it: &Function| address.wrapping_sub(it.start) < it.size;
+            let place = namesakes.iter().position(holds)?;
+            let number = (namesakes.len() > 1).then_some(place as u32 + 1);
+            Some((&**name, namesakes[place].start, number))
+        });
+        holders.min()
+    }
+
     /// `None` when in doubt. `loaded_at` is where the function began in memory, and `all_loaded`
     /// gives that for every function of its name, in order; either may be unknown.
     pub fn find(

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use addr2line::Context;
+use gimli::Dwarf;
 use kflame_profile::SourceLine;
 
 use super::debug_elf::{DebugElf, Reader, Sections};
@@ -55,6 +56,11 @@ impl LineTable {
         })
     }
 
+    /// The line and the address of each statement in the files whose paths end in `file`.
+    pub fn statements(&self, file: &Path) -> Result<Vec<(u32, u64)>, String> {
+        statements(&self.dwarf.borrow_owner().dwarf(), file).map_err(damaged)
+    }
+
     /// The function that holds the address, and then each one inlined in the one before.
     pub fn levels(&self, address: u64, source_folder: Option<&Path>) -> Result<Vec<Level>, String> {
         let levels = self.dwarf.with_dependent(|_, index| {
@@ -82,6 +88,38 @@ impl LineTable {
         });
         levels.map_err(damaged)
     }
+}
+
+fn statements(dwarf: &Dwarf<Reader<'_>>, wanted: &Path) -> gimli::Result<Vec<(u32, u64)>> {
+    let (mut found, mut headers) = (Vec::new(), dwarf.units());
+    while let Some(header) = headers.next()? {
+        let unit = dwarf.unit(header)?;
+        let Some(program) = unit.line_program.clone() else {
+            continue;
+        };
+        let header = program.header();
+        let is_wanted = |&index: &u64| {
+            header.file(index).is_some_and(|file| {
+                let parts = file.directory(header).into_iter().chain([file.path_name()]);
+                let parts = parts.filter_map(|it| dwarf.attr_string(&unit, it).ok());
+                let parts = unit.comp_dir.into_iter().chain(parts);
+                PathBuf::from_iter(parts.filter_map(|it| it.to_string().ok())).ends_with(wanted)
+            })
+        };
+        // Files are numbered from 1 before DWARF 5, and then from 0.
+        let files: Vec<u64> = (0..=header.file_names().len() as u64)
+            .filter(is_wanted)
+            .collect();
+        let mut rows = program.rows();
+        while !files.is_empty()
+            && let Some((_, row)) = rows.next_row()?
+        {
+            if row.is_stmt() && !row.end_sequence() && files.contains(&row.file_index()) {
+                found.extend(row.line().map(|it| (it.get() as u32, row.address())));
+            }
+        }
+    }
+    Ok(found)
 }
 
 fn damaged(error: gimli::Error) -> String {

@@ -27,6 +27,8 @@ enum Load {
     Mixed,
     /// A round calls the test driver's leaf, by a stack that its batch has not had.
     Spread,
+    /// One of the test driver's commands, with its argument
+    Driver(&'static str, u32),
 }
 
 impl Load {
@@ -36,13 +38,15 @@ impl Load {
             "udp-pair" => Some(Self::UdpPair),
             "mixed" => Some(Self::Mixed),
             "spread" => Some(Self::Spread),
+            "request" => Some(Self::Driver("request", 0)),
+            "allocate" => Some(Self::Driver("allocate", 100)),
             _ => None,
         }
     }
 
     fn warm_up_rounds(self) -> u32 {
         match self {
-            Self::Udp | Self::UdpPair => 200,
+            Self::Udp | Self::UdpPair | Self::Driver(..) => 200,
             Self::Mixed => 4,
             Self::Spread => 20,
         }
@@ -77,6 +81,9 @@ impl Load {
         let work = |rounds, driver_command| match self {
             Self::Udp | Self::UdpPair => exchange(&socket, rounds),
             Self::Mixed => (0..rounds).try_for_each(|_| load::mixed_round(&program)),
+            Self::Driver(command, argument) => {
+                fs::write(driver::DEVICE, format!("{command} {rounds} {argument}"))
+            }
             Self::Spread => fs::write(
                 driver::DEVICE,
                 format!("{driver_command} {rounds} {rounds}"),
@@ -108,7 +115,9 @@ fn main() -> ExitCode {
         ))
     };
     let Some((load, batches, rounds)) = parsed() else {
-        eprintln!("usage: kflame-bench-load udp|udp-pair|mixed|spread BATCHES ROUNDS");
+        eprintln!(
+            "usage: kflame-bench-load udp|udp-pair|mixed|spread|request|allocate BATCHES ROUNDS"
+        );
         return ExitCode::from(2);
     };
     if let Err(error) = serve(load, batches.get(), rounds.get()) {
@@ -123,7 +132,7 @@ fn fail(error: &io::Error) -> ! {
 }
 
 fn serve(load: Load, batches: u32, rounds: u32) -> io::Result<()> {
-    if let Load::Spread = load {
+    if let Load::Spread | Load::Driver(..) = load {
         driver::Driver::load();
     }
     for request in io::stdin().lines() {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use kflame_guest_tests::{crowd, load};
 
 fn usage() -> ExitCode {
-    eprintln!("usage: kflame-load mixed|tpm|udp|forks [ROUNDS]");
+    eprintln!("usage: kflame-load mixed|tpm|udp|forks|ioctl [ROUNDS]");
     ExitCode::from(2)
 }
 
@@ -20,6 +20,7 @@ fn main() -> ExitCode {
         ("mixed", Ok(rounds)) => load::mixed(rounds),
         ("tpm", Ok(rounds)) => load::tpm(rounds),
         ("udp", Ok(rounds)) => load::udp(rounds),
+        ("ioctl", Ok(rounds)) => (0..rounds).try_for_each(|_| load::bad_ioctl()),
         ("forks", Ok(rounds)) => {
             println!("{}", crowd::run(rounds, crowd::fork_child));
             Ok(())

@@ -16,12 +16,8 @@ const MODULE: &str = "$KFLAME_TEST_MODULES/kflame_test.ko";
 fn saved(args: &str, command: &str) -> Profile {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("out.pb.gz");
-    // Searching thousands of installed modules is slow in a guest.
-    let setting = r#"mount -t tmpfs none /lib/modules && cd "$KFLAME_TEST_MODULES" && exec "$@""#;
-    let wrapper = ["unshare", "--mount", "sh", "-c", setting, "sh"];
     let args = format!("{args} -o {}", path.display());
-    let script = driver::script(command);
-    kflame::run_under(&wrapper, &args, &["sh", "-c", &script]).assert_exit(0);
+    kflame::run_with_lines(&args, &driver::script(command)).assert_exit(0);
     let file = BufReader::new(File::open(path).unwrap());
     kflame_formats::read(file).unwrap().profile
 }

@@ -3,6 +3,7 @@
 mod case;
 mod counted;
 mod rejected;
+mod spans;
 mod stats;
 mod table;
 mod timed;
@@ -45,6 +46,8 @@ pub enum Hits {
     Rejected,
     /// From entry to exit
     Timed,
+    /// From one hook to another
+    Spanned,
 }
 
 impl Hits {
@@ -53,6 +56,7 @@ impl Hits {
             Self::Counted => "counted",
             Self::Rejected => "rejected",
             Self::Timed => "timed",
+            Self::Spanned => "spanned",
         }
     }
 }
@@ -98,6 +102,7 @@ pub fn measure(args: MeasureArgs) -> Result<()> {
         Hits::Counted => counted::measure(&args.choice, place, programs),
         Hits::Rejected => rejected::measure(place, programs, &mut packets()?),
         Hits::Timed => timed::measure(programs, &mut packets()?),
+        Hits::Spanned => spans::measure(programs),
     }
 }
 

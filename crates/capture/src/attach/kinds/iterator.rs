@@ -75,6 +75,7 @@ pub(super) fn attach(
             name,
             module: None,
             namesake: None,
+            offset: 0,
             unique_name: true,
             by_glob: false,
         }

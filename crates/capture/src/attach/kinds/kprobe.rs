@@ -74,9 +74,10 @@ pub(super) fn attach(
         },
         ..Default::default()
     };
-    match function.address {
-        0 => event.__bindgen_anon_3.kprobe_func = name.as_ptr() as u64,
-        address => event.__bindgen_anon_4.kprobe_addr = address,
+    if function.address == 0 {
+        event.__bindgen_anon_3.kprobe_func = name.as_ptr() as u64;
     }
+    // Beside a name, the kernel takes this for an offset.
+    event.__bindgen_anon_4.kprobe_addr = function.address + u64::from(function.offset);
     link::perf_event(program, event, hook)
 }

@@ -51,7 +51,9 @@ impl Kind for KprobeMulti {
         let request = attacher.request;
         let functions = functions(request, hooks)?;
         // Two links rely on the order in which they run, and on the stack pointer at the return.
-        if request.hooks_returns() && has_sessions(request.kernel) {
+        if request.programs.template(hooks[0], Role::Return).is_some()
+            && has_sessions(request.kernel)
+        {
             return Err(Refusal::silent());
         }
         let mut links = Vec::new();

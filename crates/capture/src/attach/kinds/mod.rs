@@ -100,7 +100,9 @@ impl fmt::Display for Flaw {
 }
 
 pub(super) fn serves(kind: &dyn Kind, request: &Request<'_>, hook: usize) -> bool {
-    request.roles_of(kind.roles(), hook).next().is_some() && kind.suits(request, hook)
+    // All other kinds rest on ftrace, which has one place in each function.
+    let reaches = kind.backend() == Backend::Kprobe || !request.programs.sites()[hook].is_inside();
+    reaches && request.roles_of(kind.roles(), hook).next().is_some() && kind.suits(request, hook)
 }
 
 /// The worst comes first.

@@ -34,10 +34,15 @@ impl Kind for TracefsKprobe {
         let (request, hook) = (attacher.request, hooks[0]);
         let function = request.function(hook)?;
         let place = match function.address {
-            address @ 1.. if !request.follows(function) => format!("{address:#x}"),
+            address @ 1.. if !request.follows(function) => {
+                format!("{:#x}", address + u64::from(function.offset))
+            }
+            _ if function.offset != 0 => {
+                format!("{}+{}", link::kprobe_name(function), function.offset)
+            }
             _ => link::kprobe_name(function),
         };
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:".contains(&byte);
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:+".contains(&byte);
         if !place.bytes().all(is_plain)
             || (function.namesake.is_some() && request.follows(function))
         {

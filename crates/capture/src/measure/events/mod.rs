@@ -30,6 +30,8 @@ pub struct EventsOptions {
     /// With a depth of 0, none. Events have no user stacks or queuers.
     pub stacks: StackOptions,
     pub ring_bytes: Option<u32>,
+    /// As in [`Query::is_for_text`].
+    pub is_for_text: bool,
     /// Hand over each event at once, at the cost of a wake-up for each.
     pub urgent: bool,
 }
@@ -80,8 +82,10 @@ impl Events {
                 false => Values::These(options.show.clone()),
             },
             value_bytes: VALUE_BYTES,
+            is_for_text: options.is_for_text,
+            ..Query::default()
         };
-        let selection = Selection::new(kernel, sites.iter().map(|it| (it, &query)), progress)?;
+        let selection = Selection::alike(kernel, sites, &query, progress)?;
         let StackOptions {
             depth,
             offsets,

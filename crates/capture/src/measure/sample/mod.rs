@@ -24,6 +24,7 @@ use crate::error::{During, Error};
 use crate::options::{Progress, Scope, StackOptions, Transport};
 use crate::session::losses::{self, Remedies};
 use crate::session::{Measure, Probes, Session};
+use crate::sites::Splits;
 use crate::stacks::{Consumer, CpuAreas, FrameNamer, LoadedStacks};
 pub use beneath::FunctionSet;
 pub use chains::{Chain, ChainSampler};
@@ -121,7 +122,7 @@ impl Sampler {
     ) -> Result<Session<Self>, Error> {
         let namer = FrameNamer::new(kernel.symbols_shared()?, true);
         let (loaded, triggers) = setup::prepare(kernel, options, progress)?;
-        let consumer = Consumer::new(&loaded, namer, None)?;
+        let consumer = Consumer::new(&loaded, namer, Splits::default())?;
         let LoadedStacks {
             mut probes, areas, ..
         } = loaded;

@@ -5,7 +5,7 @@ use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile};
 use rustc_hash::FxHashMap;
 
 use super::{FunctionSet, SampleOptions};
-use crate::stacks::{Counters, CpuAreas, News, Stack, marker};
+use crate::stacks::{Counters, CpuAreas, News, Stack};
 
 /// What the program puts in place of a hook's number for a sample in user mode.
 const IN_USER_MODE: u32 = 1;
@@ -53,7 +53,11 @@ impl Tally {
                 .collect(),
             depth: options.stacks.depth.max(1),
             offsets: options.stacks.offsets,
-            frames: vec![user, Frame::kernel("[no kernel stack]"), marker(CUT_MARK)],
+            frames: vec![
+                user,
+                Frame::kernel("[no kernel stack]"),
+                Frame::marker(CUT_MARK),
+            ],
             buckets: Vec::new(),
             counters: Counters::default(),
             kept: 0,

@@ -5,10 +5,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use kflame_kernel::{Kernel, Site};
 
-use super::figures::now_ns;
 use crate::attach::{Hooks, Programs, Role};
 use crate::bpf::types::calibration;
-use crate::bpf::{Loaded, Mapping};
+use crate::bpf::{Loaded, Mapping, now_ns};
 use crate::options::{Backend, HookOptions, Silent};
 
 pub(super) const TEMPLATES: [&str; 3] = ["kflame_cal_in", "kflame_cal_out", "kflame_cal_both"];

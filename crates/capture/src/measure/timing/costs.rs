@@ -28,7 +28,7 @@ pub struct TimingReport {
 pub struct FunctionCost {
     pub name: String,
     pub hook: usize,
-    /// The value of `by`, as `EXPR=value`.
+    /// The values of `by`, as in [`CallCost::by`].
     pub label: Option<String>,
     pub calls: u64,
     /// For each measure.
@@ -70,6 +70,7 @@ impl TimingReport {
                     max: cost.max,
                     histogram: cost.histogram,
                     running_share: (share < 1.0).then_some(share),
+                    ..CallCost::default()
                 });
             }
         }
@@ -99,7 +100,10 @@ pub(super) fn by_function(
     let mut rows = BTreeMap::new();
     let mut row_by_owner = FxHashMap::default();
     for (index, node) in tree.nodes.iter().enumerate() {
-        let Some(hook) = node.hook else { continue };
+        // With `$retval`, only its copies have calls.
+        let Some(hook) = node.hook.filter(|_| node.stats.calls > 0) else {
+            continue;
+        };
         let key = (hook, node.label.as_ref());
         row_by_owner.insert(if by_node { node.number } else { hook as u32 }, key);
         let row = rows.entry(key).or_insert_with(|| FunctionCost {
@@ -118,6 +122,9 @@ pub(super) fn by_function(
                 totals[index][measure]
             };
             cost.own += owns[index][measure];
+            if let Some(results) = &node.of_results {
+                cost.histogram.merge(&results.histograms[measure]);
+            }
             cost.sum += node.stats.sum[measure];
             cost.max = cost.max.max(node.stats.max[measure]);
         }

@@ -1,12 +1,12 @@
 //! Reads what the timing programs have summed.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use libbpf_rs::MapCore;
 
 use super::{MEASURES, WALL};
-use crate::bpf::types::{bucket, histogram_key, node_stats, open_call, thread, timing_limit};
+use crate::bpf::types::{limit, node_stats, open_call, thread};
 use crate::bpf::{Loaded, Mapping};
 use crate::error::Error;
 
@@ -17,9 +17,6 @@ pub(super) struct Figures {
     memory: Mapping,
     pub nodes: usize,
     cpus: usize,
-    buckets: Mapping,
-    bucket_room: usize,
-    next_bucket: Mapping,
 }
 
 impl Figures {
@@ -28,41 +25,7 @@ impl Figures {
             memory: object.mapping("node_stats")?,
             nodes,
             cpus: object.map("node_stats").max_entries() as usize / nodes,
-            buckets: object.mapping("buckets")?,
-            bucket_room: object.map("buckets").max_entries() as usize,
-            next_bucket: object.mapping(".data.buckets")?,
         })
-    }
-
-    pub fn histograms(&self) -> Vec<(histogram_key, u64)> {
-        let read = |index: usize| {
-            let start = index * size_of::<bucket>();
-            // A bucket has its key before its first count.
-            let count = self
-                .buckets
-                .u64(start + offset_of!(bucket, count))
-                .load(Acquire);
-            let short = |field| self.buckets.u16(start + field).load(Relaxed);
-            let key = histogram_key {
-                owner: self
-                    .buckets
-                    .u32(start + offset_of!(histogram_key, owner))
-                    .load(Relaxed),
-                measure: short(offset_of!(histogram_key, measure)),
-                bucket: short(offset_of!(histogram_key, bucket)),
-            };
-            (count > 0).then_some((key, count))
-        };
-        (0..self.buckets_used()).filter_map(read).collect()
-    }
-
-    pub fn histograms_are_full(&self) -> bool {
-        self.buckets_used() == self.bucket_room
-    }
-
-    fn buckets_used(&self) -> usize {
-        self.bucket_room
-            .min(self.next_bucket.u32(0).load(Relaxed) as usize)
     }
 
     /// Over all CPUs.
@@ -80,17 +43,6 @@ impl Figures {
         }
         all
     }
-}
-
-/// The clock that the programs read.
-pub(super) fn now_ns() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: it is given a valid struct.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 /// For each task that is still inside a call: its node, and the time not yet charged to that.
@@ -115,7 +67,7 @@ pub(super) fn open_calls(object: &Loaded, until_ns: u64) -> Result<Vec<(u32, u64
             )
         })
     };
-    Ok((0..timing_limit::THREAD_SLOTS.0 as usize)
+    Ok((0..limit::THREAD_SLOTS.0 as usize)
         .filter_map(open)
         .collect())
 }

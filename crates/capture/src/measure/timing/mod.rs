@@ -6,33 +6,32 @@ mod counters;
 mod figures;
 mod paths;
 mod programs;
+mod results;
 mod setup;
-mod timeline;
 mod tree;
 
-use std::mem::offset_of;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kflame_filter::Expression;
 use kflame_kernel::{Kernel, Site};
 use kflame_profile::{Accounting, Frame, Metric, Profile, Unit};
 
+use super::timeline::{Recorder, SlowCall};
 use crate::bpf::types::{self, record_kind, timing_limit};
-use crate::bpf::{Mapping, Plain, Reader, RingThread};
+use crate::bpf::{Plain, Reader, RingThread, now_ns};
 use crate::counter::Counter;
 use crate::error::Error;
 use crate::options::{HookOptions, Progress, StackOptions, Transport};
 use crate::session::losses::Remedies;
 use crate::session::{Measure, Probes, Session};
-use crate::sites::{Hooked, Selection, publish_facts};
-use crate::stacks::{Consumer, LoadedStacks};
+use crate::sites::{Hooked, Selection, Splits, publish_facts};
+use crate::stacks::{Consumer, Histograms, LoadedStacks};
 pub use costs::{Cost, FunctionCost, TimingReport};
 use counters::PerfCounters;
 use figures::Figures;
 use programs::TimedPrograms;
-use timeline::Recorder;
-pub use timeline::{SlowCall, Span};
+use results::Results;
 use tree::CallTree;
 
 const WALL: usize = timing_limit::MEASURE_WALL.0 as usize;
@@ -45,8 +44,8 @@ pub struct TimingOptions {
     /// Of callers, and of each sleep. With a depth of 1 it takes none at all.
     pub stacks: StackOptions,
     pub counters: Vec<Counter>,
-    /// Evaluated at the outermost hooked call.
-    pub by: Option<Expression>,
+    /// Evaluated at the outermost hooked call; with `$retval`, as is the filter, at its return.
+    pub by: Vec<Expression>,
     /// Keep the timeline of each outermost call that takes longer.
     pub slower_than: Option<Duration>,
     /// Each slow call wakes the reader, which may itself call a hooked function.
@@ -68,7 +67,7 @@ impl TimingOptions {
 
     /// Whatever makes one stack several roots needs the stack too.
     fn takes_stacks(&self) -> bool {
-        self.stacks.depth > 1 || self.by.is_some() || self.stacks.through_work || self.stacks.user
+        self.stacks.depth > 1 || !self.by.is_empty() || self.stacks.through_work || self.stacks.user
     }
 
     /// For each counter, the index of the programs' measure. They keep the CPU time themselves.
@@ -97,13 +96,20 @@ pub(crate) struct TimingConsumer {
     stacks: Consumer,
     new_nodes: Vec<types::node_record>,
     recorder: Recorder,
+    results: Option<Results>,
 }
 
 impl Reader for TimingConsumer {
     fn record(&mut self, bytes: &[u8]) {
         let start = types::node_record::split_from(bytes);
         match start.map(|(record, _)| (record_kind(record.kind), record)) {
-            Some((record_kind::RECORD_NODE, record)) => self.new_nodes.push(record),
+            Some((record_kind::RECORD_NODE, record)) => {
+                self.results.iter_mut().for_each(|it| it.add_node(&record));
+                self.new_nodes.push(record);
+            }
+            Some((record_kind::RECORD_CALL_LOG, _)) => {
+                self.results.iter_mut().for_each(|it| it.read_record(bytes));
+            }
             Some((record_kind::RECORD_TIMELINE, _)) => self.recorder.read_record(bytes),
             _ => self.stacks.record(bytes),
         }
@@ -121,8 +127,9 @@ pub struct Timing {
     options: TimingOptions,
     tree: CallTree,
     figures: Figures,
+    histograms: Histograms,
+    awaits_results: bool,
     perf_counters: PerfCounters,
-    serials: Mapping,
     is_calibrated: bool,
     stopped_ns: u64,
 }
@@ -134,10 +141,15 @@ impl Timing {
         options: &TimingOptions,
         progress: &mut dyn Progress,
     ) -> Result<Session<Self>, Error> {
-        let (hooks, by) = (&options.hooks, options.by.as_ref());
+        let (hooks, by) = (&options.hooks, &options.by);
         setup::check(sites, options)?;
-        let selection = Selection::split_by(kernel, sites, hooks.filter.as_ref(), by, progress)?;
-        let programs = TimedPrograms::new(kernel, &selection, options.takes_stacks())?;
+        let query = Splits::query(hooks.filter.as_ref(), by);
+        let selection = Selection::alike(kernel, sites, &query, progress)?;
+        let mut splits = Splits::new(&selection.bounds, by, 0)?;
+        let programs = TimedPrograms {
+            selection: &selection,
+            takes_stacks: options.takes_stacks(),
+        };
         let (loaded, nodes) = setup::load(kernel, &programs, options, progress)?;
         publish_facts(
             kernel,
@@ -149,9 +161,17 @@ impl Timing {
         let mut namer = loaded.namer(kernel, options.stacks.offsets)?;
         let frames = namer.hooked(&selection.sites);
         let consumer = TimingConsumer {
-            stacks: Consumer::new(&loaded, namer, by.map(|_| selection.layouts()))?,
+            results: programs.await_results().then(|| {
+                let measures =
+                    BTreeSet::from_iter([vec![WALL], options.counter_measures()].concat());
+                Results::new(std::mem::take(&mut splits), Vec::from_iter(measures))
+            }),
+            stacks: Consumer::new(&loaded, namer, splits)?,
             new_nodes: Vec::new(),
-            recorder: Recorder::new(selection.sites.iter().map(Site::to_string).collect()),
+            recorder: Recorder::new(
+                &loaded.probes.object,
+                selection.sites.iter().map(Site::to_string).collect(),
+            )?,
         };
         let LoadedStacks {
             mut probes, areas, ..
@@ -165,8 +185,9 @@ impl Timing {
             options: options.clone(),
             tree: CallTree::new(frames.into_iter().flatten().collect()),
             figures: Figures::new(&probes.object, nodes)?,
+            histograms: Histograms::new(&probes.object)?,
+            awaits_results: programs.await_results(),
             perf_counters,
-            serials: probes.object.mapping(".data.serials")?,
             stopped_ns: 0,
         };
         Session::start(probes, consumer, timing, progress)
@@ -191,8 +212,8 @@ impl Session<Timing> {
                 &timing.tree,
                 &timing.hooked.names,
                 &measures,
-                &timing.figures.histograms(),
-                options.by.is_some(),
+                &timing.histograms.counts(),
+                !options.by.is_empty(),
             ),
             probe_ns: stats.probe_ns,
             trampoline_ns: timing.is_calibrated.then_some(stats.trampoline_ns),
@@ -225,21 +246,31 @@ impl Measure for Timing {
             consumer.stacks.buckets.take_news(),
             std::mem::take(&mut consumer.new_nodes),
         );
+        let gains = consumer
+            .results
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.gains));
         drop(consumer);
         self.tree.update(news, &nodes, &self.figures);
+        self.tree.add_results(gains.unwrap_or_default());
         let stacks = if self.options.takes_stacks() {
             self.tree.root_calls()
         } else {
             0
         };
         let shares = self.perf_counters.running_shares().into_iter();
-        Accounting {
+        let mut accounting = Accounting {
             transport: Transport::Counts.to_string(),
             multiplexed_counters: shares.filter(|&share| share < 1.0).count() as u64,
             ..self
                 .hooked
                 .accounting(probes, &self.tree.calls_by_hook(), stacks)
+        };
+        if self.awaits_results {
+            // The programs count calls at their entries, before the filter has had its say.
+            accounting.hits = accounting.counted + accounting.lost;
         }
+        accounting
     }
 
     fn add_to(&mut self, profile: &mut Profile) {
@@ -248,7 +279,7 @@ impl Measure for Timing {
     }
 
     fn stopping(&mut self, _: &mut RingThread<TimingConsumer>) -> Option<String> {
-        self.stopped_ns = figures::now_ns();
+        self.stopped_ns = now_ns();
         None
     }
 
@@ -261,6 +292,8 @@ impl Measure for Timing {
         let mut warnings = consumer.stacks.final_warnings(&self.hooked.areas);
         warnings.extend(self.perf_counters.warning());
         match figures::open_calls(&probes.object, self.stopped_ns) {
+            // Those have no result.
+            Ok(_) if self.awaits_results => {}
             Ok(open) => open
                 .into_iter()
                 .for_each(|(node, time_ns)| self.tree.charge(node, time_ns)),
@@ -271,18 +304,8 @@ impl Measure for Timing {
         if self.tree.nodes.len() >= self.figures.nodes {
             warnings.push("the call tree filled up, so totals lack the paths and sleeps that came later\n  lower --depth, or hook fewer functions".into());
         }
-        if self.options.histograms && self.figures.histograms_are_full() {
-            warnings.push("the histograms filled up, so means and percentiles are wrong\n  split by something that has fewer values".into());
-        }
-        let no_room = self
-            .serials
-            .u64(offset_of!(types::serials, lost_events))
-            .load(Relaxed);
-        if let lost @ 1.. = no_room + consumer.recorder.dropped() {
-            warnings.push(format!(
-                "the timelines of {lost} slow calls found no room\n  raise --slower-than"
-            ));
-        }
+        warnings.extend(self.histograms.warning());
+        warnings.extend(consumer.recorder.warning());
         warnings
     }
 

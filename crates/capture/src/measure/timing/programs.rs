@@ -1,34 +1,20 @@
 //! The programs at the entry and the return of each timed function.
 
-use kflame_filter::{Bound, Compiler, Insn, Probe, Query};
-use kflame_kernel::{Kernel, Site};
+use kflame_filter::{Bound, Probe};
+use kflame_kernel::Site;
 
 use crate::attach::{Code, Programs, Refusal, Role};
-use crate::error::Error;
 use crate::sites::Selection;
 
 pub(super) struct TimedPrograms<'a> {
-    selection: &'a Selection,
-    takes_stacks: bool,
-    /// Code that tells a hard interrupt from a softirq, where the kernel allows that.
-    in_hard_interrupt: Option<Vec<Insn>>,
+    pub selection: &'a Selection,
+    pub takes_stacks: bool,
 }
 
-impl<'a> TimedPrograms<'a> {
-    pub fn new(
-        kernel: &Kernel,
-        selection: &'a Selection,
-        takes_stacks: bool,
-    ) -> Result<Self, Error> {
-        if selection.bounds.iter().any(Bound::at_return) {
-            return Err(Error::ReturnValueTooLate);
-        }
-        let first = selection.sites.first();
-        Ok(Self {
-            selection,
-            takes_stacks,
-            in_hard_interrupt: first.and_then(|site| hard_interrupt_test(kernel, site)),
-        })
+impl TimedPrograms<'_> {
+    /// Whether the expressions have `$retval`, and so are evaluated at the return.
+    pub fn await_results(&self) -> bool {
+        self.selection.bounds.iter().any(Bound::at_return)
     }
 }
 
@@ -49,29 +35,30 @@ impl Programs for TimedPrograms<'_> {
     }
 
     fn code(&self, hook: usize, role: Role) -> Result<Code, Refusal> {
-        let probe = match role {
-            Role::Fentry => Probe::Fentry,
-            Role::Entry | Role::Session => Probe::Kprobe,
-            _ => return Ok(Code::default()),
-        };
-        let code = Code::new(&self.selection.bounds[hook], probe)?;
-        Ok(code.with_late_filter(self.in_hard_interrupt.clone()))
+        let bound = &self.selection.bounds[hook];
+        Ok(match (role, bound.at_return()) {
+            (Role::Fentry, false) => Code::new(bound, Probe::Fentry)?,
+            (Role::Entry | Role::Session, false) => Code::new(bound, Probe::Kprobe)?,
+            (Role::Fexit, true) => Code::new(bound, Probe::Fexit)?.filtering_late(),
+            (Role::Return | Role::Session, true) => {
+                Code::new(bound, Probe::Saved)?.filtering_late()
+            }
+            _ => Code::default(),
+        })
     }
 
     fn value_bytes(&self) -> usize {
-        self.selection.value_bytes()
+        match self.await_results() {
+            true => 0,
+            false => self.selection.value_bytes(),
+        }
+    }
+
+    fn save_arguments(&self) -> bool {
+        self.selection.saves_arguments
     }
 
     fn unwind(&self) -> bool {
         self.takes_stacks
     }
-}
-
-fn hard_interrupt_test(kernel: &Kernel, site: &Site) -> Option<Vec<Insn>> {
-    let query = Query {
-        filter: Some("$context == irq".parse().ok()?),
-        ..Query::default()
-    };
-    let bound = Compiler::new(kernel).bind(&query, site).ok()?;
-    bound.filter(Probe::Kprobe).ok()?
 }

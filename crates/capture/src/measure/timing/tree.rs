@@ -1,17 +1,20 @@
 //! The programs' call tree, with the frames that each node stands for.
 
-use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile};
+use kflame_profile::{CUT_MARK, Frame, FrameKind, NodeId, Profile, UNKNOWN};
 use rustc_hash::FxHashMap;
 
 use super::figures::Figures;
 use super::paths::{self, Between};
+use super::results::{Gain, Gains};
 use super::{CPU, WALL};
 use crate::bpf::types::{call_link, node_kind, node_record, node_stats};
-use crate::stacks::{News, Stack, marker};
+use crate::stacks::{News, Stack, origins};
 
 /// For a sleep whose frames were not taken.
 const ASLEEP: &str = "[asleep]";
+const WOKEN_BY: &str = "[woken by]";
 
+#[derive(Clone, Default)]
 pub(super) struct Node {
     /// The programs' number for it.
     pub number: u32,
@@ -19,9 +22,11 @@ pub(super) struct Node {
     pub parent: Option<usize>,
     /// `None` for a sleep.
     pub hook: Option<usize>,
-    /// The value of `--by` at its root.
+    /// The values of `--by` at its root.
     pub label: Option<String>,
     pub stats: node_stats,
+    /// Only for a copy of a node under the values of a result. The programs never see it.
+    pub of_results: Option<Box<Gain>>,
     /// What it adds to its parent's path, outermost first.
     frames: Vec<Frame>,
     cut: bool,
@@ -41,6 +46,9 @@ pub(super) struct CallTree {
     frames: Vec<Frame>,
     stacks: Vec<Stack>,
     stack_by_counter: FxHashMap<u32, usize>,
+    wakers: FxHashMap<u32, Vec<u32>>,
+    /// By the labels of a result, and the index of the node that is copied.
+    copies: FxHashMap<(Vec<String>, usize), usize>,
 }
 
 impl CallTree {
@@ -61,14 +69,50 @@ impl CallTree {
         self.frames.extend(news.frames);
         self.stacks.extend(news.buckets);
         self.stack_by_counter.extend(news.counters);
+        self.wakers.extend(news.origins);
         for record in new_nodes {
             let node = self.new_node(record);
             self.by_number.insert(record.node, self.nodes.len());
             self.nodes.push(node);
         }
-        for node in &mut self.nodes {
+        for node in self.nodes.iter_mut().filter(|it| it.of_results.is_none()) {
             node.stats = figures.of(node.number);
         }
+    }
+
+    pub fn add_results(&mut self, gains: Gains) {
+        for (labels, by_node) in gains {
+            for (number, gain) in by_node {
+                let Some(&original) = self.by_number.get(&number) else {
+                    continue;
+                };
+                let index = self.copy(original, &labels);
+                let node = &mut self.nodes[index];
+                let sum = node.of_results.get_or_insert_default();
+                sum.add(&gain);
+                node.stats = sum.stats;
+            }
+        }
+    }
+
+    fn copy(&mut self, original: usize, labels: &[String]) -> usize {
+        let key = (labels.to_vec(), original);
+        if let Some(&known) = self.copies.get(&key) {
+            return known;
+        }
+        let mut node = Node {
+            label: label_of(labels.iter().map(String::as_str)),
+            of_results: Some(Box::default()),
+            drawn: None,
+            ..self.nodes[original].clone()
+        };
+        node.parent = node.parent.map(|parent| self.copy(parent, labels));
+        if node.parent.is_none() {
+            node.frames.splice(..0, labels.iter().map(Frame::marker));
+        }
+        self.nodes.push(node);
+        self.copies.insert(key, self.nodes.len() - 1);
+        self.nodes.len() - 1
     }
 
     /// Adds time that the programs never got to charge. No update may follow.
@@ -159,17 +203,13 @@ impl CallTree {
             parent,
             hook: (kind != node_kind::NODE_SLEEP).then_some(key.hook as usize),
             label: parent.and_then(|parent| self.nodes[parent].label.clone()),
-            stats: node_stats::default(),
-            frames: Vec::new(),
-            cut: false,
-            replaces_parent: false,
-            drawn: None,
+            ..Node::default()
         };
         if kind == node_kind::NODE_ROOT {
             node.cut = stack.is_none_or(|stack| stack.cut);
-            let label = stack.and_then(|stack| stack.label.as_ref()).map(frame);
-            node.label = label.as_ref().map(|label| label.name.clone());
-            node.frames.extend(label);
+            node.frames
+                .extend(stack.iter().flat_map(|it| &it.labels).map(frame));
+            node.label = label_of(node.frames.iter().map(|it| &*it.name));
             node.frames.extend(
                 stack
                     .iter()
@@ -183,7 +223,7 @@ impl CallTree {
                 (call_link::LINK_CALLED, _) => (Vec::new(), false),
                 (call_link::LINK_JUMPED, _) => (Vec::new(), true),
                 (_, Some(stack)) => self.frames_beneath(parent, stack),
-                (_, None) if node.hook.is_some() => (vec![marker(CUT_MARK)], false),
+                (_, None) if node.hook.is_some() => (vec![Frame::marker(CUT_MARK)], false),
                 (_, None) => (Vec::new(), false),
             };
         }
@@ -191,6 +231,13 @@ impl CallTree {
             Some(hook) => node.frames.extend(self.hooked.get(hook).cloned()),
             None if node.frames.is_empty() => node.frames.push(Frame::kernel(ASLEEP)),
             None => {}
+        }
+        if node.hook.is_none() && key.hook != 0 {
+            node.frames.push(Frame::marker(WOKEN_BY));
+            match self.wakers.get(&origins::key(key.hook)) {
+                Some(waker) => node.frames.extend(waker.iter().rev().map(frame)),
+                None => node.frames.push(Frame::marker(UNKNOWN)),
+            }
         }
         node
     }
@@ -209,11 +256,16 @@ impl CallTree {
         let found = paths::between(&stack, &known);
         match found {
             Between::UnderCall(count) | Between::UnderTailCall(count) => stack.truncate(count),
-            Between::Unknown => stack.push(marker(CUT_MARK)),
+            Between::Unknown => stack.push(Frame::marker(CUT_MARK)),
         }
         stack.reverse();
         (stack, matches!(found, Between::UnderTailCall(_)))
     }
+}
+
+/// The values of `--by`, as a table has them.
+fn label_of<'a>(labels: impl Iterator<Item = &'a str>) -> Option<String> {
+    Some(Vec::from_iter(labels).join(", ")).filter(|it| !it.is_empty())
 }
 
 #[cfg(test)]
@@ -227,15 +279,11 @@ mod tests {
             let mut stats = node_stats::default();
             stats.own[WALL] = wall;
             tree.nodes.push(Node {
-                number: 0,
                 parent,
                 hook: Some(hook),
-                label: None,
                 stats,
                 frames: vec![tree.hooked[hook].clone()],
-                cut: false,
-                replaces_parent: false,
-                drawn: None,
+                ..Node::default()
             });
         }
         tree.draw_only_roots(|frame| frame.name == "a");

@@ -8,15 +8,13 @@ use kflame_kernel::Target;
 use kflame_profile::Profile;
 
 use crate::args::{HookArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, TimingArgs};
-use crate::commands::{find_sites, title};
+use crate::commands::{ALSO_WRITE, find_sites, title};
 use crate::exit;
 use crate::inlines::Innermost;
 use crate::run::{Extras, Recording};
 
 #[derive(clap::Args)]
-#[command(mut_arg("output", |arg| arg.help(
-    "Also write a .svg, .html, .pb.gz (pprof) or .folded file, or `-` for folded text; repeatable"
-)))]
+#[command(mut_arg("output", |arg| arg.help(ALSO_WRITE)))]
 pub struct Args {
     /// A function, a glob (`tpm2_*`), or `module:function`
     #[arg(value_name = "FUNCTION", required = true)]
@@ -54,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let extras = Extras {
         table: true,
         only_text: args.json,
-        timeline: args.timing.timeline.as_deref(),
+        timeline: args.timing.slow.timeline.as_deref(),
         ..Extras::default()
     };
     let mut recording =
@@ -63,6 +61,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         // Unwinding is most of what a measured call costs.
         options.stacks.depth = 1;
         options.stacks.user = false;
+        options.stacks.wakers = false;
     }
 
     let (kernel, sites) = find_sites(&args.functions, &options.hooks)?;

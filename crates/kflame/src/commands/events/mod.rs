@@ -16,7 +16,8 @@ use printer::Printer;
 #[command(mut_arg("depth", |arg| arg.requires("stack")))]
 #[command(mut_arg("offsets", |arg| arg.requires("stack")))]
 pub struct Args {
-    /// A function, a glob (`tpm2_*`), `module:function`, or a tracepoint (`tp:net:netif_rx`)
+    /// A function, a glob (`tpm2_*`), `module:function`, `function+0x1c`, `file.c:120`, or a
+    /// tracepoint (`tp:net:netif_rx`)
     #[arg(value_name = "TARGET", required = true)]
     targets: Vec<Target>,
 
@@ -35,6 +36,10 @@ pub struct Args {
     /// Write the run's accounting, as one JSON object
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+
+    /// The kernel's debug file, for a target that is a line [default: the installed one, if any]
+    #[arg(long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
 
     /// The size of the ring buffer (64K, 8M), rounded up to a power of two
     #[arg(long, value_name = "BYTES", value_parser = units::ring_size)]
@@ -60,10 +65,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             false => StackOptions::default(),
         },
         ring_bytes: args.ring_size,
+        is_for_text: !args.json,
         urgent: false,
     };
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
-    let (kernel, sites) = super::find_sites(&args.targets, &options.hooks)?;
+    let (kernel, sites) =
+        super::find_places(&args.targets, &options.hooks, args.vmlinux.as_deref())?;
     let printer = Printer::new(streaming.lines(), args.json, args.stack);
     streaming.run(
         |progress| Ok(Events::start(&kernel, &sites, &options, printer, progress)?),

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use kflame_capture::{Event, Sink};
 use kflame_filter::Value;
+use kflame_kernel::AddressNames;
 use kflame_profile::CUT_MARK;
 use kflame_profile::Frame;
 use kflame_profile::text::printable;
@@ -16,6 +17,7 @@ pub struct Printer {
     lines: Lines,
     json: bool,
     stacks: bool,
+    addresses: AddressNames,
 }
 
 impl Printer {
@@ -24,6 +26,7 @@ impl Printer {
             lines,
             json,
             stacks,
+            addresses: AddressNames::default(),
         }
     }
 }
@@ -32,7 +35,7 @@ impl Sink<Event> for Printer {
     fn event(&mut self, event: &Event) {
         self.lines.push(|out| match self.json {
             true => out.write_all(json_line(to_json(event, self.stacks)).as_bytes()),
-            false => write_text(event, out),
+            false => write_text(event, &mut self.addresses, out),
         });
     }
 
@@ -45,7 +48,7 @@ impl Sink<Event> for Printer {
     }
 }
 
-fn write_text(event: &Event, out: &mut impl Write) -> io::Result<()> {
+fn write_text(event: &Event, addresses: &mut AddressNames, out: &mut impl Write) -> io::Result<()> {
     let (seconds, micros) = (
         event.time_ns / 1_000_000_000,
         event.time_ns / 1000 % 1_000_000,
@@ -58,7 +61,10 @@ fn write_text(event: &Event, out: &mut impl Write) -> io::Result<()> {
         "{seconds:>6}.{micros:06} [{cpu:03}] {comm:>15} {tid:<7} {target}"
     )?;
     for (name, value) in event.source.value_names.iter().zip(&event.values) {
-        write!(out, " {}={value}", printable(name))?;
+        match value.word().and_then(|it| addresses.code(it)) {
+            Some(symbol) => write!(out, " {}={}", printable(name), printable(&symbol))?,
+            None => write!(out, " {}={value}", printable(name))?,
+        }
     }
     writeln!(out)?;
     for frame in &event.stack {
@@ -113,6 +119,7 @@ fn value_to_json(value: &Value) -> Json {
         Value::Enum { name, .. } => json!(name),
         Value::Text { bytes, .. } => json!(spelt_out(bytes)),
         Value::Bytes(bytes) | Value::CutBytes(bytes) => json!(bytes),
+        Value::Printed { plain, .. } => value_to_json(plain),
         Value::Unreadable => Json::Null,
     }
 }

@@ -4,6 +4,7 @@ mod compare;
 mod counters;
 mod drill;
 mod paths;
+mod results;
 mod time;
 mod tpm;
 

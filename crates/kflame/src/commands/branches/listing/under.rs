@@ -22,8 +22,8 @@ impl FromStr for Under {
             Ok(Target::Function(it)) if it.namesake.is_some() => {
                 return Err("a listing does not number namesakes; leave out the `#`");
             }
-            Ok(Target::Function(it)) => Some(it),
-            Err(_) => None,
+            Ok(Target::Function(it)) if it.offset.is_none() => Some(it),
+            _ => None,
         };
         let text = text.into();
         Ok(Self { text, target })

@@ -142,7 +142,7 @@ impl Trigger {
 
 impl Shared {
     fn slow_call(&self, call: &SlowCall) {
-        if let Some(span) = call.spans.first() {
+        if let Some(span) = call.slices.first() {
             self.hit(span.end_ns, call.pid, || {
                 let time = nanoseconds(span.end_ns.saturating_sub(span.start_ns));
                 format!(

@@ -1,10 +1,14 @@
-//! Turns the marks of a slow call into spans.
+//! Turns the marks of a slow call into slices.
 
-use crate::bpf::types::{mark, mark_kind, timeline_header};
-use crate::bpf::{Plain, until_nul};
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::bpf::types::{mark, mark_kind, serials, timeline_header};
+use crate::bpf::{Loaded, Mapping, Plain, until_nul};
+use crate::error::Error;
 
 /// Bounds the memory of calls that nobody has taken yet.
-const MOST_WAITING_SPANS: usize = 1 << 20;
+const MOST_WAITING_SLICES: usize = 1 << 20;
 
 /// An outermost call that took longer than the threshold.
 #[derive(Clone, Debug)]
@@ -13,14 +17,14 @@ pub struct SlowCall {
     pub tid: u32,
     pub comm: String,
     /// In the order of their starts, so the call itself comes first.
-    pub spans: Vec<Span>,
-    /// There was no room for its later spans, and those that were open then last to its end.
+    pub slices: Vec<Slice>,
+    /// There was no room for its later slices, and those that were open then last to its end.
     pub cut: bool,
 }
 
 /// A hooked call, or time off the CPU. Its times are by `CLOCK_MONOTONIC`, probes included.
 #[derive(Clone, Debug)]
-pub struct Span {
+pub struct Slice {
     pub name: String,
     pub start_ns: u64,
     pub end_ns: u64,
@@ -28,31 +32,39 @@ pub struct Span {
     pub asleep: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Recorder {
     /// By hook.
     names: Vec<String>,
     waiting: Vec<SlowCall>,
-    waiting_spans: usize,
+    waiting_slices: usize,
     dropped: u64,
+    serials: Mapping,
     /// Takes the calls in place of `waiting`.
     pub listener: Option<Box<dyn FnMut(SlowCall) + Send>>,
 }
 
 impl Recorder {
-    pub fn new(names: Vec<String>) -> Self {
-        Self {
+    pub fn new(object: &Loaded, names: Vec<String>) -> Result<Self, Error> {
+        Ok(Self {
             names,
-            ..Self::default()
-        }
+            waiting: Vec::new(),
+            waiting_slices: 0,
+            dropped: 0,
+            serials: object.mapping(".data.serials")?,
+            listener: None,
+        })
     }
 
-    pub fn dropped(&self) -> u64 {
-        self.dropped
+    pub fn warning(&self) -> Option<String> {
+        let no_room = self.serials.u64(offset_of!(serials, lost_events));
+        let lost = no_room.load(Relaxed) + self.dropped;
+        (lost > 0).then(|| {
+            format!("the timelines of {lost} slow calls found no room\n  raise --slower-than")
+        })
     }
 
     pub fn take(&mut self) -> Vec<SlowCall> {
-        self.waiting_spans = 0;
+        self.waiting_slices = 0;
         std::mem::take(&mut self.waiting)
     }
 
@@ -60,44 +72,44 @@ impl Recorder {
         let Some((header, body)) = timeline_header::split_from(bytes) else {
             return;
         };
-        if self.waiting_spans > MOST_WAITING_SPANS {
+        if self.waiting_slices > MOST_WAITING_SLICES {
             self.dropped += 1;
             return;
         }
         let marks = body.chunks_exact(size_of::<mark>());
         let cut = marks.len() < header.marks as usize;
-        let (mut spans, mut open) = (Vec::<Span>::new(), Vec::<usize>::new());
+        let (mut slices, mut open) = (Vec::<Slice>::new(), Vec::<usize>::new());
         for (mark, _) in marks.filter_map(mark::split_from) {
             let name = match mark_kind(mark.kind) {
                 mark_kind::MARK_ENTER => self.names.get(mark.hook as usize).cloned(),
                 mark_kind::MARK_SLEEP => Some("[asleep]".to_owned()),
                 _ => {
                     if let Some(innermost) = open.pop() {
-                        spans[innermost].end_ns = mark.time_ns;
+                        slices[innermost].end_ns = mark.time_ns;
                     }
                     continue;
                 }
             };
-            spans.push(Span {
+            slices.push(Slice {
                 name: name.unwrap_or_default(),
                 start_ns: mark.time_ns,
                 end_ns: header.end_ns,
                 depth: open.len() as u32,
                 asleep: mark.kind == mark_kind::MARK_SLEEP.0,
             });
-            open.push(spans.len() - 1);
+            open.push(slices.len() - 1);
         }
         let call = SlowCall {
             pid: header.pid,
             tid: header.tid,
             comm: String::from_utf8_lossy(until_nul(&header.comm)).into_owned(),
-            spans,
+            slices,
             cut,
         };
         if let Some(listener) = &mut self.listener {
             return listener(call);
         }
-        self.waiting_spans += call.spans.len();
+        self.waiting_slices += call.slices.len();
         self.waiting.push(call);
     }
 }
