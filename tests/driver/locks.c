@@ -12,7 +12,8 @@
 
 static DEFINE_MUTEX(kft_mutex);
 static DECLARE_RWSEM(kft_rwsem);
-static DEFINE_SPINLOCK(kft_spinlock);
+/* The first waiter for a plain spin lock passes no tracepoint, and guests have only two CPUs. */
+static DEFINE_RWLOCK(kft_rwlock);
 
 static KFT_FRAME void kft_spin_for(unsigned int milliseconds)
 {
@@ -38,7 +39,7 @@ static KFT_FRAME void kft_spin_for(unsigned int milliseconds)
 DEFINE_HOG(hog, mutex_lock(&kft_mutex), msleep, mutex_unlock(&kft_mutex))
 DEFINE_HOG(busyhog, mutex_lock(&kft_mutex), kft_spin_for, mutex_unlock(&kft_mutex))
 DEFINE_HOG(writehog, down_write(&kft_rwsem), msleep, up_write(&kft_rwsem))
-DEFINE_HOG(spinhog, spin_lock(&kft_spinlock), kft_spin_for, spin_unlock(&kft_spinlock))
+DEFINE_HOG(spinhog, write_lock(&kft_rwlock), kft_spin_for, write_unlock(&kft_rwlock))
 
 KFT_FRAME int kft_run_contend(unsigned int round, unsigned int arg)
 {
@@ -46,8 +47,8 @@ KFT_FRAME int kft_run_contend(unsigned int round, unsigned int arg)
 	mutex_unlock(&kft_mutex);
 	down_read(&kft_rwsem);
 	up_read(&kft_rwsem);
-	spin_lock(&kft_spinlock);
-	spin_unlock(&kft_spinlock);
+	read_lock(&kft_rwlock);
+	read_unlock(&kft_rwlock);
 	usleep_range(500, 600);
 	return 0;
 }

@@ -30,7 +30,7 @@ impl Failure {
 
 fn refusals(ways: &str) -> String {
     format!(
-        "for way in {ways}; do {}; done 2>/dev/null",
+        "for way in {ways}; do {}; done 2>/dev/null; true",
         driver::script("refuse 1 $way")
     )
 }
@@ -46,7 +46,7 @@ fn planted_and_real_errors_are_traced_to_their_origins() {
         return;
     }
     let real = "mount -t tmpfs -o size=banana none /mnt; ip address del 10.9.9.9/32 dev lo; kflame-load ioctl 1";
-    let script = format!("{}; {real}; true", refusals("1 1 1 4 5 6 7 8 9 10"));
+    let script = format!("{}; {real}", refusals("1 1 1 4 5 6 7 8 9 10"));
     let run = kflame::run_script("errors --json -o errors.folded", &script);
     let failures: Vec<Failure> = run.rows();
 
@@ -97,7 +97,7 @@ fn planted_and_real_errors_are_traced_to_their_origins() {
         Stacks::parse("ENOSPC 2\n"),
         "{run}"
     );
-    run.assert_says(&["--line"]);
+    assert!(run.says("--line") && !run.says("warning"), "{run}");
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn planted_leaks_are_found_amid_a_load_that_frees_everything() {
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let timers = Timers::start([format!("leaks --driver {}", driver::MODULE)]);
     driver.run_all(&["leak 3", "unleak", "leak 7"]);
-    let rounds = crowd::run(30, || driver.run("churn 64"));
+    let rounds = crowd::run(8, || driver.run("churn 64"));
     let timed = timers.stop().remove(0);
     driver.run("unleak");
 

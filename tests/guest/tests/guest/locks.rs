@@ -74,7 +74,7 @@ fn each_hog_gets_the_blame_and_waits_agree_with_ftrace() {
         of("kft_mutex").all(|it| it.function == driver::in_module("kft_run_contend")),
         "{timed}"
     );
-    assert!(waited("kft_spinlock") > 20e6, "{timed}");
+    assert!(waited("kft_rwlock") > 20e6, "{timed}");
 
     let blamed = |lock, hog| {
         timed

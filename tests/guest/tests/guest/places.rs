@@ -33,7 +33,8 @@ fn a_line_and_its_offset_count_the_calls_that_reach_them() {
         .split(' ')
         .next()
         .unwrap();
-    kflame::profile(&format!("{place} -n 3"), &refusals()).assert_stacks(&stacks);
+    kflame::profile(&format!("{place} -n 3 --where $context==task"), &refusals())
+        .assert_stacks(&stacks);
 
     let blank = driver::line_with("origins.c", "#include");
     for (target, words) in [

@@ -132,8 +132,12 @@ fn read_at_once(count: usize, latency_ms: u128) {
     unsafe {
         assert_eq!(libc::syscall(libc::SYS_io_setup, count, &mut context), 0);
         let started = Instant::now();
-        for request in &requests {
-            assert_eq!(libc::syscall(libc::SYS_io_submit, context, 1, &request), 1);
+        for batch in requests.chunks(100) {
+            let batch = Vec::from_iter(batch);
+            assert_eq!(
+                libc::syscall(libc::SYS_io_submit, context, batch.len(), batch.as_ptr()),
+                batch.len() as i64
+            );
         }
         assert!(
             started.elapsed().as_millis() < latency_ms,
@@ -157,10 +161,10 @@ fn read_at_once(count: usize, latency_ms: u128) {
 #[test]
 fn block_requests_equal_ftraces_also_with_ten_thousand_in_flight() {
     guest_only!();
-    for (requests, latency_ms) in [(5, 300), (10_000, 10_000)] {
+    for (requests, latency_ms) in [(5, 300), (10_000, 4000)] {
         shell(&format!(
             "rmmod null_blk; modprobe null_blk irqmode=2 hw_queue_depth=10240 completion_nsec={latency_ms}000000 && \
-             cd /sys/block/nullb0/queue && echo none >scheduler && echo 60000 >io_timeout"
+             cd /sys/block/nullb0/queue && echo none >scheduler"
         ))
         .assert_exit(0);
         let sector =
