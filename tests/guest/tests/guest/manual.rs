@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use kflame_guest_tests::driver::Driver;
 use kflame_guest_tests::process::{Finished, Process, shell};
 use kflame_guest_tests::{guest_only, kernel, note};
 
@@ -50,6 +51,12 @@ fn run(command: &str, folder: &Path) -> Finished {
     process.wait()
 }
 
+/// The COMMAND of `errors` is meant to fail, and kflame's own failures are 125 and up.
+fn has_worked(command: &str, run: &Finished) -> bool {
+    let may_fail = command.contains("kflame errors ");
+    run.status.success() || (may_fail && matches!(run.status.code(), Some(1..125)))
+}
+
 /// Figures differ from run to run.
 fn words(line: &str) -> impl Iterator<Item = &str> {
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
@@ -62,13 +69,19 @@ fn every_example_runs_and_starts_as_shown() {
     if !kernel::release().starts_with("7.") {
         return note("skipped: the manual's examples are from 7.3");
     }
-    shell("rmmod null_blk");
+    // The module that leaks.md loads rests on the test driver.
+    let _driver = Driver::load();
+    let module = "kflame_plug_a.ko";
+    let built = Path::new(&env::var("KFLAME_TEST_MODULES").unwrap()).join(module);
     let (mut transcript, mut failures, mut count) = (String::new(), Vec::new(), 0);
     for page in pages() {
         let (text, folder) = (
             fs::read_to_string(&page).unwrap(),
             tempfile::tempdir().unwrap(),
         );
+        // Each page loads null_blk with parameters of its own.
+        shell("rmmod null_blk");
+        fs::copy(&built, folder.path().join(module)).unwrap();
         for Example { command, shown } in examples(&text) {
             let run = run(command, folder.path());
             let mut expected = shown
@@ -76,7 +89,7 @@ fn every_example_runs_and_starts_as_shown() {
                 .find(|&it| it != "...")
                 .into_iter()
                 .flat_map(words);
-            if !run.status.success() || !expected.all(|word| run.stdout.contains(word)) {
+            if !has_worked(command, &run) || !expected.all(|word| run.stdout.contains(word)) {
                 failures.push(format!("{}: {run}", page.display()));
             }
             transcript += &format!("$ {command}\n{}", run.stdout);
