@@ -4,9 +4,15 @@
 #include <linux/mm.h>
 #include <linux/rcupdate.h>
 #include <linux/slab.h>
+#include <linux/version.h>
 #include <linux/vmalloc.h>
 
 #include "kflame_test.h"
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 14, 0)
+#undef alloc_pages_bulk
+#define alloc_pages_bulk alloc_pages_bulk_array
+#endif
 
 #define OBJECT_BYTES 192
 #define BULK 4
@@ -21,7 +27,8 @@ static struct kmem_cache *cache;
 
 static struct kft_leak {
 	void *small, *large, *grown, *cached, *mapped, *bulk[BULK];
-	struct page *pages;
+	void *exact;
+	struct page *pages, *split, *array[BULK];
 } leaks[MOST_LEAKS];
 static unsigned int leaked;
 
@@ -46,6 +53,20 @@ static KFT_FRAME void kft_leak_vmalloc(struct kft_leak *leak)
 static KFT_FRAME void kft_leak_pages(struct kft_leak *leak)
 {
 	leak->pages = alloc_pages(GFP_KERNEL, 1);
+	leak->exact = alloc_pages_exact(5 * PAGE_SIZE, GFP_KERNEL);
+	/* Of these two, the second stays. */
+	leak->split = alloc_pages(GFP_KERNEL, 1);
+	if (leak->split) {
+		split_page(leak->split, 1);
+		__free_page(leak->split++);
+	}
+	leak->array[1] = alloc_page(GFP_KERNEL);
+}
+
+static KFT_FRAME void kft_leak_array(struct kft_leak *leak)
+{
+	while (alloc_pages_bulk(GFP_KERNEL, BULK, leak->array) < BULK)
+		cond_resched();
 }
 
 KFT_FRAME int kft_run_leak(unsigned int round, unsigned int arg)
@@ -58,6 +79,7 @@ KFT_FRAME int kft_run_leak(unsigned int round, unsigned int arg)
 	kft_leak_slab(leak);
 	kft_leak_vmalloc(leak);
 	kft_leak_pages(leak);
+	kft_leak_array(leak);
 	return 0;
 }
 
@@ -75,6 +97,13 @@ KFT_FRAME int kft_run_unleak(unsigned int round, unsigned int arg)
 		vfree(leak->mapped);
 		if (leak->pages)
 			__free_pages(leak->pages, 1);
+		if (leak->exact)
+			free_pages_exact(leak->exact, 5 * PAGE_SIZE);
+		if (leak->split)
+			__free_page(leak->split);
+		for (int i = 0; i < BULK; i++)
+			__free_page(leak->array[i]);
+		memset(leak, 0, sizeof(*leak));
 	}
 	return 0;
 }

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::{fs, io};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fs, io, thread};
 
 use crate::kernel::{TRACEFS, read};
 use crate::process::Process;
 
+const MAP_CREATE: libc::c_long = 0;
+const MAP_LOOKUP_ELEM: libc::c_long = 1;
 const PROG_LOAD: libc::c_long = 5;
 const OBJ_GET: libc::c_long = 7;
 const PROG_TEST_RUN: libc::c_long = 10;
@@ -30,6 +33,34 @@ unsafe fn bpf<T>(command: libc::c_long, attr: &mut T) -> io::Result<i32> {
     } else {
         Ok(result as i32)
     }
+}
+
+/// Runs `work` beside tasks that are mostly where the kernel skips the kprobes of their CPU.
+pub fn while_maps_are_read<T>(work: impl FnOnce() -> T) -> T {
+    const ARRAY: u32 = 2;
+    const BYTES: usize = 1 << 20;
+    // SAFETY: attr is {type, key size, value size, entries}, and the result is a new descriptor.
+    let map =
+        unsafe { OwnedFd::from_raw_fd(bpf(MAP_CREATE, &mut [ARRAY, 4, BYTES as u32, 1]).unwrap()) };
+    let is_over = AtomicBool::new(false);
+    let read = || {
+        let (key, mut value) = (0_u32, vec![0_u8; BYTES]);
+        let mut attr = [
+            map.as_raw_fd() as u64,
+            &raw const key as u64,
+            value.as_mut_ptr() as u64,
+        ];
+        while !is_over.load(Relaxed) {
+            // SAFETY: attr is {map, key, value}, and both outlive the call.
+            unsafe { bpf(MAP_LOOKUP_ELEM, &mut attr) }.unwrap();
+        }
+    };
+    thread::scope(|scope| {
+        (0..2).for_each(|_| _ = scope.spawn(read));
+        let result = work();
+        is_over.store(true, Relaxed);
+        result
+    })
 }
 
 /// The ids of the loaded programs.

@@ -1,8 +1,9 @@
 //! `leaks`: spans from each way to allocate memory to each way to free it.
 
+use anyhow::Context;
 use kflame_capture::{SpanHook, SpanOptions, SpanPart, SpanReport, page_size};
 use kflame_filter::Expression;
-use kflame_kernel::{Kernel, Site, machinery};
+use kflame_kernel::{Kernel, Site, Tag, machinery};
 use kflame_profile::text::{amount, counted};
 use kflame_profile::{CallCost, Frame, FrameKind, Metric, Profile, Unit};
 
@@ -14,6 +15,8 @@ use crate::Findings;
 const LEAST_DEPTH: usize = 16;
 /// `__GFP_MOVABLE` marks the page cache and the memory of processes.
 const MOVABLE: u32 = 8;
+/// `__GFP_COMP`
+const COMPOUND: u32 = 1 << 18;
 
 /// What is allocated beneath one of these is an allocator's own: the pages of a slab or of a
 /// vmalloc, whose objects are counted themselves, and what it keeps for later, such as sheaves.
@@ -58,7 +61,7 @@ type Way = (
     String,
 );
 
-fn ways(kernel: &Kernel) -> Vec<Way> {
+fn ways(kernel: &Kernel) -> anyhow::Result<Vec<Way>> {
     use SpanPart::{Begins, BeginsMany, Ends, EndsMany};
     let page = page_size();
     let allocates = |name, part, filter: &str, bytes: &str, key: &str| {
@@ -76,15 +79,41 @@ fn ways(kernel: &Kernel) -> Vec<Way> {
         true => "(u64)arg1 + (arg0 != 0) * ((u64)arg0 - 2 * (u64)arg1)",
         false => "arg1",
     };
-    vec![
+    let in_bulk = match kernel.version() < (6, 10) {
+        true => "__alloc_pages_bulk",
+        false => "alloc_pages_bulk",
+    };
+    let unmovable = format!("page_array && !(arg0 & {MOVABLE})");
+    let page_type = kernel.types(None)?.find(Tag::Struct, "page").found();
+    let distance = page_type
+        .and_then(|it| it.size())
+        .context("the kernel's BTF lacks struct page")?;
+    Ok(vec![
         allocates("tp:kmalloc", Begins, "ptr", "bytes_alloc", "ptr"),
         allocates("tp:kmem_cache_alloc", Begins, "ptr", "s->size", "ptr"),
+        // A block that is not compound can be split, and be freed page by page.
         allocates(
             "tp:mm_page_alloc",
-            Begins,
+            BeginsMany,
             &format!("page && !(arg2 & {MOVABLE})"),
-            &format!("{page}UL << order"),
-            "page",
+            &format!("{page}UL << order * !!(arg2 & {COMPOUND})"),
+            &format!("page, 1 << order * !(arg2 & {COMPOUND}), {distance}"),
+        ),
+        allocates(
+            "cma_alloc",
+            BeginsMany,
+            "$retval",
+            &page.to_string(),
+            &format!("$retval, arg1, {distance}"),
+        ),
+        // It fills the gaps in an array. The pages that are there at its entry weigh nothing.
+        allocates(in_bulk, BeginsMany, &unmovable, "0", "page_array, nr_pages"),
+        allocates(
+            in_bulk,
+            BeginsMany,
+            &unmovable,
+            &page.to_string(),
+            "page_array, $retval",
         ),
         allocates(
             "kmem_cache_alloc_bulk",
@@ -102,7 +131,11 @@ fn ways(kernel: &Kernel) -> Vec<Way> {
         ),
         frees("tp:kfree", Ends, "ptr"),
         frees("tp:kmem_cache_free", Ends, "ptr"),
-        frees("tp:mm_page_free", Ends, "page"),
+        frees(
+            "tp:mm_page_free",
+            EndsMany,
+            &format!("page, 1 << order, {distance}"),
+        ),
         // None of the rest passes a tracepoint with the address, or only seconds later.
         frees("kmem_cache_free_bulk", EndsMany, "arg2, arg1"),
         frees("kvfree_call_rcu", Ends, of_rcu),
@@ -110,7 +143,7 @@ fn ways(kernel: &Kernel) -> Vec<Way> {
         frees("kfree_call_rcu_nolock", Ends, "arg1"),
         frees("vfree", Ends, "arg0"),
         frees("vfree_atomic", Ends, "arg0"),
-    ]
+    ])
 }
 
 fn is_allocators_own(frames: &[&Frame]) -> bool {
@@ -132,7 +165,7 @@ impl Subject for Leaks {
     fn hooks(&self, kernel: &Kernel, options: &mut SpanOptions) -> anyhow::Result<Vec<SpanHook>> {
         options.stacks.depth = options.stacks.depth.max(LEAST_DEPTH);
         let mut hooks = Vec::new();
-        for (name, part, mut filter, weight, key) in ways(kernel) {
+        for (name, part, mut filter, weight, key) in ways(kernel)? {
             if let (Some(own), Some(users)) = (&mut filter, &options.hooks.filter) {
                 *own = format!("({own}) && ({users})");
             }
@@ -167,7 +200,8 @@ impl Subject for Leaks {
                 .then(|| (canvas::labels(report, stack).cloned().collect(), frames))
         });
         for (stack, node) in canvas.placed(report) {
-            canvas.add(node, &[stack.figures.open_weight, stack.figures.open]);
+            let (bytes, objects) = (stack.figures.open_weight, stack.figures.open);
+            canvas.add(node, &[bytes, if bytes > 0 { objects } else { 0 }]);
         }
         Vec::new()
     }

@@ -142,8 +142,13 @@ impl Subject for Locks {
             .next()
             .map_or(0, |it| it.address);
         let lowest = code.wrapping_sub(1 << 31);
+        // On PREEMPT_RT, most who want an rwsem wait for the rtmutex within.
+        let within = match kernel.is_realtime() {
+            true => "|| arg0 == &$task->mm->mmap_lock.rwbase.rtmutex",
+            false => "",
+        };
         let numbers = format!(
-            "(u64)arg0 * ({code}UL && (u64)arg0 - {lowest}UL < 1UL << 32) + (arg0 == &$task->mm->mmap_lock), \
+            "(u64)arg0 * ({code}UL && (u64)arg0 - {lowest}UL < 1UL << 32) + (arg0 == &$task->mm->mmap_lock {within}), \
              arg1 & ~((arg1 & {MUTEX}) / {MUTEX} * {SPIN})"
         );
         options.by.splice(..0, Expression::list(&numbers)?);

@@ -8,6 +8,7 @@
 #include "span/table.h"
 
 /* The flags of contention_begin */
+#define LCB_F_SPIN 1
 #define LCB_F_READ 2
 #define LCB_F_WRITE 4
 #define LCB_F_RT 8

@@ -6,7 +6,7 @@
 /* What a hook does */
 enum span_part {
 	SPAN_BEGINS,
-	/* Its key is an array of keys, and their number. */
+	/* Its key is an array of keys or the first key, their number, and 0 or their distance. */
 	SPAN_BEGINS_MANY,
 	SPAN_ENDS,
 	SPAN_ENDS_MANY,

@@ -23,7 +23,7 @@ u32 spans_can_end SEC(".data.ending");
 /* One hook's call for each key of an array */
 struct each_key {
 	struct operands operands;
-	u64 array;
+	u64 first;
 	u32 counter;
 	u32 has_failed;
 };
@@ -118,11 +118,16 @@ __noinline int kflame_begin(struct operands *operands, u32 counter)
 
 static long kflame_next_key(u32 index, struct each_key *each)
 {
-	each->operands.key[0] = word_at(each->array + index * sizeof(u64));
+	struct operands *operands = &each->operands;
+	u64 distance = operands->key[2];
+
+	operands->key[0] = distance ? each->first + index * distance
+				    : word_at(each->first + index * sizeof(u64));
 	if (generated_part() == SPAN_ENDS_MANY)
-		kflame_end(&each->operands, true);
-	else
-		each->has_failed |= !kflame_begin(&each->operands, each->counter);
+		kflame_end(operands, true);
+	/* An array may have gaps, and keys that were there before. */
+	else if (distance || (operands->key[0] && kflame_find_span(operands, false) == NO_SPAN))
+		each->has_failed |= !kflame_begin(operands, each->counter);
 	return 0;
 }
 
@@ -137,7 +142,7 @@ static __noinline u32 kflame_begin_hit(void *arguments, struct cpu_area *cpu, u3
 	each.operands.weight = weight_of(&each.operands, cpu);
 	if (generated_part() != SPAN_BEGINS_MANY)
 		return kflame_begin(&each.operands, counter) ? LOSSES : LOSS_SPANS;
-	each.array = each.operands.key[0];
+	each.first = each.operands.key[0];
 	bpf_loop(each.operands.key[1], kflame_next_key, &each, 0);
 	return each.has_failed ? LOSS_SPANS : LOSSES;
 }
@@ -153,7 +158,7 @@ static __noinline int kflame_end_hit(void *arguments, u64 verdict)
 		return 0;
 	if (verdict & 1) {
 		failed_reads += generated_operands(arguments, &each.operands);
-		each.array = each.operands.key[0];
+		each.first = each.operands.key[0];
 		if (generated_part() == SPAN_ENDS_MANY)
 			bpf_loop(each.operands.key[1], kflame_next_key, &each, 0);
 		else
@@ -244,10 +249,22 @@ static __always_inline bool on_hit(void *ctx, enum hook_kind kind, u32 hook, str
 	return false;
 }
 
+/* A wait that spins may be one for the lock of a map, which a spare would then take again. */
+static __noinline bool kflame_has_slept(void *arguments)
+{
+	struct operands operands = {};
+	struct span *span;
+
+	generated_operands(arguments, &operands);
+	span = span_at(kflame_find_span(&operands, false));
+	return span && (span->weight & (LCB_F_SPIN | LCB_F_MUTEX)) != LCB_F_SPIN;
+}
+
 /*
  * The kernel skips a program in an interrupt that has broken into it, and a kprobe's in one that
  * has broken into any other kprobe's. Two spares follow it, each with a guard of its own, so that
  * one of the three runs even in a hard interrupt within a softirq. Their hooks are odd and even.
+ * It also skips a kprobe's while any task of the CPU is preempted in a system call on a BPF map.
  */
 SEC("raw_tp")
 int kflame_spare(void *ctx, u32 hook, u64 verdict)
@@ -255,7 +272,11 @@ int kflame_spare(void *ctx, u32 hook, u64 verdict)
 	u64 own = 1 << hook % 2;
 	struct cpu_area *cpu;
 
-	if (on_task_stack(address_of(ctx)) || !(cpu = this_cpu()))
+	if (on_task_stack(address_of(ctx)))
+		return hook % 2 || (spans.blames && !kflame_has_slept(ctx))
+			       ? 0
+			       : kflame_end_hit(ctx, verdict);
+	if (spans.blames || !(cpu = this_cpu()))
 		return 0;
 	if (!(cpu->awaited_spares & own)) {
 		cpu->awaited_spares = ALL_SPARES;

@@ -5,7 +5,7 @@ use super::units;
 /// Which spans, or allocations, are open.
 #[derive(clap::Args, Debug)]
 pub struct SpanArgs {
-    /// Count as open only what is at least this old (500ms, 10s)
+    /// Count a span as open, or memory as not freed, only if it is this old (500ms, 10s)
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub older_than: Option<Duration>,
 

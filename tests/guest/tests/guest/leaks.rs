@@ -1,9 +1,12 @@
 //! `kflame leaks` finds what was not freed, to the byte, and nothing that was.
 
+use std::thread;
+use std::time::Duration;
+
 use kflame_guest_tests::driver::{self, Driver};
 use kflame_guest_tests::process::shell;
 use kflame_guest_tests::timing::Timers;
-use kflame_guest_tests::{crowd, guest_only};
+use kflame_guest_tests::{bpf, crowd, guest_only};
 
 #[test]
 fn planted_leaks_are_found_amid_a_load_that_frees_everything() {
@@ -23,8 +26,16 @@ fn planted_leaks_are_found_amid_a_load_that_frees_everything() {
         "kft_leak_bulk",
         "kft_leak_vmalloc",
         "kft_leak_pages",
+        "kft_leak_array",
     ];
-    let expected = [128 + (32 << 10) + 1024 + 192, 4 * 192, 3 * page, 2 * page].map(|it| 7 * it);
+    let expected = [
+        128 + (32 << 10) + 1024 + 192,
+        4 * 192,
+        3 * page,
+        (2 + 5 + 1 + 1) * page,
+        3 * page,
+    ]
+    .map(|it| 7 * it);
     assert_eq!(
         planted.map(|it| own.through(it).total()),
         expected,
@@ -35,6 +46,22 @@ fn planted_leaks_are_found_amid_a_load_that_frees_everything() {
         timed.stat("hits") > rounds * 64 * 8 && timed.stat("lost") == 0,
         "{timed}"
     );
+}
+
+#[test]
+fn frees_are_seen_while_tasks_are_preempted_in_calls_on_bpf_maps() {
+    guest_only!();
+    let driver = Driver::load();
+    let timers = Timers::start([format!("leaks --driver {}", driver::MODULE)]);
+    driver.run("leak 100");
+    bpf::while_maps_are_read(|| {
+        // So that it wakes up, and preempts one of them.
+        thread::sleep(Duration::from_millis(200));
+        driver.run("unleak")
+    });
+    let timed = timers.stop().remove(0);
+    assert!(timed.stat("hits") > 200, "{timed}");
+    assert_eq!(timed.stacks.total(), 0, "{timed}");
 }
 
 #[test]

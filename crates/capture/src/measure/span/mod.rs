@@ -30,7 +30,8 @@ pub use report::{SpanFigures, SpanReport, SpanStack};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SpanPart {
     Begins,
-    /// Its key is an array of keys, and their number.
+    /// Its key is an array of keys, and their number. With a third value, it is the first of
+    /// that many keys, which lie so far apart.
     BeginsMany,
     Ends,
     EndsMany,

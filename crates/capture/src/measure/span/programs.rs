@@ -140,7 +140,9 @@ pub(super) struct Spares<'a> {
 
 impl<'a> Spares<'a> {
     pub fn of(programs: &'a SpanPrograms) -> Self {
-        let ends = (0..programs.parts.len()).filter(|&it| programs.parts[it] >= SpanPart::Ends);
+        let is_end =
+            |&it: &usize| matches!(programs.parts[it], SpanPart::Ends | SpanPart::EndsMany);
+        let ends = (0..programs.parts.len()).filter(is_end);
         let originals: Vec<_> = ends.flat_map(|hook| [hook; 2]).collect();
         let optional = |&hook: &usize| {
             let mut site = programs.sites()[hook].clone();

@@ -47,8 +47,7 @@ pub(super) fn load(
         reads_clock: (!are_allocations || options.older_than.is_some()).into(),
         histograms_by_counter: (!options.by.is_empty()).into(),
         ignores_own_work: are_allocations.into(),
-        // PREEMPT_RT frees nothing in an interrupt that could break into a program.
-        has_spares: (are_allocations && !kernel.is_realtime()).into(),
+        has_spares: (options.kind != SpanKind::Requests).into(),
         ..Default::default()
     };
     let mut setup = StackSetup::new(kernel, OBJECT, &options.hooks.scope)?;
