@@ -100,7 +100,7 @@ pub fn probe_place(kernel: &Kernel, function: &Function, may_move: bool) -> Resu
     if first.ip() != wanted {
         let (before, after) = (offset(first.ip()), offset(first.next_ip()));
         return Err(format!(
-            "no instruction starts there\n  the nearest start at +{before:#x} and +{after:#x}"
+            "no instruction starts there\n  the nearest instructions start at +{before:#x} and +{after:#x}"
         ));
     }
     // A kprobe reports the address after its int3, and so the unwinder takes the next instruction's rules.

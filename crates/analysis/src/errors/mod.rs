@@ -11,7 +11,8 @@ mod watched;
 
 use anyhow::anyhow;
 use kflame_capture::{
-    Capture, Errors, ErrorsOptions, Failure, HookOptions, Progress, Root, Session, Watched,
+    Capture, Errors, ErrorsOptions, FailedCall, Failure, HookOptions, Progress, Root, Session,
+    Watched,
 };
 use kflame_kernel::{Function, Kernel, Site, errno};
 use kflame_objects::inlines::DebugFiles;
@@ -59,6 +60,16 @@ pub struct Origins {
 
 /// Past this many, failures that have been explained are forgotten.
 const MOST_KNOWN: usize = 10_000;
+
+/// These call a map's code under bpf_disable_instrumentation, where the kernel skips every kprobe.
+const SKIP_HOOKS: [&str; 6] = [
+    "bpf_map_update_value",
+    "bpf_map_copy_value",
+    "map_delete_elem",
+    "map_lookup_and_delete_elem",
+    "generic_map_delete_batch",
+    "__sys_bpf",
+];
 
 /// `EINVAL`, or `NULL`.
 fn errno_name(result: i16) -> String {
@@ -131,8 +142,12 @@ impl Origins {
             .filter_map(|&(index, flags)| Some((*self.branches.get(index)?, flags)));
         let code = self.causes.code().filter(|_| self.search.finds_lines);
         let start = self.watched(failure.root.function).function.address;
+        let hides_callees = |it: &FailedCall| {
+            let name = &self.watched(it.function).function.name;
+            SKIP_HOOKS.iter().any(|start| name.starts_with(start))
+        };
         Path {
-            is_cut: calls.last().is_some_and(|it| it.is_cut),
+            is_cut: (calls.last()).is_some_and(|it| it.is_cut || hides_callees(it)),
             calls: calls.iter().map(|it| (it.function, it.result)).collect(),
             place: code.and_then(|code| line::deciding(code, start, &Vec::from_iter(branches))),
         }

@@ -81,10 +81,10 @@ pub(super) fn findings(rows: &[Row], json: bool, finds_lines: bool) -> Findings 
         true => json_lines(rows.iter().map(|it| it.json(finds_lines))),
         false => Vec::from_iter(rows.iter().map(Row::text)).join("\n"),
     };
-    // Programs look for many files that they can do without.
+    // Programs look for many files that they can do without, and ask whether each is a terminal.
     let telling = rows
         .iter()
-        .rfind(|it| i32::from(it.calls[0].1) != -libc::ENOENT)
+        .rfind(|it| ![libc::ENOENT, libc::ENOTTY].contains(&-i32::from(it.calls[0].1)))
         .or(rows.last());
     let suggestion = telling
         .filter(|_| !finds_lines && cfg!(target_arch = "x86_64"))

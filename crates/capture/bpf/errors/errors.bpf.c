@@ -9,6 +9,9 @@
 #include "hooks/sessions.h"
 #include "stack/first_frame.h"
 
+/* Since the start. Their functions are not watched, and any later error may come from them. */
+u32 modules_loaded SEC(".data.modules");
+
 #define MAX_ERRNO 4095
 #define EINTR 4
 #define SUCCEEDED 1
@@ -246,6 +249,8 @@ __noinline int kflame_pop(u32 slot, u64 stack_pointer, u32 hook, u64 register_)
 		trail->failed = open->first < MAX_FAILED_CALLS ? open->first : MAX_FAILED_CALLS - 1;
 		open->call.flags |= CALL_IS_CUT;
 	}
+	if (READ_ONCE(modules_loaded))
+		open->call.flags |= CALL_IS_CUT;
 	open->call.result = result;
 	logged = logged_at(trail, trail->failed++);
 	if (logged)
@@ -293,6 +298,13 @@ int kflame_watch(struct pt_regs *regs, u32 hook, u64 verdict, u64 *cookie, bool 
 		return leave(regs, hook, flip_cookie(*cookie));
 	*cookie = flip_cookie(regs->sp);
 	return enter(regs, HOOK_SESSION, hook) ? HOOK_RETURN : SKIP_RETURN;
+}
+
+SEC("raw_tp")
+int kflame_load(void *args)
+{
+	bump(modules_loaded);
+	return 0;
 }
 
 /* On each conditional instruction of a root. */

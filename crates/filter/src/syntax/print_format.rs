@@ -75,12 +75,16 @@ impl FieldFormat {
 
     pub fn text(&self, field: i64) -> Option<String> {
         let piece = |(before, conversion, term): &(String, String, Term)| {
+            let unsigned = |it: i64| match conversion.contains(['l', 'L', 'z']) {
+                true => it as u64,
+                false => u64::from(it as u32),
+            };
             Some(match (conversion.chars().last()?, term.value(field)?) {
                 ('s', Term::Text(text)) => format!("{before}{text}"),
                 ('d' | 'i', Term::Number(it)) => format!("{before}{it}"),
-                ('u', Term::Number(it)) => format!("{before}{}", it as u64),
-                ('x', Term::Number(it)) if self.0.len() == 1 => format!("{it:#x}"),
-                ('x', Term::Number(it)) => format!("{before}{it:x}"),
+                ('u', Term::Number(it)) => format!("{before}{}", unsigned(it)),
+                ('x', Term::Number(it)) if self.0.len() == 1 => format!("{:#x}", unsigned(it)),
+                ('x', Term::Number(it)) => format!("{before}{:x}", unsigned(it)),
                 _ => return None,
             })
         };
@@ -285,7 +289,7 @@ mod tests {
 
     use super::*;
 
-    const FORMAT: &str = r#""%d,%d %-*s 100%% state=%s%s mode=%s gfp=%s at=%pS raw=0x%lx n=%d", ((unsigned int) ((REC->dev) >> 20)), ((unsigned int) ((REC->dev) & ((1U << 20) - 1))), 4, __get_str(name), (REC->state & 3) ? __print_flags(REC->state & 3, "|", { 1, "S" }, { 2, "D" }) : "R", REC->state & 4 ? "+" : "", __print_symbolic(REC->mode, { 0, "ABS" }, { MODE_REL, "REL" }, { -1, ((void *)0) }), __print_flags(REC->gfp, "|", {( unsigned long)((( gfp_t)(1UL << 1)) | 4), "BOTH"}, {2, "ONE"}), (void *)REC->at, REC->raw, REC->n"#;
+    const FORMAT: &str = r#""%d,%d %-*s 100%% state=%s%s mode=%s gfp=%s at=%pS raw=0x%lx n=%d err=%x", ((unsigned int) ((REC->dev) >> 20)), ((unsigned int) ((REC->dev) & ((1U << 20) - 1))), 4, __get_str(name), (REC->state & 3) ? __print_flags(REC->state & 3, "|", { 1, "S" }, { 2, "D" }) : "R", REC->state & 4 ? "+" : "", __print_symbolic(REC->mode, { 0, "ABS" }, { MODE_REL, "REL" }, { -1, ((void *)0) }), __print_flags(REC->gfp, "|", {( unsigned long)((( gfp_t)(1UL << 1)) | 4), "BOTH"}, {2, "ONE"}), (void *)REC->at, REC->raw, REC->n, REC->err"#;
 
     fn format(field: &str) -> Option<FieldFormat> {
         FieldFormat::of(FORMAT, field, &|name| (name == "MODE_REL").then_some(1))
@@ -302,6 +306,8 @@ mod tests {
             ("gfp", 6, "BOTH"),
             ("gfp", 0x12, "ONE|0x10"),
             ("raw", 255, "0xff"),
+            ("raw", -22, "0xffffffffffffffea"),
+            ("err", -22, "0xffffffea"),
         ] {
             assert_eq!(format(field).unwrap().text(value).unwrap(), text);
         }

@@ -87,6 +87,11 @@ pub fn every_feature() -> Profile {
         by: Some("pid=1".into()),
         metric: "time".into(),
         every: 9,
+        lock: Some(kflame_profile::Lock {
+            name: Some("tpm_mutex".into()),
+            kind: "mutex".into(),
+        }),
+        spans: Some(Default::default()),
         calls: 4,
         pair_products: 2.5,
         total: 9000,

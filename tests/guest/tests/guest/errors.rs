@@ -12,6 +12,7 @@ struct Failure {
     path: Vec<String>,
     returns: Vec<String>,
     count: u64,
+    cut: bool,
     offset: Option<u64>,
     line: Option<String>,
 }
@@ -98,6 +99,22 @@ fn planted_and_real_errors_are_traced_to_their_origins() {
         "{run}"
     );
     assert!(run.says("--line") && !run.says("warning"), "{run}");
+    assert!(failures.iter().all(|it| !it.cut), "{run}");
+}
+
+#[test]
+fn an_origin_is_in_doubt_once_a_module_has_come() {
+    guest_only!();
+    let _driver = Driver::load();
+    if !kernel::backends().contains(&"kprobe-multi") {
+        return;
+    }
+    let plug = "insmod $KFLAME_TEST_MODULES/kflame_plug_a.ko; rmmod kflame_plug_a";
+    let script = format!("{}; {plug}; {}", refusals("1"), refusals("4"));
+    let run = kflame::run_script("errors kft_set_up --json", &script);
+    let cut = run.rows::<Failure>().into_iter().map(|it| it.cut);
+    assert_eq!(Vec::from_iter(cut), [false, true], "{run}");
+    run.assert_says(&["a module was loaded", "load it first"]);
 }
 
 #[test]

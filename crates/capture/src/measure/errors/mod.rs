@@ -9,9 +9,9 @@ use kflame_kernel::{Function, Kernel, Site};
 use kflame_profile::Accounting;
 use kflame_profile::text::counted;
 
-use crate::attach::{Code, Hooks, Programs, Refusal, Role};
+use crate::attach::{Code, Helper, Hooks, Programs, Refusal, Role};
 use crate::bpf::types::{loss, watched_function};
-use crate::bpf::{Loaded, Placeholder, RingThread};
+use crate::bpf::{Loaded, Mapping, Placeholder, RingThread};
 use crate::error::Error;
 use crate::options::{Backend, HookOptions, Progress, Silent};
 use crate::session::{Measure, Probes, Session, losses};
@@ -88,7 +88,9 @@ impl Programs for Set {
 
 /// It adds nothing to a profile: its owner takes the failures.
 pub struct Errors {
+    attached: String,
     areas: CpuAreas,
+    modules_loaded: Mapping,
     /// The kernel's count of their misses is of no use: nearly all are calls in interrupts, and
     /// those that the programs make themselves.
     others: Vec<Hooks>,
@@ -116,6 +118,10 @@ impl Errors {
         setup.hook(&roots)?;
         setup.base.templates.extend(branches.templates());
         (setup.reads_returns, setup.base.needs_context) = (true, true);
+        if !others.sites.is_empty() {
+            let on_load = Helper::for_modules(kernel)?.into_iter().take(1);
+            setup.base.helpers.extend(on_load);
+        }
         setup.base.size_ring(RING_BYTES)?;
         setup.base.object.set_entries("watched", watched.len())?;
         let LoadedStacks {
@@ -126,8 +132,17 @@ impl Errors {
 
         let root_hooks = Hooks::attach(kernel, &probes.object, &roots, hooks, &mut Silent)?;
         probes.attach(kernel, vec![root_hooks])?;
+        let mut attached = counted(watched.len() as u64, "function");
+        if !options.branches.is_empty() {
+            attached += &format!(
+                " and {}",
+                counted(options.branches.len() as u64, "conditional instruction")
+            );
+        }
         let mut errors = Self {
+            attached,
             areas,
+            modules_loaded: probes.object.mapping(".data.modules")?,
             others: Vec::new(),
         };
         // Everything is slower once the whole kernel is hooked, so that comes last.
@@ -182,9 +197,8 @@ impl Session<Errors> {
 impl Measure for Errors {
     type Consumer = FailureReader;
 
-    fn attached(&self, probes: &Probes) -> String {
-        let all = probes.hooks.iter().chain(self.others.iter().rev());
-        Vec::from_iter(all.map(Hooks::description)).join(", and ")
+    fn attached(&self, _: &Probes) -> String {
+        self.attached.clone()
     }
 
     fn account(&mut self, probes: &Probes, consumer: &RingThread<FailureReader>) -> Accounting {
@@ -205,7 +219,8 @@ impl Measure for Errors {
     }
 
     fn finish(&mut self, _: &Probes, _: &mut FailureReader, _: &mut Accounting) -> Vec<String> {
-        Vec::new()
+        let warning = "a module was loaded during the run, and its functions were not watched, so later errors may be born further in than shown\n  load it first; to see its probe fail, bind the device again through sysfs";
+        Vec::from_iter((self.modules_loaded.u32(0).load(Relaxed) > 0).then(|| warning.into()))
     }
 
     fn losses(&self, probes: &Probes) -> Vec<String> {
