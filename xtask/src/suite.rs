@@ -16,10 +16,11 @@ const TIMEOUT: Duration = Duration::from_secs(80 * 60);
 
 /// The modules and tests that run on every kernel. They check what differs most between kernels:
 /// hooks, preemption, stacks and the layouts of types.
-const CORE: [&str; 14] = [
+const CORE: [&str; 15] = [
     "accounting::a_tiny_ring",
     "arm64::",
     "filters::network::",
+    "locks::",
     "messages::no_function_hooks",
     "modules::names_",
     "preemption::",
