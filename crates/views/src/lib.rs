@@ -1,5 +1,7 @@
-//! Live flame graphs, in a terminal and in a browser. Both read nothing but profiles.
+//! Live flame graphs, in a terminal and in a browser. Both read nothing but profiles, and the
+//! source files that those name.
 
+pub mod source;
 pub mod terminal;
 pub mod web;
 
