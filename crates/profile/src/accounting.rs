@@ -39,6 +39,8 @@ pub struct Accounting {
     pub gaps: u64,
     /// Counters that shared the PMU and ran for only part of the time, so their figures are too low.
     pub multiplexed_counters: u64,
+    /// Kernels, modules, programs and libraries of a recording whose frames all lack names.
+    pub objects_without_symbols: u64,
     pub backend: String,
     pub transport: String,
     /// One hit in this many is measured; 0 and 1 both mean all.
@@ -59,6 +61,9 @@ impl Accounting {
         self.combine(other, u64::saturating_add);
         self.every = self.every.max(other.every);
         self.multiplexed_counters = self.multiplexed_counters.max(other.multiplexed_counters);
+        // Runs mostly lack the same ones.
+        self.objects_without_symbols =
+            (self.objects_without_symbols).max(other.objects_without_symbols);
         for (ours, theirs) in [
             (&mut self.backend, &other.backend),
             (&mut self.transport, &other.transport),
@@ -125,6 +130,10 @@ impl Accounting {
             1 => "multiplexed counter",
             _ => "multiplexed counters",
         };
+        let objects = match self.objects_without_symbols {
+            1 => "object without symbols",
+            _ => "objects without symbols",
+        };
         [
             ("lost", self.lost),
             ("missed", self.missed.unwrap_or(0)),
@@ -135,6 +144,7 @@ impl Accounting {
             (if self.gaps == 1 { "gap" } else { "gaps" }, self.gaps),
             (files, self.damaged_files),
             (counters, self.multiplexed_counters),
+            (objects, self.objects_without_symbols),
         ]
         .into_iter()
         .filter(|&(_, count)| count > 0)
