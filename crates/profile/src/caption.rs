@@ -1,7 +1,7 @@
 //! What every picture says about its profile, under the title.
 
+use crate::Profile;
 use crate::text::{amount, counted, elapsed, grouped, printable};
-use crate::{Normalise, Profile};
 
 impl Profile {
     /// Escaped phrases about the run and the metric. [`Self::losses`] belong beside them.
@@ -11,14 +11,9 @@ impl Profile {
         let has_accounting = accounting.hits > 0 || !accounting.backend.is_empty();
         let hits = counted(accounting.hits, "hit");
         match &self.comparison {
-            Some(comparison) => parts.extend([
+            Some(_) => parts.extend([
+                self.scaling(metric_index).unwrap_or("as measured".into()),
                 "red grew, blue shrank".into(),
-                match comparison.normalise {
-                    Normalise::Total => "normalised by total".into(),
-                    Normalise::Time => "normalised by time".into(),
-                    Normalise::Calls => "normalised by calls".into(),
-                    Normalise::None => "not normalised".into(),
-                },
             ]),
             None if has_accounting && self.duration.is_zero() => parts.push(hits),
             None if has_accounting => parts.push(format!("{hits} in {}", elapsed(self.duration))),

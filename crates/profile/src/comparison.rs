@@ -87,19 +87,10 @@ impl Profile {
         both.graft(before, &earlier_columns);
 
         let scale = |pair: usize| -> Result<f64, CannotCompare> {
-            let (earlier, later) = match normalise {
-                Normalise::None => return Ok(1.0),
-                Normalise::Total => match (both.total(2 * pair + 1), both.total(2 * pair)) {
-                    (0, _) | (_, 0) => return Ok(1.0),
-                    (earlier, later) => (earlier as f64, later as f64),
-                },
-                Normalise::Time => (before.duration.as_secs_f64(), after.duration.as_secs_f64()),
-                Normalise::Calls => {
-                    let event = &both.metrics()[2 * pair].event;
-                    (before.calls(event), after.calls(event))
-                }
-            };
+            let earlier = before.basis(normalise, common[pair].0);
+            let later = after.basis(normalise, common[pair].1);
             match (earlier, later) {
+                (0.0, _) | (_, 0.0) if normalise == Normalise::Total => Ok(1.0),
                 // An event that is not shown may well have no samples.
                 (0.0, _) | (_, 0.0) if common[pair].1 != after.shown_metric => Ok(1.0),
                 (0.0, _) => Err(CannotCompare::NoBasis { before: true }),
@@ -120,6 +111,59 @@ impl Profile {
         Ok(both)
     }
 
+    /// How much this profile has of what the sides are scaled to have alike.
+    pub fn basis(&self, normalise: Normalise, metric_index: usize) -> f64 {
+        let metric = &self.metrics()[metric_index];
+        match normalise {
+            Normalise::None => 1.0,
+            Normalise::Total => metric.unit.whole(self.total(metric_index) as f64),
+            Normalise::Time => self.duration.as_secs_f64(),
+            Normalise::Calls => self.calls(&metric.event),
+        }
+    }
+
+    /// Turns a comparison of the sums of so many runs into one of their means.
+    pub fn take_means(&mut self, before: u32, after: u32) {
+        if (before, after) == (1, 1) {
+            return;
+        }
+        for metric in 0..self.metrics().len() {
+            // Beyond that, millionths would overflow, and a fraction does not matter.
+            if self.total(metric).max(self.total(metric ^ 1)) < 1 << 40 {
+                self.allow_fractions(metric);
+                self.allow_fractions(metric ^ 1);
+            }
+            let runs = u64::from([after, before][metric % 2]);
+            for (node, sum) in Vec::from_iter(self.stacks(metric)) {
+                self.set(node, metric, sum.saturating_add(runs / 2) / runs);
+            }
+        }
+        self.duration /= after;
+        let scaled = self
+            .comparison
+            .iter_mut()
+            .filter(|it| it.normalise != Normalise::None);
+        for scale in scaled.flat_map(|it| &mut it.scales) {
+            *scale *= f64::from(before) / f64::from(after);
+        }
+    }
+
+    /// In a comparison whose earlier side is scaled, by how much and why.
+    pub fn scaling(&self, metric_index: usize) -> Option<String> {
+        let scale = self.pair(metric_index)?.scale;
+        let basis = match self.comparison.as_ref()?.normalise {
+            _ if scale == 1.0 => return None,
+            Normalise::None => return None,
+            Normalise::Total => "total",
+            Normalise::Time => "duration",
+            Normalise::Calls => "calls",
+        };
+        let digits = (3.0 - scale.log10().floor()).clamp(0.0, 20.0) as usize;
+        Some(format!(
+            "before is scaled by {scale:.digits$}, to the same {basis}"
+        ))
+    }
+
     /// In a comparison, the pair that a metric is one side of.
     pub fn pair(&self, metric_index: usize) -> Option<Pair> {
         let scale = *self.comparison.as_ref()?.scales.get(metric_index / 2)?;
@@ -138,9 +182,9 @@ impl Profile {
         if let Some(samples) = self.metrics().iter().position(counts_event)
             && event.is_some()
         {
-            let has_fractions = self.metrics()[samples].unit == Unit::Millionths;
-            let whole = if has_fractions { Unit::MILLION } else { 1 };
-            return self.total(samples) as f64 / whole as f64;
+            return self.metrics()[samples]
+                .unit
+                .whole(self.total(samples) as f64);
         }
         let Some(metric) = self.metrics().iter().position(|it| it.name == "calls") else {
             return (self.accounting.counted).saturating_mul(self.accounting.every.max(1)) as f64;

@@ -12,6 +12,14 @@ pub enum Unit {
 
 impl Unit {
     pub const MILLION: u64 = 1_000_000;
+
+    /// A value as people read it, and not in millionths.
+    pub fn whole(self, value: f64) -> f64 {
+        match self {
+            Self::Millionths => value / Self::MILLION as f64,
+            _ => value,
+        }
+    }
 }
 
 /// One column of values in a profile.

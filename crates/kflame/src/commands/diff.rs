@@ -4,30 +4,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
-use kflame_analysis::Findings;
-use kflame_formats::{columns, json_lines, json_unit};
-use kflame_profile::text::{amount, printable};
-use kflame_profile::{CannotCompare, Change, FunctionChange, Normalise, Profile, Unit};
-use serde_json::{Value, json};
+use kflame_analysis::{Difference, Findings};
+use kflame_profile::{Accounting, CannotCompare, Normalise};
 
 use crate::args::OutputArgs;
-use crate::console;
 use crate::input::{Choice, Input, InputArgs, warn_of_unmatched_namesakes};
 use crate::run::{Extras, Showing};
+use crate::{console, exit};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier profile: pprof, folded text or perf.data, or `-` for standard input
-    #[arg(value_name = "A")]
-    before: PathBuf,
+    /// The earlier profile and the later one, of any kind that `view` reads, or `-` for standard input. With --after, the earlier runs
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
 
-    /// The later profile. Red is what grew in it, and blue what shrank
-    #[arg(value_name = "B")]
-    after: PathBuf,
+    /// The later runs. The means of the two sides are compared, and a change within their spread is marked
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    after: Vec<PathBuf>,
 
-    /// Scale A to B's total, duration or number of calls, or not at all
-    #[arg(long, alias = "normalize", value_enum, default_value_t = Basis::Total)]
-    normalise: Basis,
+    /// Scale the earlier side to the later one's total, duration or number of calls [default: total for samples, else none]
+    #[arg(long, alias = "normalize", value_enum)]
+    normalise: Option<Basis>,
 
     /// How many of the largest changes the table lists [default: 20, or all with --json]
     #[arg(long, value_name = "N")]
@@ -39,6 +36,7 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+
     #[command(flatten)]
     input: InputArgs,
 }
@@ -54,63 +52,55 @@ enum Basis {
 const ROWS: usize = 20;
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.after.is_empty() && args.files.len() != 2 {
+        return Err(exit::Kind::Usage.error(
+            "a comparison needs two sides\n  name two files, or several runs as `A1 A2 --after B1 B2`",
+        ));
+    }
     let extras = Extras {
         table: true,
         only_text: args.json,
         ..Extras::default()
     };
     let showing = Showing::prepare(&args.output, extras)?;
-    let [before, after] = args.read(args.json || showing.writes_folded_text())?;
-    let mut both = args.compare(&before, &after)?;
-    args.output.orient(&mut both);
-    warn_of_unmatched_namesakes(&both);
-
-    let pair = both
-        .pair(both.shown_metric)
-        .expect("a comparison's metrics come in pairs");
-    let mut changes = both.changes(pair);
-    changes.retain(|it| has_changed(it.own) || has_changed(it.total));
-    let metric = &both.metrics()[pair.after];
-    if pair.scale != 1.0 {
-        console::note(&format!(
-            "scaled the {metric} of {} by {:.4}",
-            before.name, pair.scale
-        ));
+    let inputs = args.read(args.json || showing.writes_folded_text())?;
+    let (mut difference, accounting) = args.compare(inputs)?;
+    let both = &mut difference.both;
+    args.output.orient(both);
+    warn_of_unmatched_namesakes(both);
+    if let Some(scaling) = both.scaling(both.shown_metric) {
+        console::note(&scaling);
     }
-    if changes.is_empty() {
+    if difference.is_empty() {
         console::say("no function has changed");
     }
-    changes.truncate(
-        args.top
-            .unwrap_or(if args.json { usize::MAX } else { ROWS }),
-    );
-    let table = match args.json {
-        true => json_lines(
-            changes
-                .iter()
-                .map(|it| to_json(it, &metric.name, metric.unit)),
-        ),
-        false => columns::align(
-            changes.iter().map(|it| cells(it, metric.unit)),
-            &["function"],
-        ),
-    };
     let findings = Findings {
-        table,
-        // The comparison's own accounting holds both runs, so that the views show the losses of either.
-        accounting: Some(after.profile.accounting),
+        table: match args.json {
+            true => difference.json(args.top.unwrap_or(usize::MAX)),
+            false => difference.table(args.top.unwrap_or(ROWS)),
+        },
+        // The comparison's own accounting holds both sides, so that the views show the losses of either.
+        accounting: Some(accounting),
         ..Findings::default()
     };
-    showing.show(&both, &findings)
+    showing.show(&difference.both, &findings)
+}
+
+fn name_of(side: &[String]) -> String {
+    match side.len() {
+        1 => side[0].clone(),
+        runs => format!("the mean of {} and {} more", side[0], runs - 1),
+    }
 }
 
 impl Args {
-    fn read(&self, scripts_read: bool) -> anyhow::Result<[Input; 2]> {
+    fn read(&self, scripts_read: bool) -> anyhow::Result<Vec<Input>> {
         let mut reader = self.input.reader(&self.output, scripts_read);
-        let mut inputs = [reader.read(&self.before)?, reader.read(&self.after)?];
+        let paths = self.files.iter().chain(&self.after);
+        let mut inputs: Vec<_> = paths.map(|it| reader.read(it)).collect::<Result<_, _>>()?;
         reader.finish();
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
-        // Folded text comes last, and takes the other file's metric.
+        // Folded text comes last, and takes the other files' metric.
         for is_named in [true, false] {
             for input in inputs
                 .iter_mut()
@@ -135,76 +125,36 @@ impl Args {
         Ok(inputs)
     }
 
-    fn compare(&self, before: &Input, after: &Input) -> anyhow::Result<Profile> {
+    /// Also gives the later side's accounting.
+    fn compare(&self, inputs: Vec<Input>) -> anyhow::Result<(Difference, Accounting)> {
+        let earlier = inputs.len() - self.after.len().max(1);
+        let (names, profiles): (Vec<_>, Vec<_>) =
+            inputs.into_iter().map(|it| (it.name, it.profile)).unzip();
+        let [before, after] = <[_; 2]>::from(names.split_at(earlier)).map(name_of);
         let (normalise, basis) = match self.normalise {
-            Basis::Total => (Normalise::Total, "total"),
-            Basis::Time => (Normalise::Time, "duration"),
-            Basis::Calls => (Normalise::Calls, "count of calls"),
-            Basis::None => (Normalise::None, ""),
+            Some(Basis::Total) => (Some(Normalise::Total), "total"),
+            Some(Basis::Time) => (Some(Normalise::Time), "duration"),
+            Some(Basis::Calls) => (Some(Normalise::Calls), "count of calls"),
+            Some(Basis::None) => (Some(Normalise::None), ""),
+            None => (None, ""),
         };
         let explain = |error| match error {
             CannotCompare::NoCommonMetric => anyhow!(
-                "{} and {} have no metric in common\n  compare two profiles of one command",
-                before.name,
-                after.name
+                "{before} and {after} have no metric in common\n  compare two profiles of one command"
             ),
             CannotCompare::NoBasis { before: is_before } => anyhow!(
                 "{} has no {basis} to normalise by\n  \
                  save profiles as .pb.gz, which keeps it; or use --normalise total",
-                if is_before { &before.name } else { &after.name }
+                if is_before { &before } else { &after }
             ),
         };
-        let mut both =
-            Profile::compare(&before.profile, &after.profile, normalise).map_err(explain)?;
-        let [from, to] = [before, after].map(|it| it.name.trim_matches('`'));
-        both.title = format!("From {from} to {to}");
-        Ok(both)
+        let mut difference =
+            Difference::new(profiles.split_at(earlier).into(), normalise).map_err(explain)?;
+        difference.both.title = format!("From {before} to {after}").replace('`', "");
+        let mut accounting = profiles[earlier].accounting.clone();
+        profiles[earlier + 1..]
+            .iter()
+            .for_each(|it| accounting.merge(&it.accounting));
+        Ok((difference, accounting))
     }
-}
-
-/// Whether the sides differ by more than the rounding of the scale.
-fn has_changed(change: Change) -> bool {
-    change.strength().abs() > 4.0 * f64::EPSILON
-}
-
-fn cells(change: &FunctionChange, unit: Unit) -> Vec<columns::Cell> {
-    let difference = |change: Change| {
-        if !has_changed(change) {
-            return String::new();
-        }
-        let sign = if change.difference() < 0.0 { '-' } else { '+' };
-        let size = amount(change.difference().abs(), unit);
-        match change.to_string().as_str() {
-            "same" => format!("{sign}{size} (<0.05%)"),
-            relative => format!("{sign}{size} ({relative})"),
-        }
-    };
-    vec![
-        ("function", printable(&change.label).into()),
-        ("self before", amount(change.own.before, unit)),
-        ("self after", amount(change.own.after, unit)),
-        ("self change", difference(change.own)),
-        ("total before", amount(change.total.before, unit)),
-        ("total after", amount(change.total.after, unit)),
-        ("total change", difference(change.total)),
-    ]
-}
-
-fn to_json(change: &FunctionChange, metric: &str, unit: Unit) -> Value {
-    let whole = if unit == Unit::Millionths {
-        Unit::MILLION as f64
-    } else {
-        1.0
-    };
-    json!({
-        "function": change.label,
-        "metric": metric,
-        "unit": json_unit(unit),
-        "self_before": change.own.before / whole,
-        "self_after": change.own.after / whole,
-        "self_change": change.own.difference() / whole,
-        "total_before": change.total.before / whole,
-        "total_after": change.total.after / whole,
-        "total_change": change.total.difference() / whole,
-    })
 }
