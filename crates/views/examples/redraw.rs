@@ -72,6 +72,7 @@ fn measure(pty: &Pty, mut workload: Workload) -> io::Result<(Duration, Vec<Durat
     let options = Options {
         live: true,
         save: Box::new(|_, _| Ok(())),
+        sources: Default::default(),
         on_close: Box::new(|| std::process::exit(1)),
     };
     let (first, start) = (workload.next(), Instant::now());

@@ -5,7 +5,7 @@ mod text;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use kflame_profile::{Frame, FrameId, Profile, SourceLine};
+use kflame_profile::{FrameId, Profile, SourceLine};
 use serde::Serialize;
 
 pub use self::text::{LARGEST_FILE, Sources, Text, Unread};
@@ -46,7 +46,7 @@ impl Annotation {
     pub fn new(profile: &Profile, function: FrameId, metric_index: usize) -> Self {
         let function = profile.frame(function);
         let is_ours: Vec<bool> = (profile.frames().iter())
-            .map(|frame| is_same_function(frame, function))
+            .map(|frame| frame.is_same_function(function))
             .collect();
         // Each call of the function: the call that it lies in, and its line. For each node, the
         // innermost call on its stack.
@@ -125,14 +125,9 @@ impl Share {
     }
 }
 
-/// As in the table of functions: whatever the call site or line.
-pub(crate) fn is_same_function(a: &Frame, b: &Frame) -> bool {
-    (&a.name, &a.module, a.namesake, a.inlined) == (&b.name, &b.module, b.namesake, b.inlined)
-}
-
 #[cfg(test)]
 mod tests {
-    use kflame_profile::Metric;
+    use kflame_profile::{Frame, Metric};
     use proptest::collection::vec;
     use proptest::prelude::*;
 

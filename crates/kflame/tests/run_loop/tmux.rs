@@ -31,9 +31,10 @@ impl Tmux {
     }
 
     /// Runs kflame itself, in 24-bit colour, beside files with these names and texts.
-    pub fn kflame(args: &str, files: &[(&str, &str)]) -> Self {
+    pub fn kflame(args: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Self {
         let folder = Folder::new();
         for (name, text) in files {
+            fs::create_dir_all(folder.path(name).parent().unwrap()).unwrap();
             fs::write(folder.path(name), text).unwrap();
         }
         let command = format!("'{KFLAME}' {args}");

@@ -1,5 +1,6 @@
 //! The tree that a picture draws: a profile's stacks from either end, with a total for each box.
 
+mod function;
 mod layout;
 
 use rustc_hash::FxHashMap;
@@ -32,6 +33,11 @@ impl BoxId {
 /// The root is nobody's child, so it can stand for the end of a list.
 const NO_BOX: BoxId = BoxId::ROOT;
 
+/// For a node that has had no value yet.
+const UNPLACED: BoxId = BoxId(u32::MAX);
+/// For a stack that lacks the function at the root.
+const OUTSIDE: BoxId = BoxId(u32::MAX - 1);
+
 /// The texts that are not frames', and their indexes.
 const MARKS: [&str; 3] = ["all", CUT_MARK, NO_STACK];
 const ALL: u32 = 0;
@@ -49,6 +55,8 @@ struct Links {
 /// Frames that read the same, such as those of two lines in one function, share a box.
 pub struct Flame {
     orientation: Orientation,
+    /// The function at the root, if the root is not "all".
+    function: Option<FrameId>,
     links: Vec<Links>,
     children: FxHashMap<(BoxId, u32), BoxId>,
     /// The texts that boxes show, each with one of its frames.
@@ -66,8 +74,30 @@ pub struct Flame {
 
 impl Flame {
     pub fn new(profile: &Profile, metric_index: usize, orientation: Orientation) -> Self {
+        Self::rooted(profile, metric_index, orientation, None)
+    }
+
+    /// All the callers or all the callees of the function that a frame is in, which is the root.
+    /// A stack is split at its innermost call of the function, so it counts once, and the root's
+    /// own value among the callees is the function's.
+    pub fn of_function(
+        profile: &Profile,
+        metric_index: usize,
+        orientation: Orientation,
+        function: FrameId,
+    ) -> Self {
+        Self::rooted(profile, metric_index, orientation, Some(function))
+    }
+
+    fn rooted(
+        profile: &Profile,
+        metric_index: usize,
+        orientation: Orientation,
+        function: Option<FrameId>,
+    ) -> Self {
         let mut flame = Self {
             orientation,
+            function,
             links: vec![Links {
                 parent: NO_BOX,
                 first_child: NO_BOX,
@@ -90,15 +120,19 @@ impl Flame {
     /// Follows a later state of the same profile, or changes the metric.
     pub fn update(&mut self, profile: &Profile, metric_index: usize) {
         self.read_frames(profile);
-        if self.orientation == Orientation::Callees {
+        if self.orientation == Orientation::Callees && self.function.is_none() {
             self.place_new_nodes(profile);
         }
         self.ends
-            .resize(profile.nodes().len().max(self.ends.len()), NO_BOX);
+            .resize(profile.nodes().len().max(self.ends.len()), UNPLACED);
+        let is_root = self.function.map(|it| self.read_function(profile, it));
         let mut path = Vec::new();
         for node in profile.nodes() {
-            if self.ends[node.index()] == NO_BOX && profile.has_value(node) {
-                self.ends[node.index()] = self.end_of(profile, node, &mut path);
+            if self.ends[node.index()] == UNPLACED && profile.has_value(node) {
+                self.ends[node.index()] = match &is_root {
+                    Some(is_root) => self.end_from_function(profile, node, is_root, &mut path),
+                    None => self.end_of(profile, node, &mut path),
+                };
             }
         }
         self.totals = self.sum(profile, metric_index);
@@ -120,15 +154,27 @@ impl Flame {
 
     /// Of the stacks that end at the box.
     pub fn own(&self, id: BoxId) -> u64 {
-        let beyond = self.all_children(id).map(|child| self.total(child));
-        self.total(id)
-            .saturating_sub(beyond.fold(0, u64::saturating_add))
+        self.own_in(&self.totals, id)
     }
 
     /// In a comparison, the box's total on both sides.
     pub fn change(&self, id: BoxId) -> Option<Change> {
+        self.on_both_sides(|totals| totals[id.index()])
+    }
+
+    /// In a comparison, the box's own value on both sides.
+    pub fn own_change(&self, id: BoxId) -> Option<Change> {
+        self.on_both_sides(|totals| self.own_in(totals, id))
+    }
+
+    fn own_in(&self, totals: &[u64], id: BoxId) -> u64 {
+        let beyond = self.all_children(id).map(|child| totals[child.index()]);
+        totals[id.index()].saturating_sub(beyond.fold(0, u64::saturating_add))
+    }
+
+    fn on_both_sides(&self, value: impl Fn(&[u64]) -> u64) -> Option<Change> {
         let (pair, others, is_earlier) = self.other_side.as_ref()?;
-        let (shown, other) = (self.total(id), others[id.index()]);
+        let (shown, other) = (value(&self.totals), value(others));
         Some(match is_earlier {
             true => pair.change(other, shown),
             false => pair.change(shown, other),
@@ -140,9 +186,17 @@ impl Flame {
         &self.texts[self.links[id.index()].text as usize].0
     }
 
-    /// `None` for the root and for marks.
+    /// `None` for "all" and for marks.
     pub fn frame(&self, id: BoxId) -> Option<FrameId> {
         self.texts[self.links[id.index()].text as usize].1
+    }
+
+    /// The box where the stack of a node ends, if the node has a value.
+    pub fn end(&self, node: NodeId) -> BoxId {
+        match self.ends[node.index()] {
+            UNPLACED | OUTSIDE => BoxId::ROOT,
+            end => end,
+        }
     }
 
     pub fn parent(&self, id: BoxId) -> Option<BoxId> {
@@ -179,6 +233,7 @@ impl Flame {
         {
             let look = Frame {
                 source: None,
+                site: None,
                 kind: FrameKind::Kernel,
                 ..frame.clone()
             };
@@ -251,8 +306,10 @@ impl Flame {
     fn sum(&self, profile: &Profile, metric_index: usize) -> Vec<u64> {
         let mut totals = vec![0_u64; self.links.len()];
         for (node, value) in profile.stacks(metric_index) {
-            let total = &mut totals[self.ends[node.index()].index()];
-            *total = total.saturating_add(value);
+            let end = self.ends[node.index()];
+            if end != OUTSIDE {
+                totals[end.index()] = totals[end.index()].saturating_add(value);
+            }
         }
         for (index, links) in self.links.iter().enumerate().skip(1).rev() {
             let parent = links.parent.index();

@@ -3,16 +3,18 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use kflame_profile::{BoxId, Orientation};
+use kflame_profile::BoxId;
 use ratatui::layout::Position;
 
 use super::draw;
 use super::input::Input::{self, *};
+use super::listing::Listing;
 use super::search::Search;
 use super::view::{Focus, View};
 
 const DOUBLE_CLICK: Duration = Duration::from_millis(500);
 const WHEEL_ROWS: isize = 3;
+const SHIFT_COLUMNS: usize = 8;
 
 impl View {
     /// Breaks if the user quits.
@@ -55,12 +57,23 @@ impl View {
             Char('?') => self.focus = Focus::Help(0),
             Char('w') if self.warnings.is_empty() => self.say("there are no warnings", false),
             Char('w') => self.focus = Focus::Warnings(0),
+            Char('a') if self.listing.is_some() => self.listing = None,
+            Char(key @ ('a' | 'b')) => self.look_at_function(key == 'a'),
+            Char('n' | 'N') if self.listing.is_some() => self.in_source(input),
+            Char('/' | 'f' | 't') | Tab if self.listing.is_some() => {
+                self.listing = None;
+                self.command(input);
+            }
             Char('/') => (self.focus, self.search) = (Focus::Search(String::new()), None),
             Char('n') => self.go_to_match(true),
             Char('N') => self.go_to_match(false),
             Char('f') => self.flip(),
             Char('m') => self.switch_metric(1),
             Char('M') => self.switch_metric(-1),
+            Char('t') | Tab if self.merged.is_some() => {
+                self.close_merged();
+                self.shows_table = true;
+            }
             Char('t') | Tab => self.shows_table = !self.shows_table,
             Char('s') => self.suggest_file(),
             Char('p' | ' ' | 'r' | 'R') if !self.feed.is_live => {
@@ -75,23 +88,68 @@ impl View {
                 );
             }
             Char('R') => self.feed.undo_reset(),
+            _ if self.listing.is_some() => self.in_source(input),
             _ if self.shows_table => self.in_table(input),
             _ => self.in_graph(input),
         }
     }
 
-    fn in_graph(&mut self, input: Input) {
-        let outwards = match self.orientation() {
-            Orientation::Callers => self.rows_down(input),
-            Orientation::Callees => -self.rows_down(input),
+    fn look_at_function(&mut self, in_source: bool) {
+        let Some(function) = self.selected_function() else {
+            return self.say("select a function first", false);
         };
+        if in_source {
+            self.listing = Some(Listing::new(function));
+            return;
+        }
+        let was_in_source = self.listing.take().is_some();
+        if self.merged.is_none() || self.graph.selected != BoxId::ROOT {
+            self.open_merged(function);
+        } else if !was_in_source {
+            self.close_merged();
+        }
+    }
+
+    fn in_source(&mut self, input: Input) {
+        let down = self.rows_down(input);
+        let Some(listing) = &mut self.listing else {
+            return;
+        };
+        match input {
+            Char('n') => listing.step(1),
+            Char('N') => listing.step(-1),
+            Left => listing.shift = listing.shift.saturating_sub(SHIFT_COLUMNS),
+            Right => listing.shift += SHIFT_COLUMNS,
+            Home => listing.select(0),
+            End => listing.select(usize::MAX),
+            Escape | Backspace | RightClick => self.listing = None,
+            _ => listing.select(listing.selected.saturating_add_signed(down)),
+        }
+    }
+
+    fn in_graph(&mut self, input: Input) {
+        let mut outwards = match self.graph.grows_down {
+            true => self.rows_down(input),
+            false => -self.rows_down(input),
+        };
+        let is_at_function = self.merged.is_some() && self.graph.selected == BoxId::ROOT;
+        if is_at_function
+            && outwards < 0
+            && (self.graph.scroll == 0 || input != WheelUp && input != WheelDown)
+        {
+            self.change_halves();
+            outwards = -outwards;
+        }
+        let may_leave = self.merged.is_some() && self.graph.zoom == BoxId::ROOT;
         let graph = &mut self.graph;
         match input {
             Left => graph.select_beside(-1),
             Right => graph.select_beside(1),
             WheelUp | WheelDown => graph.scroll_by(outwards),
             Enter => graph.zoom_to(graph.selected),
-            Escape if graph.zoom == BoxId::ROOT => self.search = None,
+            Escape if graph.zoom == BoxId::ROOT && self.search.is_some() => self.search = None,
+            Escape | Backspace | RightClick if may_leave => self.close_merged(),
+            Escape if graph.zoom == BoxId::ROOT => {}
             Escape | Backspace | RightClick => graph.zoom_out(),
             Home => {
                 graph.select(BoxId::ROOT);
@@ -130,16 +188,28 @@ impl View {
             return;
         }
         let from_top = usize::from(row - self.body.top());
-        if self.shows_table {
+        if let Some(listing) = &mut self.listing {
+            if let Some(index) = row.checked_sub(self.source_lines.top()) {
+                listing.select(listing.scroll + usize::from(index));
+            }
+            return;
+        } else if self.shows_table {
             match from_top.checked_sub(1) {
                 None => return self.table.sort_by(draw::column_at(column, self.body.width)),
                 Some(index) => self.table.select(self.table.scroll + index),
             }
         } else {
-            let from_root = match self.orientation() {
-                Orientation::Callers => from_top,
-                Orientation::Callees => usize::from(self.body.bottom() - 1 - row),
-            };
+            if !self
+                .area_of(&self.graph)
+                .contains(Position::new(column, row))
+            {
+                self.change_halves();
+            }
+            let area = self.area_of(&self.graph);
+            let from_root = usize::from(match self.graph.grows_down {
+                true => row.saturating_sub(area.top()),
+                false => area.bottom().saturating_sub(row + 1),
+            });
             // Scrolling now would move the box away from under a second click.
             match self.graph.box_at(column, from_root) {
                 Some(id) => self.graph.selected = id,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use kflame_profile::{BoxId, Flame, Orientation};
+use kflame_profile::{BoxId, Flame, FrameId, Orientation};
 
 use super::feed::Feed;
 use super::rows::{Rows, path_to};
@@ -14,6 +14,8 @@ const CONTEXT: usize = 3;
 
 pub struct Graph {
     pub flame: Flame,
+    /// Its root is at the top.
+    pub grows_down: bool,
     pub zoom: BoxId,
     pub selected: BoxId,
     /// The first row in view, counted from the root.
@@ -31,12 +33,27 @@ pub struct Graph {
 impl Graph {
     pub fn new(feed: &Feed, metric: usize, orientation: Orientation) -> Self {
         let flame = Flame::new(&feed.shown, metric, orientation);
+        Self::of(
+            flame,
+            (feed.version, metric),
+            orientation == Orientation::Callers,
+        )
+    }
+
+    /// One half of the merged view, in which callers are above and callees below.
+    pub fn of_function(feed: &Feed, metric: usize, half: Orientation, function: FrameId) -> Self {
+        let flame = Flame::of_function(&feed.shown, metric, half, function);
+        Self::of(flame, (feed.version, metric), half == Orientation::Callees)
+    }
+
+    fn of(flame: Flame, read: (u64, usize), grows_down: bool) -> Self {
         Self {
+            grows_down,
             zoom: BoxId::ROOT,
             selected: BoxId::ROOT,
             scroll: 0,
             earlier_zooms: Vec::new(),
-            read: (feed.version, metric),
+            read,
             width: 80,
             height: 1,
             rows: Rows::new(&flame, BoxId::ROOT, 80),
@@ -53,12 +70,16 @@ impl Graph {
         }
     }
 
+    /// How many rows it would fill, up to `most`.
+    pub fn height_at(&mut self, width: u16, most: usize) -> usize {
+        self.set_width(width);
+        self.rows.reach(&self.flame, most);
+        self.rows.rows.len().min(most)
+    }
+
     /// Scrolls as needed, and lays out the rows in view and the one after them.
     pub fn fit(&mut self, width: u16, height: usize) {
-        if width != self.width {
-            self.width = width;
-            self.start_layout();
-        }
+        self.set_width(width);
         self.height = height.max(1);
         if std::mem::take(&mut self.must_show_selection) {
             let depth = path_to(&self.flame, self.selected).len() - 1;
@@ -160,6 +181,12 @@ impl Graph {
         let children = self.flame.all_children(id);
         let widest = children.min_by_key(|&it| (Reverse(self.flame.total(it)), it));
         widest.filter(|&it| self.flame.total(it) > 0)
+    }
+
+    fn set_width(&mut self, width: u16) {
+        if std::mem::replace(&mut self.width, width) != width {
+            self.start_layout();
+        }
     }
 
     fn start_layout(&mut self) {

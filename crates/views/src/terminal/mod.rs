@@ -6,7 +6,9 @@ mod event_loop;
 mod feed;
 mod graph;
 mod input;
+mod listing;
 mod live_text;
+mod merged;
 mod painter;
 mod rows;
 mod screen;
@@ -33,6 +35,7 @@ pub use self::screen::restore;
 use self::theme::Theme;
 use self::view::View;
 use crate::lock;
+use crate::source::Sources;
 
 /// Writes a profile, with its shown metric and orientation, in the format of the file's ending.
 pub type Save = Box<dyn Fn(&Profile, &Path) -> Result<(), String> + Send>;
@@ -41,6 +44,7 @@ pub struct Options {
     /// Later states of the profile will be published.
     pub live: bool,
     pub save: Save,
+    pub sources: Sources,
     /// Called when the view ends by itself: the user quit, the terminal is gone, or it panicked.
     pub on_close: Box<dyn FnOnce() + Send>,
 }
@@ -76,7 +80,9 @@ impl Terminal {
         let outcome = shared.clone();
         let work = move || {
             let ending = panic::catch_unwind(AssertUnwindSafe(|| {
-                event_loop.run(&mut View::new(first, options.live, options.save, theme))
+                let mut view = View::new(first, options.live, options.save, theme);
+                view.sources = options.sources;
+                event_loop.run(&mut view)
             }));
             drop(event_loop);
             let was_quit = matches!(ending, Ok(Ending::Quit));

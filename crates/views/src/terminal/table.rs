@@ -28,6 +28,19 @@ pub struct Table {
 }
 
 impl Table {
+    /// In timed profiles all sleep is the scheduler's own, so only a total shows whose it was.
+    pub fn new(profile: &Profile) -> Self {
+        let is_timed = profile.metrics().iter().any(|it| it.name == "calls");
+        let order = match profile.comparison.is_some() && is_timed {
+            true => Column::Total,
+            false => Column::Own,
+        };
+        Self {
+            order,
+            ..Self::default()
+        }
+    }
+
     pub fn follow(&mut self, feed: &Feed, metric: usize) {
         if self.read.replace((feed.version, metric)) != Some((feed.version, metric)) {
             self.functions = functions(&feed.shown, metric);

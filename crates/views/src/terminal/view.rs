@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kflame_profile::{Orientation, Profile};
+use kflame_profile::{FrameId, Orientation, Profile};
 use ratatui::layout::Rect;
 
 use super::Save;
 use super::feed::Feed;
 use super::graph::Graph;
+use super::listing::Listing;
+use super::merged::Merged;
 use super::search::Search;
 use super::table::Table;
 use super::theme::Theme;
+use crate::source::Sources;
 
 /// Of a run that warns without end, only the latest warnings are kept.
 const MOST_WARNINGS: usize = 100;
@@ -44,12 +47,17 @@ pub struct View {
     pub graph: Graph,
     pub table: Table,
     pub shows_table: bool,
+    pub merged: Option<Merged>,
+    /// It covers the graph or the table.
+    pub listing: Option<Listing>,
+    pub sources: Sources,
     pub search: Option<Search>,
     pub focus: Focus,
     pub notice: Option<Notice>,
     pub warnings: Vec<String>,
     /// Where the graph or the table was last drawn.
     pub body: Rect,
+    pub source_lines: Rect,
     pub last_click: Option<(u16, u16, Instant)>,
     /// The graph in the other orientation, once it has been shown.
     flipped: Option<Graph>,
@@ -65,15 +73,19 @@ impl View {
         Self {
             theme,
             graph: Graph::new(&feed, metric, orientation),
+            table: Table::new(&feed.shown),
             feed,
             metric,
-            table: Table::default(),
             shows_table: false,
+            merged: None,
+            listing: None,
+            sources: Sources::default(),
             search: None,
             focus: Focus::Body,
             notice: None,
             warnings: Vec::new(),
             body: Rect::ZERO,
+            source_lines: Rect::ZERO,
             last_click: None,
             flipped: None,
             searched: None,
@@ -96,6 +108,12 @@ impl View {
 
     /// Brings what is in view up to date with the feed, the metric and the search.
     pub fn refresh(&mut self) {
+        if let Some(listing) = &mut self.listing {
+            return listing.follow(&self.feed, self.metric, &self.sources);
+        }
+        if let Some(merged) = &mut self.merged {
+            merged.other_half.follow(&self.feed, self.metric);
+        }
         if self.shows_table {
             self.table.follow(&self.feed, self.metric);
         }
@@ -115,8 +133,17 @@ impl View {
         self.graph.flame.orientation()
     }
 
+    pub fn selected_function(&self) -> Option<FrameId> {
+        match &self.listing {
+            Some(listing) => Some(listing.function),
+            None if self.shows_table => self.table.selection().map(|it| it.frame),
+            None => self.graph.flame.frame(self.graph.selected),
+        }
+    }
+
     /// Each orientation keeps its own zoom and selection.
     pub fn flip(&mut self) {
+        self.close_merged();
         let other = match self.orientation() {
             Orientation::Callers => Orientation::Callees,
             Orientation::Callees => Orientation::Callers,
@@ -140,12 +167,26 @@ impl View {
         (self.search, self.searched) = ((!search.text.is_empty()).then_some(search), None);
     }
 
+    pub fn search_again(&mut self) {
+        self.searched = None;
+    }
+
     pub fn go_to_match(&mut self, forwards: bool) {
         self.shows_table = false;
         self.refresh();
         let Some(search) = &self.search else {
             return self.say("there is no search: / starts one", false);
         };
+        // After its last match, one half of the merged view hands over to the other.
+        let rank = search.rank(&self.graph.flame, self.graph.selected);
+        let last = if forwards { search.found.len() } else { 1 };
+        if self.merged.is_some() && (search.found.is_empty() || rank == Some(last)) {
+            self.change_halves();
+            if self.search.as_ref().is_some_and(|it| it.found.is_empty()) {
+                self.change_halves();
+            }
+        }
+        let Some(search) = &self.search else { return };
         if let Some(id) = search.step(&self.graph.flame, self.graph.selected, forwards) {
             self.graph.reveal(id);
         }
@@ -167,7 +208,8 @@ impl View {
 
     pub fn save_as(&mut self, name: String) {
         let mut profile = Profile::clone(&self.feed.shown);
-        (profile.shown_metric, profile.orientation) = (self.metric, self.orientation());
+        let whole = self.merged.as_ref().map_or(&self.graph, |it| &it.whole);
+        (profile.shown_metric, profile.orientation) = (self.metric, whole.flame.orientation());
         match (self.save)(&profile, &path_of(&name)) {
             Ok(()) => {
                 self.say(format!("saved {name}"), false);

@@ -1,20 +1,29 @@
 //! The flame graph.
 
-use kflame_profile::{BoxId, Orientation, Owner};
+use kflame_profile::{BoxId, FrameId, Owner};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use ratatui::widgets::{Clear, Widget};
 
 use super::text::{clipped, share, width};
+use crate::terminal::graph::Graph;
 use crate::terminal::theme::DIM;
 use crate::terminal::view::View;
 
 pub fn draw(view: &View, buffer: &mut Buffer) {
-    let (graph, area, theme) = (&view.graph, view.body, view.theme);
+    if let Some(merged) = &view.merged {
+        draw_graph(view, &merged.other_half, buffer);
+    }
+    draw_graph(view, &view.graph, buffer);
+}
+
+fn draw_graph(view: &View, graph: &Graph, buffer: &mut Buffer) {
+    let (area, theme) = (view.area_of(graph), view.theme);
     if area.is_empty() {
         return;
     }
-    let grows_down = view.orientation() == Orientation::Callers;
+    let grows_down = graph.grows_down;
     let y_of = |index: u16| match grows_down {
         true => area.top() + index,
         false => area.bottom() - 1 - index,
@@ -22,6 +31,8 @@ pub fn draw(view: &View, buffer: &mut Buffer) {
     let layout = graph.rows();
     let in_view = layout.rows.iter().enumerate().skip(graph.scroll);
     for (index, (depth, row)) in (0..area.height).zip(in_view) {
+        // The halves of the merged view have a row in common.
+        Clear.render(Rect::new(0, y_of(index), area.width, 1), buffer);
         for placed in &row.boxes {
             let place = Rect::new(
                 placed.columns.start,
@@ -29,7 +40,14 @@ pub fn draw(view: &View, buffer: &mut Buffer) {
                 placed.columns.len() as u16,
                 1,
             );
-            draw_box(view, placed.id, depth < layout.zoom_depth, place, buffer);
+            draw_box(
+                view,
+                graph,
+                placed.id,
+                depth < layout.zoom_depth,
+                place,
+                buffer,
+            );
         }
         for crowd in &row.crowds {
             let dots = theme.glyph("░", ".").repeat(crowd.len());
@@ -50,6 +68,7 @@ pub fn draw(view: &View, buffer: &mut Buffer) {
     } else if graph.flame.total(graph.zoom) == 0 {
         let text = match graph.zoom {
             BoxId::ROOT if view.feed.is_live => "nothing so far",
+            BoxId::ROOT if view.merged.is_some() => "this function has none of this metric",
             BoxId::ROOT => "this metric is 0 everywhere",
             _ => "nothing in this zoom: Esc zooms out",
         };
@@ -61,10 +80,17 @@ pub fn draw(view: &View, buffer: &mut Buffer) {
     }
 }
 
-fn draw_box(view: &View, id: BoxId, leads_to_zoom: bool, place: Rect, buffer: &mut Buffer) {
-    let (flame, theme) = (&view.graph.flame, view.theme);
-    let is_selected = id == view.graph.selected;
-    let search = view.search.as_ref().filter(|it| !it.found.is_empty());
+fn draw_box(
+    view: &View,
+    graph: &Graph,
+    id: BoxId,
+    leads_to_zoom: bool,
+    place: Rect,
+    buffer: &mut Buffer,
+) {
+    let (flame, theme) = (&graph.flame, view.theme);
+    let is_selected = id == graph.selected && std::ptr::eq(graph, &view.graph);
+    let search = (view.search.as_ref()).filter(|it| !it.found.is_empty() || view.merged.is_some());
     let is_match = id != BoxId::ROOT && search.is_some_and(|it| it.matches(flame.label(id)));
     let (usual, colour) = view.look(flame.frame(id), flame.change(id));
     let style: Style = match () {
@@ -77,7 +103,7 @@ fn draw_box(view: &View, id: BoxId, leads_to_zoom: bool, place: Rect, buffer: &m
     let (mut open, close, fill) = if theme.has_colour() {
         (theme.glyph("▏", "|"), "", " ")
     } else {
-        let (open, close) = brackets(view, id);
+        let (open, close) = brackets(view, flame.frame(id));
         (open, close, if is_match { "*" } else { " " })
     };
     if is_selected {
@@ -113,8 +139,8 @@ fn draw_box(view: &View, id: BoxId, leads_to_zoom: bool, place: Rect, buffer: &m
 }
 
 /// Without colour, the ends of a box tell whose code it is.
-fn brackets(view: &View, id: BoxId) -> (&'static str, &'static str) {
-    let (profile, frame) = (&view.feed.shown, view.graph.flame.frame(id));
+fn brackets(view: &View, frame: Option<FrameId>) -> (&'static str, &'static str) {
+    let profile = &view.feed.shown;
     match frame.map_or(Owner::Nobody, |it| profile.owner(profile.frame(it))) {
         Owner::Driver => ("{", "}"),
         Owner::Kernel => ("[", "]"),

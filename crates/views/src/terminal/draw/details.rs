@@ -5,12 +5,19 @@ use kflame_profile::{BoxId, Change, FrameId, Orientation, Unit};
 use ratatui::text::{Line, Span};
 
 use super::text::{clipped, share, spread, tail, width};
+use crate::terminal::listing::Listing;
 use crate::terminal::rows::path_to;
+use crate::terminal::table::Column;
 use crate::terminal::theme::BOLD;
 use crate::terminal::view::View;
 
 pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
-    let (name, figures) = if !view.shows_table {
+    let (name, figures) = if let Some(listing) = &view.listing {
+        (
+            name(view, &listing.label, None, room),
+            of_line(view, listing),
+        )
+    } else if !view.shows_table {
         let (flame, id) = (&view.graph.flame, view.graph.selected);
         (
             name(view, flame.label(id), flame.frame(id), room),
@@ -24,8 +31,12 @@ pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
             grouped(count as u64)
         )];
         if view.feed.shown.pair(view.metric).is_some() {
-            figures.push(format!("self {}", both_sides(function.own, unit(view))));
-            figures.push(format!("total {}", both_sides(function.total, unit(view))));
+            figures.push(format!("self {}", both_sides(view, function.own)));
+            figures.push(format!("total {}", both_sides(view, function.total)));
+            figures.rotate_left(1);
+            if view.table.order == Column::Total {
+                figures.swap(0, 1);
+            }
         }
         (
             name(view, &function.label, Some(function.frame), room),
@@ -57,17 +68,24 @@ fn name(view: &View, label: &str, frame: Option<FrameId>, room: usize) -> Line<'
 
 fn of_box(view: &View, id: BoxId) -> Vec<String> {
     let (flame, zoom, unit) = (&view.graph.flame, view.graph.zoom, unit(view));
-    let (total, all) = (flame.total(id) as f64, flame.total(BoxId::ROOT) as f64);
+    let (total, root) = (flame.total(id) as f64, flame.total(BoxId::ROOT) as f64);
+    let all = match view.merged {
+        Some(_) => view.feed.shown.total(view.metric) as f64,
+        None => root,
+    };
     let metric = view
         .theme
         .text(&view.feed.shown.metrics()[view.metric].name);
     let mut figures = vec![
         match flame.change(id) {
-            Some(change) => format!("{change}: {}", both_sides(change, unit)),
+            Some(change) => format!("{change}: {}", both_sides(view, change)),
             None => format!("{} {metric}", amount(total, unit)),
         },
         format!("{} of all", share(total, all)),
     ];
+    if view.merged.is_some() && id != BoxId::ROOT {
+        figures.push(format!("{} of function", share(total, root)));
+    }
     if zoom != BoxId::ROOT && path_to(flame, id).contains(&zoom) {
         figures.push(format!(
             "{} of zoom",
@@ -75,7 +93,10 @@ fn of_box(view: &View, id: BoxId) -> Vec<String> {
         ));
     }
     let own = flame.own(id) as f64;
-    let own_figures = format!("{} ({})", amount(own, unit), share(own, all));
+    let own_figures = match flame.own_change(id) {
+        Some(change) => both_sides(view, change),
+        None => format!("{} ({})", amount(own, unit), share(own, all)),
+    };
     match view.orientation() {
         Orientation::Callees => figures.push(format!("self {own_figures}")),
         // From this end, what stops at a box is not its own work but the start of a stack.
@@ -85,12 +106,37 @@ fn of_box(view: &View, id: BoxId) -> Vec<String> {
     figures
 }
 
-fn both_sides(change: Change, unit: Unit) -> String {
-    format!(
-        "{} -> {}",
-        amount(change.before, unit),
-        amount(change.after, unit)
-    )
+/// Lines move from one build to the next, so in a comparison these are of one side, as measured.
+fn of_line(view: &View, listing: &Listing) -> Vec<String> {
+    let (annotation, unit) = (&listing.annotation, unit(view));
+    let (whole, unplaced) = (annotation.function.total as f64, annotation.unplaced.total);
+    let metric = view
+        .theme
+        .text(&view.feed.shown.metrics()[view.metric].name);
+    let mut figures = vec![format!("{} {metric}", amount(whole, unit))];
+    if let Some(row) = listing.selection() {
+        let total = amount(listing.share(row).total as f64, unit);
+        figures[0] = format!("line {}: {total} of {}", row.line, figures[0]);
+        if unplaced > 0 {
+            figures.push(format!(
+                "{} on no known line",
+                share(unplaced as f64, whole)
+            ));
+        }
+        let order = listing.by_heat();
+        if let Some(rank) = order.iter().position(|&it| it == listing.selected) {
+            figures.push(format!("hot line {} of {}", rank + 1, order.len()));
+        }
+    }
+    figures
+}
+
+/// The mark comes before the figure, so that no narrow window cuts it off.
+fn both_sides(view: &View, change: Change) -> String {
+    let is_scaled = view.feed.shown.scaling(view.metric).is_some();
+    let mark = if is_scaled { "scaled " } else { "" };
+    let [before, after] = [change.before, change.after].map(|it| amount(it, unit(view)));
+    format!("{mark}{before} -> {after}")
 }
 
 fn unit(view: &View) -> Unit {

@@ -47,17 +47,31 @@ pub fn keys_or_prompt(view: &View, room: usize) -> Line<'static> {
 
 /// The most useful come first, since a narrow window drops the last.
 fn keys(view: &View, room: usize) -> Line<'static> {
-    let (feed, in_graph) = (&view.feed, !view.shows_table);
+    let (feed, in_source) = (&view.feed, view.listing.is_some());
+    let (in_graph, in_table) = (
+        !in_source && !view.shows_table,
+        !in_source && view.shows_table,
+    );
+    let is_zoomed = in_graph && view.graph.zoom != BoxId::ROOT;
+    let has_function = !in_source && view.selected_function().is_some();
     let warnings = counted(view.warnings.len() as u64, "warning");
     let keys = [
         (!view.warnings.is_empty(), "w", &*warnings),
         (feed.is_paused, "p", "resume"),
-        (true, "Enter", if in_graph { "zoom" } else { "find" }),
-        (in_graph && view.graph.zoom != BoxId::ROOT, "Esc", "out"),
-        (!in_graph, view.theme.glyph("←→", "h/l"), "sort"),
-        (view.search.is_some(), "n", "next"),
-        (true, "/", "search"),
-        (true, "t", if in_graph { "table" } else { "graph" }),
+        (!in_source, "Enter", if in_graph { "zoom" } else { "find" }),
+        (is_zoomed, "Esc", "out"),
+        (
+            in_source || (view.merged.is_some() && !is_zoomed),
+            "Esc",
+            "back",
+        ),
+        (in_source, "n", "next hot line"),
+        (in_table, view.theme.glyph("←→", "h/l"), "sort"),
+        (!in_source && view.search.is_some(), "n", "next"),
+        (!in_source, "/", "search"),
+        (!in_source, "t", if in_graph { "table" } else { "graph" }),
+        (has_function, "a", "source"),
+        (has_function || in_source, "b", "merged"),
         (feed.shown.metrics().len() > 1, "m", "metric"),
         (in_graph, "f", "flip"),
         (feed.is_live && !feed.is_paused, "p", "pause"),

@@ -1,7 +1,7 @@
 //! The title, the state of the run, its losses, and the key to the colours.
 
 use kflame_profile::text::{amount, grouped};
-use kflame_profile::{Change, Orientation, Owner, Unit};
+use kflame_profile::{BoxId, Change, Orientation, Owner, Unit};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -27,6 +27,7 @@ pub fn lines(view: &View, room: usize) -> Vec<Line<'static>> {
     let caption = caption.iter().map(|it| theme.text(it));
     let caption = flow(caption, theme.glyph(" · ", "; "), room.saturating_sub(1));
     let has_losses = lines.len() > 1;
+    // How a comparison is scaled comes first, so it is never among what is left out.
     for (index, text) in caption.into_iter().take(2).enumerate() {
         match lines.last_mut() {
             Some(last) if has_losses && index == 0 && last.width() + width(&text) < room => {
@@ -63,8 +64,18 @@ fn title(view: &View, room: usize) -> Line<'static> {
 
 /// What the search found, or else how to read what is below.
 fn subject(view: &View, room: usize) -> Vec<Span<'static>> {
-    let Some(search) = &view.search else {
+    let is_scaled = view.feed.shown.scaling(view.metric).is_some();
+    let Some(search) = view.search.as_ref().filter(|_| view.listing.is_none()) else {
         let text = match (view.shows_table, view.orientation()) {
+            _ if view.listing.is_some() => match view.feed.shown.pair(view.metric) {
+                Some(pair) if pair.before == view.metric => {
+                    " source: shares of the function before, as measured"
+                }
+                Some(_) => " source: shares of the function after, as measured",
+                None => " source: shares of the function",
+            },
+            _ if view.merged.is_some() => " merged: callers above, callees below",
+            (true, _) if is_scaled => " largest changes from the scaled before",
             (true, _) if view.feed.shown.comparison.is_some() => " largest changes",
             (true, _) => " top functions",
             (_, Orientation::Callers) => " callers: a box is called from below",
@@ -72,15 +83,25 @@ fn subject(view: &View, room: usize) -> Vec<Span<'static>> {
         };
         return vec![Span::styled(text, DIM)];
     };
-    let all = view.feed.shown.total(view.metric) as f64;
+    let all = match view.merged {
+        Some(_) => view.graph.flame.total(BoxId::ROOT),
+        None => view.feed.shown.total(view.metric),
+    } as f64;
     let matched = share(search.matched as f64, all);
     let count = grouped(search.found.len() as u64);
-    let outcome = match search.rank(&view.graph.flame, view.graph.selected) {
+    let mut outcome = match search.rank(&view.graph.flame, view.graph.selected) {
         Some(rank) => format!(" {matched} matched, {} of {count} ", grouped(rank as u64)),
         None if search.found.is_empty() => " no match ".into(),
         None if search.found.len() == 1 => format!(" {matched} matched in 1 place "),
         None => format!(" {matched} matched in {count} places "),
     };
+    if view.merged.is_some() {
+        outcome += if view.graph.grows_down {
+            "among callees "
+        } else {
+            "among callers "
+        };
+    }
     let room = room.saturating_sub(outcome.len() + 3);
     let text = clipped(&view.theme.text(&search.text), room, view.theme);
     vec![
@@ -94,6 +115,7 @@ fn legend(view: &View) -> Vec<Span<'static>> {
     let theme = view.theme;
     let change = |before, after| theme.change(Change { before, after });
     let entries = match (view.feed.shown.comparison.is_some(), theme.has_colour()) {
+        _ if view.listing.is_some() => Vec::new(),
         (true, true) => vec![
             ("shrank", change(3.0, 1.0)),
             ("same", change(1.0, 1.0)),

@@ -1,9 +1,10 @@
-//! The picture: a header, the graph or the table, and a footer.
+//! The picture: a header, the graph, the table or the source, and a footer.
 
 mod boxes;
 mod details;
 mod footer;
 mod header;
+mod listing;
 mod page;
 mod table;
 mod text;
@@ -37,11 +38,13 @@ impl View {
         for (y, line) in rows {
             buffer.set_line(0, y, line, area.width);
         }
-        if self.shows_table {
+        if self.listing.is_some() {
+            self.source_lines = listing::draw(self, buffer);
+        } else if self.shows_table {
             self.table.fit(usize::from(height).saturating_sub(1));
             table::draw(self, buffer);
         } else {
-            self.graph.fit(area.width, height.into());
+            self.fit_graphs();
             boxes::draw(self, buffer);
         }
         footer::draw_notice(self, buffer);

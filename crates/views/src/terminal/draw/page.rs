@@ -30,6 +30,14 @@ const HELP: &[(&str, &str)] = &[
         "t, Tab",
         "switch between the graph and the table of functions",
     ),
+    (
+        "a",
+        "annotate the function's source; n goes through hot lines",
+    ),
+    (
+        "b",
+        "merge the function's boxes: callers above, callees below",
+    ),
     ("f", "flip between callers and callees"),
     ("m, M", "show the next or the previous metric"),
     ("p, Space", "pause the picture; the capture goes on"),

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod exploring;
+mod function;
 mod looks;
 mod random;
 mod running;

@@ -1,4 +1,4 @@
-use kflame_profile::{Normalise, Orientation};
+use kflame_profile::{Normalise, Orientation, SourceLine};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -6,7 +6,7 @@ use super::*;
 use crate::terminal::input::Input;
 
 /// All but `q`, and `s`, which would write files.
-const KEYS: &str = "h j k l j k \r \r \x1b \x7f g G \x1b[5~ \x1b[6~ /a\r /.*\r / n N t f m p r R ? w 語 \
+const KEYS: &str = "h j k l j k \r \r \x1b \x7f g G \x1b[5~ \x1b[6~ /a\r /.*\r / n N a a b b t f m p r R ? w 語 \
                     \x1b[<64;1;1M \x1b[<65;1;1M \x1b[<2;1;1M";
 const NAMES: &[&str] = &[
     "a",
@@ -80,6 +80,15 @@ proptest! {
         is_comparison: bool,
     ) {
         let mut profile = profile(STACKS);
+        // The first file has text, though not all of these lines.
+        for (frame, line) in profile.frames().to_vec().into_iter().zip(1..) {
+            for (file, line) in [("src/lib.rs", 3 * line), ("\x1b語.c", u32::MAX)] {
+                let source = Some(SourceLine { file: file.into(), line });
+                let frame = profile.intern(Frame { source, ..frame.clone() });
+                let node = profile.stack(&[frame], false);
+                profile.add(node, 0, 2);
+            }
+        }
         if is_comparison {
             profile = Profile::compare(&super::profile(&STACKS[1..]), &profile, Normalise::Total).unwrap();
         }
