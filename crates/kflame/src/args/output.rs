@@ -24,6 +24,21 @@ pub struct OutputArgs {
     #[arg(value_parser = address::parse)]
     pub serve: Option<SocketAddr>,
 
+    /// Take the token of --serve from this file, so that scrapers can be given it [default: a
+    /// random one]
+    #[arg(long, value_name = "FILE", requires = "serve")]
+    pub token_file: Option<PathBuf>,
+
+    /// End a capture, with all its outputs, before it grows by this much (256M, 2G) [default:
+    /// for --serve with no -d or COMMAND, 4G or half of the machine's memory if that is less]
+    #[arg(long, value_name = "SIZE", value_parser = units::memory)]
+    pub max_memory: Option<u64>,
+
+    /// The source tree that the views take a function's text from; repeatable [default: the paths
+    /// in the profile, then the current folder]
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    pub source: Vec<PathBuf>,
+
     /// Grow pictures from the innermost function to its callers, or from the outermost to its callees
     #[arg(long, value_enum)]
     pub orient: Option<Orient>,
@@ -49,6 +64,17 @@ pub struct OutputArgs {
     /// folded text as it is
     #[arg(long, value_name = "WHEN", value_enum, default_value_t = When::Auto)]
     pub inlines: When,
+
+    /// Put source lines into folded text, as `name (file.c:12)`, from whatever debug files there are
+    #[arg(long)]
+    pub lines: bool,
+}
+
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
+    let is_folder = Path::new(text).is_dir();
+    is_folder
+        .then(|| text.into())
+        .ok_or("there is no such folder")
 }
 
 impl OutputArgs {

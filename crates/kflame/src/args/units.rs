@@ -54,6 +54,18 @@ pub fn ring_size(text: &str) -> Result<u32, String> {
     Ok((bytes as u32).max(page).next_power_of_two())
 }
 
+/// `256M` or `2G`, in bytes; never zero.
+pub fn memory(text: &str) -> Result<u64, &'static str> {
+    match split_unit(text) {
+        (number, "M" | "m") => number.parse().ok().zip(Some(1 << 20)),
+        (number, "G" | "g") => number.parse().ok().zip(Some(1 << 30)),
+        _ => None,
+    }
+    .map(|(number, unit)| u64::saturating_mul(number, unit))
+    .filter(|&bytes| bytes > 0)
+    .ok_or("expected a size such as 256M or 2G")
+}
+
 fn split_unit(text: &str) -> (&str, &str) {
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     text.split_at(text.len() - unit.len())

@@ -7,6 +7,7 @@ mod descendants;
 mod holder;
 mod job;
 mod lifetime;
+mod memory;
 mod progress;
 mod recording;
 mod report;

@@ -1,8 +1,8 @@
 //! The run loop of every command that makes a profile.
 
 use std::process::ExitCode;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,12 +12,16 @@ use kflame_kernel::{Driver, Kernel};
 use kflame_objects::inlines::{Expander, Innermost};
 use kflame_profile::Profile;
 
+use super::memory::MemoryBound;
 use super::views::{Views, opens_terminal};
 use super::{Extras, Lifetime, report};
 use crate::args::{OutputArgs, RunArgs};
 use crate::inlines::{self, Wish};
 use crate::output::{Outputs, metric_index};
 use crate::{console, exit, lock};
+
+/// Tables grow between redraws too, however seldom those are.
+const CHECK_MEMORY_EVERY: Duration = Duration::from_millis(250);
 
 /// A run whose outputs and COMMAND have been checked, and that has attached nothing yet.
 pub struct Recording {
@@ -26,11 +30,12 @@ pub struct Recording {
     has_table: bool,
     has_hits: bool,
     inlines: Wish,
+    max_memory: Option<u64>,
 }
 
 struct Redrawer {
     profile: Profile,
-    /// With debug files, the source fills this other profile, and the one above is derived from it.
+    /// After `add_inlines`, the source may fill this other profile, and the one above is derived from it.
     raw: Option<(Profile, Expander)>,
     outputs: Outputs,
     views: Views,
@@ -56,10 +61,11 @@ impl Recording {
         let lifetime = Lifetime::prepare(run, pid)?;
         Ok(Self {
             inlines: Wish::new(output, outputs.hold_folded_text()),
+            max_memory: MemoryBound::bytes_for(output, run),
             redrawer: Redrawer {
                 profile,
                 raw: None,
-                views: Views::prepare(wants_terminal, output.serve, outputs.keep_history())?,
+                views: Views::prepare(wants_terminal, output, outputs.keep_history())?,
                 outputs,
                 interval: output.interval,
             },
@@ -90,18 +96,24 @@ impl Recording {
         }
     }
 
-    /// Gives frames their inlined functions and lines, if there are debug files to use. It then
-    /// turns on the source's `offsets`, which are shown only if they were on already. Drivers must
-    /// have been marked.
+    /// Gives frames their inlined functions and lines, if there are debug files to use, and their
+    /// sites, if the profile may be saved. For either it turns on the source's `offsets`, which are
+    /// shown only if they were on already. Drivers must have been marked.
     pub fn add_inlines(
         &mut self,
         kernel: &Kernel,
         innermost: Innermost,
         offsets: &mut bool,
     ) -> anyhow::Result<()> {
-        if self.shows_stacks()
-            && let Some(expander) = self.inlines.for_running(kernel, innermost, *offsets)?
-        {
+        if !self.shows_stacks() {
+            return Ok(());
+        }
+        let mut expander = self.inlines.for_running(kernel, innermost, *offsets)?;
+        if self.redrawer.outputs.hold_pprof() || self.redrawer.views.draw_stacks() {
+            let plain = || inlines::without_files(kernel, innermost, *offsets);
+            expander.get_or_insert_with(plain).keep_sites();
+        }
+        if let Some(expander) = expander {
             self.redrawer.raw = Some((self.redrawer.profile.clone(), expander));
             *offsets = true;
         }
@@ -121,20 +133,32 @@ impl Recording {
             mut redrawer,
             has_table,
             has_hits,
+            max_memory,
             ..
         } = self;
         let source = lifetime.attach(attach)?;
         console::say(&format!("attached to {}", source.attached()));
+        let (keep_redrawing, requests) = mpsc::sync_channel(1);
+        let keep_redrawing = Arc::new(keep_redrawing);
+        let asker = Arc::downgrade(&keep_redrawing);
+        redrawer
+            .views
+            .refresh_by(move || _ = asker.upgrade().map(|it| it.try_send(())));
         redrawer.views.open(&redrawer.profile, true, &lifetime)?;
+        let (bound, end) = (max_memory.and_then(MemoryBound::start), lifetime.ender());
         let mut running = lifetime.start(redrawer.outputs.use_stdout())?;
         let (started, has_command) = (running.started(), running.has_command());
 
         // A panic in the redrawer is passed on when it is joined; the source must be stopped first.
         let source = Mutex::new(source);
-        let (keep_redrawing, stopped) = mpsc::channel();
+        let mut overgrown = None;
         let duration = thread::scope(|scope| {
             // A status line would overwrite what COMMAND prints.
-            scope.spawn(|| redrawer.run(&source, started, has_hits && !has_command, stopped));
+            scope.spawn(|| {
+                let show_status = has_hits && !has_command;
+                overgrown = redrawer.run(&source, started, show_status, requests, bound);
+                overgrown.is_some().then(end);
+            });
             running.wait();
             drop(keep_redrawing);
             let mut source = lock(&source);
@@ -176,8 +200,12 @@ impl Recording {
             ));
         }
 
+        if let Some(reason) = &overgrown {
+            console::error(&anyhow::anyhow!("{reason}"));
+        }
+
         report::detach(source);
-        Ok(if all_written {
+        Ok(if all_written && overgrown.is_none() {
             code
         } else {
             exit::Kind::Failure.code(has_command)
@@ -197,24 +225,43 @@ impl Redrawer {
         }
     }
 
-    /// Redraws every interval until the sender of `stopped` is dropped. The source is not locked
-    /// while files are written, so a slow disk cannot keep it from being stopped.
+    /// Redraws every interval, and the views also on request, until the sender of `requests` is
+    /// dropped or the bound is reached, which it then describes. The source is not locked while
+    /// files are written, so a slow disk cannot keep it from being stopped.
     fn run(
         &mut self,
         source: &Mutex<impl Capture>,
         started: Instant,
         show_status: bool,
-        stopped: Receiver<()>,
-    ) {
+        requests: Receiver<()>,
+        bound: Option<MemoryBound>,
+    ) -> Option<String> {
         let mut status = report::Status::default();
-        while stopped.recv_timeout(self.interval) == Err(RecvTimeoutError::Timeout) {
+        let mut redrawn = Instant::now();
+        loop {
+            let left = self.interval.saturating_sub(redrawn.elapsed());
+            let woken = requests.recv_timeout(left.min(CHECK_MEMORY_EVERY));
+            if woken == Err(RecvTimeoutError::Disconnected) {
+                return None;
+            }
+            if let Some(reason) = bound.as_ref().and_then(MemoryBound::check) {
+                return Some(reason);
+            }
+            let is_due = redrawn.elapsed() >= self.interval;
+            if woken.is_err() && !is_due {
+                continue;
+            }
             self.collect(source);
             self.profile.duration = started.elapsed();
             self.views.publish(&self.profile);
+            if !is_due {
+                continue;
+            }
             self.outputs.redraw(&self.profile);
             if show_status {
                 console::status(&status.next(&self.profile));
             }
+            redrawn = Instant::now();
         }
     }
 }

@@ -38,7 +38,7 @@ impl<'a> Showing<'a> {
         let all_written = self.outputs.finish(profile, findings);
         if self.wants_terminal || self.args.serve.is_some() {
             let lifetime = Lifetime::prepare(&RunArgs::default(), None)?;
-            let mut views = Views::prepare(self.wants_terminal, self.args.serve, None)?;
+            let mut views = Views::prepare(self.wants_terminal, self.args, None)?;
             views.open(profile, false, &lifetime)?;
             lifetime.start(false)?.wait();
         }

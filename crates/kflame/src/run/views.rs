@@ -2,12 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use kflame_profile::Profile;
+use kflame_views::source::Sources;
 use kflame_views::terminal::{self, Terminal};
-use kflame_views::web::{self, Server};
+use kflame_views::web::{self, Server, Token};
 
 use super::Lifetime;
 use crate::args::OutputArgs;
@@ -19,6 +22,7 @@ pub struct Views {
     /// The run over time, if it is served or saved as a page.
     history: Option<web::Run>,
     server: Option<Server>,
+    sources: Sources,
 }
 
 /// Whether nothing else was asked for, and there is a terminal to draw on.
@@ -27,16 +31,45 @@ pub fn opens_terminal(args: &OutputArgs, has_command: bool) -> bool {
     !asks_for_more && !has_command && console::can_draw(io::stdout())
 }
 
+fn read_token(path: &Path) -> anyhow::Result<Token> {
+    let name = path.display();
+    let token = Token::read(path).map_err(|error| {
+        anyhow!(
+            "cannot take a token from `{name}`: {}\n  \
+             `(umask 077; openssl rand -hex 16 >FILE)` makes one",
+            console::cause(&error)
+        )
+    })?;
+    if path
+        .metadata()
+        .is_ok_and(|it| it.permissions().mode() & 0o004 != 0)
+    {
+        console::warn(&format!(
+            "every user may read the token in `{name}`, and so the profile\n  `chmod o-r` stops that"
+        ));
+    }
+    Ok(token)
+}
+
 impl Views {
     /// Takes the address to serve on. `history` is that of the pages among the outputs.
     pub fn prepare(
         wants_terminal: bool,
-        serve: Option<SocketAddr>,
+        args: &OutputArgs,
         history: Option<web::Run>,
     ) -> anyhow::Result<Self> {
+        let (serve, sources) = (args.serve, Sources::new(args.source.clone()));
         let history = history.or_else(|| serve.map(|_| web::Run::default()));
+        if let Some(history) = &history {
+            history.set_sources(sources.clone());
+        }
+        let token = args.token_file.as_deref().map(read_token).transpose()?;
         let bind = |(address, run): (SocketAddr, web::Run)| {
-            Server::bind(address, run).map_err(|error| {
+            let bound = match token {
+                Some(token) => Server::with_token(address, run, token),
+                None => Server::bind(address, run),
+            };
+            bound.map_err(|error| {
                 anyhow!(
                     "cannot serve on {address}: {}\n  \
                      --serve alone takes a free port on this machine",
@@ -49,7 +82,15 @@ impl Views {
             terminal: None,
             server: serve.zip(history.clone()).map(bind).transpose()?,
             history,
+            sources,
         })
+    }
+
+    /// `ask` has the run publish its profile soon.
+    pub fn refresh_by(&self, ask: impl Fn() + Send + Sync + 'static) {
+        if let Some(history) = &self.history {
+            history.refresh_by(ask);
+        }
     }
 
     /// `live` says that the profile will grow. Closing the terminal view ends the run.
@@ -78,6 +119,7 @@ impl Views {
                 save: Box::new(|profile, path| {
                     output::save(profile, path).map_err(|error| format!("{error:#}"))
                 }),
+                sources: self.sources.clone(),
                 on_close: Box::new(lifetime.ender()),
             };
             let terminal = Terminal::open(Arc::new(profile.clone()), options).map_err(|error| {

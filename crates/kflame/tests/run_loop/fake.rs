@@ -12,7 +12,7 @@ use kflame::run::{Extras, Recording};
 use kflame::{console, exit};
 use kflame_analysis::Findings;
 use kflame_capture::Capture;
-use kflame_profile::{Frame, Metric, Orientation, Profile};
+use kflame_profile::{Frame, Metric, Orientation, Profile, SourceLine};
 
 #[derive(Parser)]
 struct Args {
@@ -42,6 +42,9 @@ struct Source {
     /// Two ways into a module, a second metric, and some loss.
     #[arg(long)]
     branches: bool,
+    /// A thousand new stacks each time.
+    #[arg(long)]
+    endless: bool,
     /// This file holds `--max-hits`. Its namesake with `.seen` has the hits so far.
     #[arg(long)]
     hits_from: Option<PathBuf>,
@@ -66,6 +69,8 @@ impl Capture for Fake {
         }
         if source.branches {
             add_branches(profile);
+        } else if source.endless {
+            (0..1000).for_each(|_| add_new_stack(profile));
         } else if profile.accounting.hits < source.max_hits {
             let frames = ["outer", &source.inner].map(|name| profile.intern(Frame::kernel(name)));
             let node = profile.stack(&frames, false);
@@ -80,9 +85,21 @@ impl Capture for Fake {
     }
 }
 
+fn add_new_stack(profile: &mut Profile) {
+    let frame = profile.intern(Frame::marker(profile.accounting.hits.to_string()));
+    let node = profile.stack(&[frame], false);
+    profile.add(node, 0, 1);
+    profile.accounting.hits += 1;
+    profile.accounting.counted += 1;
+}
+
 fn add_branches(profile: &mut Profile) {
     for (caller, hits, bytes) in [("reader", 3, 10), ("writer", 1, 90)] {
         let mut frames = ["outer", caller, "inner"].map(Frame::kernel);
+        frames[0].source = Some(SourceLine {
+            file: "outer.c".into(),
+            line: hits as u32,
+        });
         frames[2].module = Some("tpm".into());
         let frames = frames.map(|frame| profile.intern(frame));
         let node = profile.stack(&frames, false);

@@ -33,11 +33,15 @@ impl Folder {
     }
 
     pub fn command(&self, args: &str) -> Command {
+        self.command_every("10ms", args)
+    }
+
+    pub fn command_every(&self, interval: &str, args: &str) -> Command {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command
             .env(FAKE_VARIABLE, "1")
             .env_remove("SUDO_UID")
-            .args(["--interval", "10ms"])
+            .args(["--interval", interval])
             .args(args.split_whitespace())
             .current_dir(self.0.path())
             .stdin(Stdio::null())

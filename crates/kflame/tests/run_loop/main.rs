@@ -5,8 +5,10 @@ mod browser;
 mod common;
 mod endings;
 mod fake;
+mod function;
 mod harness;
 mod outputs;
+mod scraping;
 mod terminal;
 mod tmux;
 
@@ -45,6 +47,8 @@ fn main() -> ExitCode {
         outputs::pipes_and_descriptors_are_written_once,
         outputs::a_failing_output_warns_once_and_loses_nothing,
         outputs::a_closed_pipe_is_a_clean_exit,
+        scraping::go_reads_windows_and_the_whole_run,
+        scraping::a_run_that_keeps_growing_ends_with_all_its_hits,
     ];
     let is_root = rustix::process::geteuid().is_root();
     let skip = !is_root && std::env::var_os("CI").is_none();
@@ -76,6 +80,9 @@ fn main() -> ExitCode {
         terminal::no_color_and_an_ascii_locale_are_heeded,
         terminal::hostile_names_stay_text,
         terminal::saving_writes_what_is_shown,
+        function::the_source_has_each_lines_share,
+        function::the_merged_view_and_the_source_follow_a_capture,
+        function::a_scaled_comparison_says_so_and_a_timed_one_ranks_by_total,
     ];
     let in_tmux = in_tmux
         .into_iter()
@@ -84,6 +91,9 @@ fn main() -> ExitCode {
     let skip = !browser::is_installed() && std::env::var_os("CI").is_none();
     let in_chromium = trials![
         browser::a_page_follows_a_capture_to_its_last_hit,
+        browser::every_box_can_be_reached_and_a_place_is_kept,
+        browser::source_has_shares_everywhere_and_text_only_when_served,
+        browser::a_comparison_keeps_to_one_scale,
         browser::saved_pages_can_be_explored_and_hostile_names_stay_text,
     ];
     let in_chromium = in_chromium

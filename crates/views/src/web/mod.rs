@@ -1,5 +1,6 @@
 //! The flame graph in a browser: served while a run goes on, or saved as one file.
 
+mod excerpt;
 mod history;
 mod message;
 mod page;
@@ -9,4 +10,4 @@ mod server;
 mod slice;
 
 pub use self::run::{Run, write_page};
-pub use self::server::Server;
+pub use self::server::{Server, Token};

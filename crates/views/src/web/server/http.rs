@@ -1,4 +1,4 @@
-//! As much of HTTP as a page needs.
+//! As much of HTTP as a page and a scraper need.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -14,6 +14,7 @@ pub struct Request {
     pub is_head: bool,
     pub host: String,
     pub path: String,
+    pub bearer: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,9 @@ pub enum Refusal {
     Method,
     TooSlow,
     TooLarge,
+    Seconds,
+    Busy,
+    NoWindow,
 }
 
 pub struct Response {
@@ -72,8 +76,15 @@ impl Request {
         let (Some(host), None) = (hosts.next(), hosts.next()) else {
             return Err(Refusal::Malformed);
         };
+        let bearer = request.headers.iter().find_map(|header| {
+            let (scheme, token) = str::from_utf8(header.value).ok()?.split_once(' ')?;
+            let is_ours = header.name.eq_ignore_ascii_case("authorization")
+                && scheme.eq_ignore_ascii_case("bearer");
+            is_ours.then(|| token.trim().into())
+        });
         Ok(Some(Self {
             is_head,
+            bearer,
             host: String::from_utf8_lossy(host.value).into_owned(),
             path: request.path.unwrap_or_default().into(),
         }))
@@ -97,12 +108,14 @@ impl Response {
     }
 
     pub fn write(&self, mut stream: &TcpStream, nonce: &str, with_body: bool) -> io::Result<()> {
+        // With `X-Go-Pprof`, `go tool pprof` shows the reason for a refusal.
         let head = format!(
             "HTTP/1.1 {}\r\n\
              Content-Type: {}\r\n\
              Content-Length: {}\r\n\
              Connection: close\r\n\
              Allow: GET, HEAD\r\n\
+             X-Go-Pprof: 1\r\n\
              Cache-Control: no-store\r\n\
              Referrer-Policy: no-referrer\r\n\
              X-Content-Type-Options: nosniff\r\n\
@@ -127,7 +140,8 @@ impl From<Refusal> for Response {
             Refusal::Malformed => ("400 Bad Request", "the request is not well formed"),
             Refusal::Token => (
                 "403 Forbidden",
-                "the token is missing or wrong; open the whole URL that this run printed",
+                "the token is missing or wrong; open the whole URL that this run printed, \
+                 or send the token as `Authorization: Bearer TOKEN`",
             ),
             Refusal::Host => (
                 "403 Forbidden",
@@ -136,6 +150,18 @@ impl From<Refusal> for Response {
             Refusal::NotFound => ("404 Not Found", "there is no such page"),
             Refusal::Method => ("405 Method Not Allowed", "this server is read-only"),
             Refusal::TooSlow => ("408 Request Timeout", "the request took too long"),
+            Refusal::Seconds => (
+                "400 Bad Request",
+                "seconds must be a whole number from 1 to 3600",
+            ),
+            Refusal::Busy => (
+                "429 Too Many Requests",
+                "8 profiles are being scraped already; try again later",
+            ),
+            Refusal::NoWindow => (
+                "503 Service Unavailable",
+                "the run is not counting, or began anew; try again later",
+            ),
             Refusal::TooLarge => (
                 "431 Request Header Fields Too Large",
                 "the request's headers are too large",

@@ -4,6 +4,7 @@
 mod connections;
 mod guard;
 mod http;
+mod scrape;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -14,9 +15,11 @@ use std::time::Duration;
 
 use self::connections::{Connections, Ticket};
 use self::guard::Guard;
+pub use self::guard::Token;
 use self::http::{Refusal, Request, Response};
+use self::scrape::Scrapes;
 use super::message::{self, Known};
-use super::{Run, page};
+use super::{Run, excerpt, page};
 
 /// How long a page's question is held open for news.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -37,18 +40,25 @@ struct Site {
     connections: Arc<Connections>,
     guard: Guard,
     nonce: String,
+    scrapes: Scrapes,
     run: Run,
 }
 
 impl Server {
+    /// With a random token.
     pub fn bind(address: SocketAddr, run: Run) -> io::Result<Self> {
+        Self::with_token(address, run, Token::random()?)
+    }
+
+    pub fn with_token(address: SocketAddr, run: Run, token: Token) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let address = listener.local_addr()?;
         let site = Arc::new(Site {
             listener,
             stopping: AtomicBool::new(false),
             connections: Arc::default(),
-            guard: Guard::new(address.ip())?,
+            guard: Guard::new(address.ip(), token),
+            scrapes: Scrapes::default(),
             nonce: guard::secret()?,
             run,
         });
@@ -65,7 +75,8 @@ impl Server {
         self.address
     }
 
-    /// With the token: whoever has it can read the profile.
+    /// With a random token: whoever has it can read the profile. A token from a file outlives the
+    /// run and must stay out of logs, so the word `TOKEN` stands for it.
     pub fn url(&self) -> String {
         self.site.guard.url(self.address)
     }
@@ -105,18 +116,30 @@ impl Site {
     fn serve(&self, stream: &TcpStream, ticket: &Ticket) {
         let request = Request::read(stream);
         let with_body = !request.as_ref().is_ok_and(|it| it.is_head);
-        let response = request.and_then(|request| self.answer(&request, ticket));
+        let response = request.and_then(|request| self.answer(&request, stream, ticket));
         let response = response.unwrap_or_else(Response::from);
         // A client that has gone away is no trouble of the run's.
         let _ = response.write(stream, &self.nonce, with_body);
     }
 
-    fn answer(&self, request: &Request, ticket: &Ticket) -> Result<Response, Refusal> {
+    fn answer(
+        &self,
+        request: &Request,
+        stream: &TcpStream,
+        ticket: &Ticket,
+    ) -> Result<Response, Refusal> {
         let path = self.guard.admit(request)?;
         ticket.trust();
         if path.is_empty() {
             self.connections.expect_page();
             return Ok(Response::page(page::live(&self.nonce)));
+        }
+        if let Some(query) = scrape::query_of(path) {
+            return self.scrapes.answer(&self.run, query, stream);
+        }
+        if let Some(frame) = path.strip_prefix("source/") {
+            let text = excerpt::answer(&self.run, frame);
+            return text.map(Response::data).ok_or(Refusal::NotFound);
         }
         let known = parse_known(path).ok_or(Refusal::NotFound)?;
         self.connections.page_came();
