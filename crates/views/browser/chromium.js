@@ -1,8 +1,11 @@
 // A page in the system's Chromium, used as a person would use it.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 
 const ROW = 20;
@@ -25,6 +28,44 @@ export class Tab {
     page.on("request", (request) => this.requests.push(request.url()));
     page.on("pageerror", (error) => this.errors.push(String(error.stack)));
     page.on("console", (message) => this.errors.push(message.text()));
+  }
+
+  /** Loads a saved page afresh. @param {string} file */
+  async open(file, hash = "") {
+    await this.page.goto("about:blank");
+    this.requests.length = 0;
+    await this.page.goto(pathToFileURL(file).href + hash);
+    await this.shows("#status", /^saved$/);
+  }
+
+  /** Types a query, and gives what the page says of it. @param {string} query */
+  async search(query) {
+    await this.page.fill("#search", query);
+    await this.press("Enter");
+    return this.text("#matched");
+  }
+
+  /** Presses keys one by one, and gives the selected box after each. @param {string[]} keys */
+  async walk(...keys) {
+    const boxes = [];
+    for (const key of keys) {
+      await this.press(key);
+      boxes.push(`${await this.text("#selected")} ${(await this.text("#figures")).split(" ")[0]}`);
+    }
+    return boxes;
+  }
+
+  /** Whether the browser asks before it leaves the page. If so, it stays. */
+  async asksToStay() {
+    let asked = false;
+    const stay = (/** @type {import("playwright-core").Dialog} */ dialog) => {
+      asked = dialog.type() === "beforeunload";
+      return dialog.dismiss();
+    };
+    this.page.on("dialog", stay);
+    await this.page.goto("about:blank").catch((error) => assert(asked, error));
+    this.page.off("dialog", stay);
+    return asked;
   }
 
   /** @param {string[]} keys */
@@ -53,9 +94,9 @@ export class Tab {
     }
   }
 
-  /** The cells of the table. */
-  async rows() {
-    return (await this.page.locator("#rows tr").allInnerTexts()).map((row) => row.split("\t"));
+  /** The cells of a table. */
+  async rows(table = "#rows") {
+    return (await this.page.locator(`${table} tr`).allInnerTexts()).map((row) => row.split("\t"));
   }
 
   /**
@@ -81,9 +122,10 @@ export class Tab {
     await this.page.mouse.up();
   }
 
-  /** Gives the file that a key downloads. @param {string} key @param {string} path */
+  /** Gives the file that a key downloads. @param {string} key @param {string} [path] In place of the page's choice. */
   async download(key, path) {
     const [download] = await Promise.all([this.page.waitForEvent("download"), this.press(key)]);
+    path ??= download.suggestedFilename();
     await download.saveAs(path);
     return path;
   }
@@ -98,5 +140,21 @@ export async function withTab(use) {
     await use(tab).finally(() => assert.deepEqual(tab.errors.filter((it) => !it.includes("willReadFrequently")), []));
   } finally {
     await browser.close();
+  }
+}
+
+/** Runs `kflame view --serve` meanwhile. @param {string} kflame @param {string[]} args @param {(url: string) => Promise<void>} use */
+export async function whileServed(kflame, args, use) {
+  const server = spawn(kflame, ["view", ...args, "--serve"], { stdio: ["ignore", "ignore", "pipe"] });
+  try {
+    let said = "";
+    for await (const line of createInterface(server.stderr)) {
+      said += line;
+      const url = /http:\S+/.exec(line);
+      if (url) return await use(url[0]);
+    }
+    assert.fail(said);
+  } finally {
+    server.kill();
   }
 }

@@ -7,15 +7,7 @@ import { withTab } from "./chromium.js";
 
 await withTab(async (tab) => {
   const { page } = tab;
-  const open = async (/** @type {string} */ file) => {
-    const url = pathToFileURL(file).href;
-    tab.requests.length = 0;
-    await page.goto(url);
-    await tab.shows("#status", /^saved$/);
-    return url;
-  };
-
-  await open("after.html");
+  await tab.open("after.html");
   await tab.shows("#legend", /driver.*kernel/s);
   await tab.shows("#losses", /^7 /);
   const [[kernelRed, , kernelBlue], [driverRed, , driverBlue]] = [await tab.hover(1, 0.5), await tab.hover(2, 0.2)];
@@ -33,14 +25,14 @@ await withTab(async (tab) => {
   // Recursion counts once.
   for (const [query, matched] of [["[disk]", "60.0%"], ["^(wr|de)", "40.0%"], ["READ", "no match"], ["(", "not a"]]) {
     await page.fill("#search", query);
-    assert((await tab.text("#matched")).startsWith(matched), query);
+    assert((await tab.text("#matched")).includes(matched), query);
   }
   await tab.press("Escape", "t");
   assert.deepEqual((await tab.rows())[0], ["60", "60.0%", "60", "60.0%", "read [disk]"]);
   await page.click("#by-total");
   assert.deepEqual((await tab.rows())[0], ["0", "0.0%", "90", "90.0%", "main"]);
   await page.click("#rows tr:has-text('read')");
-  await tab.shows("#matched", /^60.0% matched$/);
+  await tab.shows("#matched", /^1 of 1, 60.0% of all$/);
   await tab.press("Escape", "f");
   await tab.hover(2, 0.05);
   await tab.shows("#tooltip", /^\[stack cut\]/);
@@ -50,10 +42,10 @@ await withTab(async (tab) => {
   await tab.press("?");
   assert(await page.isVisible("#keys"));
 
-  await open("diff.html");
+  await tab.open("diff.html");
   const [grew, shrank] = [await tab.hover(2, 0.3), await tab.hover(2, 0.9)];
   assert(grew[0] > grew[2] && shrank[2] > shrank[0]);
-  await tab.shows("#tooltip", /^write\s+-50%: 60 → 30/);
+  await tab.shows("#tooltip", /^write\s+-50%: 60 \(scaled\) → 30/);
   assert.deepEqual((await tab.rows()).slice(0, 2), [
     ["+40", "+200%", "+40", "+200%", "read [disk]"],
     ["-30", "-50%", "-30", "-50%", "write"],
@@ -61,20 +53,26 @@ await withTab(async (tab) => {
 
   const name = String.raw`</script><img src=x onerror="alert('&amp;')">{data}\x1b[2J\x00`;
   for (const file of ["hostile.html", "again.html"]) {
-    const url = await open(file);
-    await tab.press("t");
+    await tab.open(file);
+    // The second page keeps the table and the zoom of the first.
+    if (file !== "again.html") await tab.press("t");
     await tab.click(1, 0.5);
     for (const place of ["#title", "#selected", "#tooltip b", "#rows td:last-child"]) {
       assert.equal(await tab.text(place), name, place);
     }
+    await tab.press("b", "a");
+    assert.equal(await tab.text("#source-title"), name);
+    assert((await tab.text("#caption")).includes(name));
+    await tab.press("b", "t");
     assert.equal(await page.locator("img").count(), 0);
-    assert.deepEqual(tab.requests, [url]);
+    assert.deepEqual(tab.requests, [pathToFileURL(file).href]);
     if (file !== "again.html") await tab.download("s", "again.html");
   }
   await tab.download("S", "hostile.folded");
   assert(readFileSync("hostile.folded", "utf8").includes(name.replace(";", String.raw`\x3b`)));
 
-  await open("empty.html");
-  await tab.press("t", "f", "m", "G", "k", "j", "l", "n", "Enter");
+  await tab.open("empty.html");
+  await tab.press("t", "f", "m", "G", "k", "j", "l", "n", "Enter", "b", "a", "a");
+  await tab.download("P");
   await tab.shows("#empty", /^No time$/);
 });

@@ -1,52 +1,20 @@
-// The words around the picture: the header, the legend, and the figures of a box.
+// The figures of a box: in the footer, in the tooltip, and in the list of narrow boxes.
 
 import { ROOT } from "./flame.js";
 import { NOBODY, cssColour } from "./message.js";
+import { widestFirst } from "./moves.js";
 import { amount, byId, changeColour, changeText, element, setText, share, swatch } from "./text.js";
-/** @import { Block } from "./graph.js" */
+/** @import { Flame } from "./flame.js" */
+/** @import { Spot } from "./graph.js" */
+/** @import { Change } from "./text.js" */
 /** @import { View } from "./view.js" */
 
-/** @typedef {"live" | "ended" | "saved" | "disconnected"} Link */
-
-/** @param {View} view @param {Link} link */
-export function drawHeader(view, link) {
-  const { run, slices } = view.shown;
-  const status = view.paused ? "paused" : link;
-  document.title = run.title ? `${run.title} - kflame` : "kflame";
-  setText(byId("title"), run.title || "kflame");
-  setText(byId("status"), (byId("status").className = status));
-  // The capture goes on during a pause, and so do its rate and its losses.
-  const [last, before] = [view.latest.slices.at(-1), view.latest.slices.at(-2)];
-  const rate = last && before && last.end > before.end ? last.hits / (last.end - before.end) : 0;
-  setText(byId("rate"), link === "live" ? `${amount(rate < 10 ? rate : Math.round(rate))} hits/s` : "");
-  setText(byId("losses"), view.latest.run.losses.join(", "));
-  setText(byId("caption"), view.metric.caption.join(" · "));
-  setText(byId("flip"), view.callers ? "Callers" : "Callees");
-  byId("pause").hidden = link !== "live" && !view.paused;
-  byId("pause").ariaPressed = String(view.paused);
-  byId("reset").hidden = link !== "live";
-
-  const menu = /** @type {HTMLSelectElement} */ (byId("metric"));
-  menu.length = run.metrics.length;
-  run.metrics.forEach((metric, index) => setText(menu.options[index], metric.name));
-  if (menu.selectedIndex !== view.metricIndex) menu.selectedIndex = view.metricIndex;
-  menu.hidden = run.metrics.length < 2;
-
-  const { search, flame } = view;
-  const matched = search?.total ? `${share(search.total, flame.totals[ROOT])} matched` : "no match";
-  setText(byId("matched"), !search ? "" : search.isInvalid ? "not a regular expression" : matched);
-  byId("matched").className = search?.isInvalid ? "invalid" : "";
-
-  const isPart = view.window || view.dropped.length > 0;
-  const isWaiting = link === "live" && !view.window && slices.length > 0;
-  byId("empty").hidden = flame.totals[ROOT] > 0;
-  setText(byId("empty"), isWaiting ? "Waiting for hits" : `No ${view.metric.name}${isPart ? " in this window" : ""}`);
-}
+const LONGEST_LIST = 1000;
 
 /** @param {View} view */
 export function drawFooter(view) {
   const { flame, shown } = view;
-  const figures = figuresOf(view, flame.selected).join(" · ");
+  const figures = figuresOf(view, flame, flame.selected).join(" · ");
   setText(byId("selected"), flame.label(flame.selected));
   setText(byId("figures"), figures);
   const present = new Set(shown.stacks.frames.map((frame) => frame.owner));
@@ -57,15 +25,16 @@ export function drawFooter(view) {
   byId("legend").replaceChildren(...legend);
 }
 
-/** @param {View} view @param {Block} [block] @param {MouseEvent} [pointer] */
-export function drawTooltip(view, block, pointer) {
+/** @param {View} view @param {Spot} [spot] @param {MouseEvent} [pointer] */
+export function drawTooltip(view, spot, pointer) {
   const tooltip = byId("tooltip");
-  tooltip.hidden = !block || view.flame.totals[ROOT] === 0;
+  tooltip.hidden = !spot || view.flame.totals[view.flame.base] === 0;
   byId("graph").style.cursor = tooltip.hidden ? "" : "pointer";
-  if (!block || !pointer) return;
-  const { box, narrow } = block;
-  const title = narrow ? `${amount(narrow.length)} too narrow to draw` : view.flame.label(box);
-  const lines = narrow ? ["Zoom in, or search for them."] : figuresOf(view, box);
+  if (!spot || !pointer) return;
+  const { box, narrow } = spot;
+  const flame = view.trees[spot.side];
+  const title = narrow ? `${amount(narrow.length)} too narrow to draw` : flame.label(box);
+  const lines = narrow ? ["Click to list them."] : figuresOf(view, flame, box);
   tooltip.replaceChildren(element("b", title), ...lines.map((line) => element("p", line)));
   const { offsetWidth, offsetHeight } = tooltip;
   const left = Math.max(0, Math.min(pointer.clientX + 14, innerWidth - offsetWidth - 8));
@@ -73,25 +42,55 @@ export function drawTooltip(view, block, pointer) {
   tooltip.style.translate = `${left}px ${pointer.clientY + (fitsBelow ? 18 : -12 - offsetHeight)}px`;
 }
 
-/** @param {View} view @param {number} box */
-function figuresOf(view, box) {
-  const { flame, metric } = view;
-  const [total, all, change] = [flame.totals[box], flame.totals[ROOT], view.changeOf(box)];
+/** @param {View} view @param {Flame} flame @param {number[]} boxes @param {(box: number) => void} onPick */
+export function listNarrow(view, flame, boxes, onPick) {
+  const buttons = widestFirst(flame, boxes).slice(0, LONGEST_LIST).map((box) => {
+    const button = element("button", element("b", flame.label(box)), element("span", figuresOf(view, flame, box)[0]));
+    button.addEventListener("click", () => onPick(box));
+    return button;
+  });
+  const rest = boxes.length - buttons.length;
+  const more = rest > 0 ? [element("p", `The arrow keys and search reach ${amount(rest)} more.`)] : [];
+  const dialog = /** @type {HTMLDialogElement} */ (byId("narrow"));
+  dialog.replaceChildren(element("h2", `${amount(boxes.length)} too narrow to draw`), ...buttons, ...more);
+  dialog.showModal();
+}
+
+/** Both sides on one scale, whichever of them is drawn. @param {View} view @param {Change} change */
+function beforeAndAfter({ metric, isScaled }, { before, after }) {
+  return `${amount(before, metric.unit)}${isScaled && before > 0 ? " (scaled)" : ""} → ${amount(after, metric.unit)}`;
+}
+
+/** @param {View} view @param {Flame} flame @param {number} box */
+function figuresOf(view, flame, box) {
+  const { metric } = view;
+  const [total, all, change] = [flame.totals[box], flame.totals[ROOT], view.changeOf(flame, box)];
   const show = (/** @type {number} */ value) => amount(value, metric.unit);
+  const side = !metric.pair ? "" : view.metricIndex === metric.pair.before ? " before" : " after";
   const figures = [
-    change ? `${changeText(change)}: ${show(change.before)} → ${show(change.after)}` : `${show(total)} ${metric.name}`,
-    `${share(total, all)} of all`,
+    change ? `${changeText(change)}: ${beforeAndAfter(view, change)}` : `${show(total)} ${metric.name}`,
+    `${share(total, all)} of all${side}`,
   ];
-  if (flame.zoom !== ROOT && flame.pathTo(box).includes(flame.zoom)) {
+  if (box !== flame.base && flame.base !== ROOT) {
+    figures.push(`${share(total, flame.totals[flame.base])} of ${flame.label(flame.base)}`);
+  }
+  if (flame.zoom !== flame.base && flame.pathTo(box).includes(flame.zoom)) {
     figures.push(`${share(total, flame.totals[flame.zoom])} of zoom`);
   }
-  const own = Math.max(0, flame.children(box).reduce((rest, it) => rest - flame.totals[it], total));
+  // The merged function's self is in the tree of its callees.
+  const tree = box === flame.base ? view.trees[0] : flame;
+  const own = tree.own(box, tree.totals);
+  const ownChange = change && view.change(own, tree.own(box, tree.others));
   if (flame.isCut(box)) {
     figures.push("the outer frames of these stacks were left out");
-  } else if (box !== ROOT && (own > 0 || !view.callers)) {
+  } else if (box !== ROOT && (own > 0 || !tree.callers)) {
     // From the other end, what stops at a box is not its own work but the start of a stack.
-    figures.push(`${view.callers ? "starts here" : "self"} ${show(own)} (${share(own, all)})`);
+    const value = ownChange ? beforeAndAfter(view, ownChange) : `${show(own)} (${share(own, all)})`;
+    figures.push(`${tree.callers ? "starts here" : "self"} ${value}`);
   }
-  const source = flame.frame(box)?.source;
-  return source ? [...figures, source] : figures;
+  const { file, line, look } = flame.frame(box) ?? {};
+  if (!file) return figures;
+  // A box holds all the lines of its function, and the source panel tells them apart.
+  const hasOneLine = box !== flame.base && flame.stacks.frames.every((it) => it.look !== look || it.line === line);
+  return [...figures, line && hasOneLine ? `${file}:${line}` : file];
 }

@@ -7,7 +7,7 @@ import { sized } from "./tally.js";
 /** The box that holds everything. It is nobody's child, so it also ends a list. */
 export const ROOT = 0;
 /** A box's text is one of the run's marks, or else `MARKS` more than a frame's number. */
-const [CUT, EMPTY, MARKS] = [1, 2, 3];
+export const [ALL, CUT, EMPTY, MARKS] = [0, 1, 2, 3];
 
 /**
  * Gives up at a stack that has no box yet.
@@ -43,6 +43,8 @@ export class Flame {
   totals = new Float64Array(1);
   /** In a comparison, the other side. */
   others = new Float64Array(1);
+  /** The first box that is drawn. */
+  base = ROOT;
   zoom = ROOT;
   selected = ROOT;
   /** The zooms to go back to. @type {number[]} */
@@ -52,12 +54,13 @@ export class Flame {
   constructor(stacks, callers, marks) {
     this.stacks = stacks;
     this.callers = callers;
+    this.growsDown = callers;
     this.marks = marks;
   }
 
   /** @param {Float64Array} own @param {Float64Array} [other] */
   update(own, other) {
-    if (!this.callers) this.placeNewNodes();
+    this.placeNewNodes();
     this.ends = withRoom(this.ends, own.length);
     const { count } = this;
     this.totals = this.sum(own, this.totals);
@@ -107,28 +110,44 @@ export class Flame {
     return found;
   }
 
-  /** From the root to the box. @param {number} box */
+  /** What stops at a box. @param {number} box @param {Float64Array} totals Of either side. */
+  own(box, totals) {
+    let rest = totals[box];
+    for (let child = this.firstChildren[box]; child !== ROOT; child = this.siblings[child]) rest -= totals[child];
+    return Math.max(0, rest);
+  }
+
+  /** From the base to the box. @param {number} box */
   pathTo(box) {
     const path = [box];
-    while (box !== ROOT) path.push((box = this.parents[box]));
+    while (box !== this.base && box !== ROOT) path.push((box = this.parents[box]));
     return path.reverse();
   }
 
-  /** Goes as near as it can to the place that the user had in another tree. @param {Flame} old */
+  /** A box's name outside this tree: the labels after the base. @param {number} box */
+  labelsTo(box) {
+    return this.pathTo(box).slice(1).map((it) => this.label(it));
+  }
+
+  /** Goes as near as it can. @param {string[]} labels */
+  boxAt(labels) {
+    let at = this.base;
+    for (const label of labels) {
+      let child = this.firstChildren[at];
+      while (child !== ROOT && this.label(child) !== label) child = this.siblings[child];
+      if (child === ROOT) break;
+      at = child;
+    }
+    return at;
+  }
+
+  /** Goes to the place that the user had in another tree. @param {Flame} old */
   takePlaceOf(old) {
-    const find = (/** @type {number} */ box) => {
-      let at = ROOT;
-      for (const step of old.pathTo(box).slice(1)) {
-        const next = this.children(at).find((it) => this.label(it) === old.label(step));
-        if (next === undefined) break;
-        at = next;
-      }
-      return at;
-    };
-    [this.zoom, this.selected] = [find(old.zoom), find(old.selected)];
+    [this.zoom, this.selected] = [old.zoom, old.selected].map((box) => this.boxAt(old.labelsTo(box)));
   }
 
   placeNewNodes() {
+    if (this.callers) return;
     const { count, parents, frameOf, frames } = this.stacks;
     const places = (this.places = withRoom(this.places, count));
     for (let node = this.placed; node < count; node++) {

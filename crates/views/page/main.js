@@ -2,6 +2,7 @@
 
 import { Controls } from "./controls.js";
 import { decode } from "./message.js";
+import { askServer } from "./server.js";
 import { byId, setText } from "./text.js";
 import { View } from "./view.js";
 /** @import { State } from "./message.js" */
@@ -16,22 +17,16 @@ function showSaved(base64) {
   new Controls(new View(decode(bytes))).draw();
 }
 
-/** Waits for news. There is no answer if the server has gone. @param {State} [known] */
-async function ask(known) {
-  const token = location.pathname.split("/")[1];
+/** Waits for news. @param {State} [known] */
+function ask(known) {
   const place = known ? [known.run.update, known.stacks.count, known.stacks.frames.length] : [0, 0, 0];
-  try {
-    const response = await fetch(`/${token}/since/${place.join("/")}`);
-    return response.ok ? new Uint8Array(await response.arrayBuffer()) : undefined;
-  } catch {
-    return undefined;
-  }
+  return askServer(`since/${place.join("/")}`);
 }
 
 async function follow() {
   /** @type {Controls | undefined} */
   let controls;
-  while (controls?.link !== "ended") {
+  while (!controls?.view.latest.run.ended) {
     const message = await ask(controls?.view.latest);
     if (!message) {
       setText(byId("status"), "disconnected");
@@ -42,7 +37,7 @@ async function follow() {
       const state = decode(message, controls?.view.latest);
       controls?.view.receive(state);
       controls ??= new Controls(new View(state));
-      controls.link = state.run.ended ? "ended" : "live";
+      controls.link = !state.run.wasLive ? "served" : state.run.ended ? "ended" : "live";
       controls.draw();
     }
   }

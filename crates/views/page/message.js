@@ -2,15 +2,21 @@
 
 /**
  * @typedef {{before: number, after: number, scale: number}} Pair
- * @typedef {{name: string, unit: string, caption: string[], pair: Pair | null}} Metric
+ * @typedef {{name: string, unit: string, pprofUnit: string, caption: string[], pair: Pair | null}} Metric
  * @typedef {[index: number, look: number, func: number, label: string, functionLabel: string,
- *   owner: number, colour: number, source: string, foldedName: string]} FrameRow
+ *   owner: number, colour: number, file: string, line: number, foldedName: string,
+ *   pprofName: string, mapping: string, offset: number | null, inlined: boolean]} FrameRow
  *
  * @typedef {object} Run
  * @property {number} update
  * @property {number} began
  * @property {boolean} ended
+ * @property {boolean} wasLive Whether it is a capture, and not a file.
  * @property {string} title
+ * @property {number} every One hit in this many is measured.
+ * @property {string} notes The comment in which kflame's pprof files hold what pprof has no field for.
+ * @property {string} noLines What to say of a function that has no source lines.
+ * @property {string} [place] Where a page that was saved from a browser opens.
  * @property {string[]} losses
  * @property {Metric[]} metrics
  * @property {number} shownMetric
@@ -84,6 +90,11 @@ export class Stacks {
     }
   }
 
+  /** @param {string | null} [label] */
+  functionNamed(label) {
+    return this.frames.find((frame) => frame.functionLabel === label)?.func;
+  }
+
   /** A node's frames from the outermost on, and how many of them lead as labels. @param {number} node */
   path(node) {
     const frames = [];
@@ -103,8 +114,13 @@ export class Frame {
     this.functionLabel = row[4] || row[3];
     this.owner = row[5];
     this.colour = cssColour(row[6]);
-    this.source = row[7];
-    this.foldedName = row[8] || row[3];
+    this.file = row[7];
+    this.line = row[8];
+    this.foldedName = row[9] || row[3];
+    this.pprofName = row[10] || row[3];
+    this.mapping = row[11];
+    this.offset = row[12];
+    this.inlined = row[13];
   }
 }
 

@@ -1,8 +1,8 @@
 // Moving the selection and the zoom.
 
-import { ROOT } from "./flame.js";
 /** @import { Flame } from "./flame.js" */
 /** @import { Block } from "./graph.js" */
+/** @import { View } from "./view.js" */
 
 /** A box that is brought into view gets at least this part of the width. */
 const READABLE = 1 / 40;
@@ -16,11 +16,11 @@ export function zoomTo(flame, box) {
 
 /** @param {Flame} flame */
 export function zoomOut(flame) {
-  flame.zoom = flame.earlierZooms.pop() ?? ROOT;
+  flame.zoom = flame.earlierZooms.pop() ?? flame.base;
 }
 
 /** Selects a box, and zooms no further than it needs. @param {Flame} flame @param {number} box */
-export function reveal(flame, box) {
+function reveal(flame, box) {
   const path = flame.pathTo(box);
   const fits = (/** @type {number} */ it) => flame.totals[it] * READABLE <= flame.totals[box];
   if (!path.includes(flame.zoom) || !fits(flame.zoom)) zoomTo(flame, path.find(fits) ?? box);
@@ -39,17 +39,48 @@ export function selectChild(flame, rows, mayZoom) {
   return true;
 }
 
-/** One that has become too narrow to draw moves to its parent. @param {Flame} flame @param {Block[][]} rows @param {number} step */
-export function selectBeside(flame, rows, step) {
-  const row = (rows[flame.pathTo(flame.selected).length - 1] ?? []).filter((it) => !it.narrow);
-  const at = row.findIndex((it) => it.box === flame.selected);
-  flame.selected = at < 0 ? flame.parents[flame.selected] : (row[at + step] ?? row[at]).box;
+/** @param {Flame} flame */
+function selectParent(flame) {
+  if (flame.selected !== flame.base) flame.selected = flame.parents[flame.selected];
 }
 
-/** From the widest to the narrowest. @param {Flame} flame @param {number[]} found @param {number} step */
-export function selectMatch(flame, found, step) {
-  const order = [...found].sort((a, b) => flame.totals[b] - flame.totals[a]);
-  const at = order.indexOf(flame.selected);
+/** From the merged function, it goes into either tree. @param {View} view @param {Block[][][]} rows @param {boolean} down */
+export function selectUpOrDown(view, rows, down) {
+  if (view.halves && view.flame.selected === view.flame.base) {
+    view.side = down ? 0 : 1;
+    view.flame.selected = view.flame.base;
+  }
+  if (view.flame.growsDown === down) selectChild(view.flame, rows[view.side], true);
+  else selectParent(view.flame);
+}
+
+/** @param {Flame} flame @param {number[]} boxes */
+export function widestFirst(flame, boxes) {
+  return [...boxes].sort((a, b) => flame.totals[b] - flame.totals[a]);
+}
+
+/** It also visits the boxes that are too narrow to draw. @param {Flame} flame @param {Block[][]} rows @param {number} step */
+export function selectBeside(flame, rows, step) {
+  const blocks = rows[flame.pathTo(flame.selected).length - 1] ?? [];
+  const row = blocks.flatMap(({ box, narrow }) => (narrow ? widestFirst(flame, narrow) : [box]));
+  const at = row.indexOf(flame.selected);
+  if (at < 0) selectParent(flame);
+  else flame.selected = row[at + step] ?? row[at];
+}
+
+/**
+ * From the widest to the narrowest. What is gone or new has a box on only one side, so it goes there.
+ * @param {View} view @param {number} step
+ */
+export function selectMatch(view, step) {
+  const { searches } = view;
+  if (searches.every((it) => it.found.length === 0) && searches.some((it) => it.isInOther)) {
+    view.showMetric(view.otherIndex);
+  }
+  const order = view.matches().sort((a, b) => b.total - a.total);
+  const at = order.findIndex(({ side, box }) => side === view.side && box === view.flame.selected);
   const next = order.at(at < 0 ? Math.min(step, 0) : (at + step) % order.length);
-  if (next !== undefined) reveal(flame, next);
+  if (!next) return;
+  view.side = next.side;
+  reveal(view.flame, next.box);
 }

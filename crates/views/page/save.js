@@ -1,30 +1,49 @@
 // Downloads. They are made here, so they work after the server has gone.
 
 import { encode } from "./message.js";
+import { placeOf } from "./place.js";
+import { pprofOf } from "./pprof.js";
+import { elapsed } from "./text.js";
 /** @import { View } from "./view.js" */
 
 /** The page as it was before anything was drawn. */
 const BLANK = /** @type {HTMLElement} */ (document.documentElement.cloneNode(true));
+/** In characters, which may take four bytes each. */
+const LONGEST_NAME = 50;
 
-/** @param {string} name @param {Blob} content */
-function download(name, content) {
+/** @param {string} title @param {string} ending @param {Blob} content @param {string} [part] */
+function download(title, ending, content, part = "") {
+  const words = (/** @type {string} */ text) => text.match(/[\p{L}\p{N}_]+(\.[\p{L}\p{N}_]+)*/gu)?.join("-") ?? "";
+  const name = [...words(title.replace(/\.(pb\.gz|folded|html)\b/g, ""))].slice(0, LONGEST_NAME).join("");
   const link = document.createElement("a");
-  link.download = name;
+  link.download = [name || "kflame", words(part)].filter(Boolean).join("-") + ending;
   link.href = URL.createObjectURL(content);
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-/** The whole run, to open in the present metric and orientation. @param {View} view */
-export function savePage({ shown, callers, metricIndex }) {
+/** The stretch that is shown, unless it is all that the page has. @param {View} view */
+export function partShown({ span, shown, latest }) {
+  return span.isPart || shown !== latest ? `${elapsed(span.from)} to ${elapsed(span.to)}` : undefined;
+}
+
+/** The whole run, even during a pause, to open at the present place. @param {View} view */
+export function savePage(view) {
+  const { latest } = view;
   const reader = new FileReader();
   reader.addEventListener("load", () => {
     const page = /** @type {HTMLElement} */ (BLANK.cloneNode(true));
     const url = String(reader.result);
     page.querySelector("#data")?.replaceChildren(url.slice(url.indexOf(",") + 1));
-    download("kflame.html", new Blob(["<!doctype html>\n", page.outerHTML], { type: "text/html" }));
+    download(latest.run.title, ".html", new Blob(["<!doctype html>\n", page.outerHTML], { type: "text/html" }));
   });
-  reader.readAsDataURL(encode({ ...shown, run: { ...shown.run, callers, shownMetric: metricIndex } }));
+  reader.readAsDataURL(encode({ ...latest, run: { ...latest.run, place: placeOf(view) } }));
+}
+
+/** The stacks of the present window, whatever the zoom. @param {View} view */
+export async function savePprof(view) {
+  const part = partShown(view);
+  download(view.shown.run.title, ".pb.gz", await pprofOf(view, part), part);
 }
 
 /** The stacks of the present window and metric, whatever the zoom. @param {View} view */
@@ -45,5 +64,5 @@ export function saveFolded(view) {
   const text = [...lines].map(([stack, counts]) => {
     return `${stack} ${counts.map((count) => Number((count / divisor).toFixed(6))).join(" ")}\n`;
   });
-  download("kflame.folded", new Blob(text.sort()));
+  download(run.title, ".folded", new Blob(text.sort()), partShown(view));
 }

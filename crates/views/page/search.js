@@ -13,6 +13,8 @@ export class Search {
   found = [];
   /** Of the stacks that hold a match, each counted once. */
   total = 0;
+  /** In a comparison, whether the other side has a match. */
+  isInOther = false;
   isInvalid = false;
   /** The boxes that match and have no match above them, with or without a total. @type {number[]} */
   outermost = [];
@@ -30,7 +32,7 @@ export class Search {
 
   /** Follows the flame as it grows. */
   update() {
-    const { stacks, parents, totals, count } = this.flame;
+    const { stacks, parents, totals, others, count } = this.flame;
     if (this.revisionRead !== stacks.revision) {
       const wanted = this.match(this.query, this.flame.labels());
       if (this.wanted.some((was, text) => was !== wanted[text])) [this.boxesRead, this.outermost] = [1, []];
@@ -39,10 +41,17 @@ export class Search {
     this.readNewBoxes();
     this.found = this.outermost.filter((box) => totals[box] > 0);
     this.total = this.found.reduce((sum, box) => sum + totals[box], 0);
+    this.isInOther = this.outermost.some((box) => others[box] > 0);
     const leads = (this.leads = new Uint8Array(count));
     for (const box of this.found) {
       for (let it = box; it !== ROOT && !leads[it]; it = parents[it]) leads[it] = 1;
     }
+  }
+
+  /** Whether a match is in the picture, however narrow. */
+  isInZoom() {
+    const { zoom } = this.flame;
+    return this.found.length > 0 && (zoom === ROOT || this.leads[zoom] > 0 || this.covered[zoom] > 0);
   }
 
   readNewBoxes() {
@@ -55,7 +64,7 @@ export class Search {
     this.boxesRead = count;
   }
 
-  /** As it is, or else as a regular expression. @param {string} query @param {string[]} labels */
+  /** As it is, or else as a glob, or else as a regular expression. @param {string} query @param {string[]} labels */
   match(query, labels) {
     const flags = query === query.toLowerCase() ? "i" : "";
     const test = (/** @type {string} */ pattern) => {
@@ -64,15 +73,31 @@ export class Search {
       for (let text = 1; text < labels.length; text++) wanted[text] = +expression.test(labels[text]);
       return wanted;
     };
-    this.isInvalid = false;
     const literal = test(escapePattern(query));
+    const isGlob = /[*?[]/.test(query) && !/[\\^$()|+]|\.\*/.test(query);
+    this.isInvalid = false;
+    if (literal.includes(1)) return literal;
     try {
-      return literal.includes(1) ? literal : test(query);
+      const globbed = isGlob ? test(globPattern(query)) : literal;
+      return globbed.includes(1) ? globbed : test(query);
     } catch {
-      this.isInvalid = true;
+      this.isInvalid = !isGlob;
       return literal;
     }
   }
+}
+
+/** For a whole name, with or without its offset and module. @param {string} glob */
+function globPattern(glob) {
+  const parts = glob.split(/\*+/).map((part) =>
+    part.replace(/\[(!?)([^\]]+)\]|[^]/g, (whole, not, set) => {
+      return set ? `[${not && "^"}${set}]` : whole === "?" ? "." : escapePattern(whole);
+    }),
+  );
+  // A lookahead never backtracks, or many stars would take for ever.
+  const middle = parts.slice(1, -1).map((part, at) => `(?=(.*?${part}))(?:\\${at + 1})`);
+  const last = parts.length > 1 ? `.*${parts.at(-1)}` : "";
+  return `^${parts[0]}${middle.join("")}${last}(#\\d+)?(\\+0x\\w+)?( \\(inlined\\))?( \\[.*\\])?$`;
 }
 
 /** @param {string} text */

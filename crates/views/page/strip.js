@@ -1,13 +1,10 @@
 // The run over time. Dragging across it selects a window.
 
-import { amount, byId, elapsed, setText, startDrawing } from "./text.js";
-/** @import { Slice } from "./message.js" */
+import { byId, counted, elapsed, setText, startDrawing } from "./text.js";
 /** @import { View } from "./view.js" */
 
 export class Strip {
   canvas = /** @type {HTMLCanvasElement} */ (byId("strip"));
-  /** When the window begins, in seconds. */
-  windowStart = 0;
   /** The time at which a drag began. @type {number | undefined} */
   anchor;
 
@@ -27,7 +24,10 @@ export class Strip {
       drag(event);
     });
     this.canvas.addEventListener("pointermove", drag);
-    this.canvas.addEventListener("lostpointercapture", () => (this.anchor = undefined));
+    this.canvas.addEventListener("lostpointercapture", () => {
+      this.anchor = undefined;
+      onChange();
+    });
   }
 
   get duration() {
@@ -45,7 +45,6 @@ export class Strip {
     const { slices } = this.view.shown;
     const first = slices.findIndex((slice) => slice.end >= from);
     const last = slices.findIndex((slice) => slice.end > to);
-    this.windowStart = slices[first - 1]?.end ?? 0;
     this.view.showWindow(slices.slice(first, last < 0 ? undefined : last + 1));
   }
 
@@ -54,9 +53,7 @@ export class Strip {
     const { slices, run } = view.shown;
     byId("time").hidden = duration === 0 || (run.ended && slices.length < 2);
     if (byId("time").hidden) return;
-    const from = view.window ? this.windowStart : (view.dropped.at(-1)?.end ?? 0);
-    const to = view.window?.at(-1)?.end ?? duration;
-    const isPart = view.window !== undefined || view.dropped.length > 0;
+    const { isPart, from, to, hits } = view.span;
     const { pen, width, height, theme } = startDrawing(this.canvas);
     const [bar, line] = [theme("bar"), theme("line")];
     const x = (/** @type {number} */ time) => Math.round((time / duration) * width);
@@ -75,9 +72,7 @@ export class Strip {
     });
     pen.strokeStyle = theme("accent");
     if (isPart) pen.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - 1);
-    const hitsOf = (/** @type {Slice[]} */ some) => some.reduce((sum, slice) => sum + slice.hits, 0);
-    const hits = amount(hitsOf(view.window ?? slices) - hitsOf(view.dropped));
-    const part = `${elapsed(from)} to ${elapsed(to)}: ${hits} hits`;
+    const part = `${elapsed(from)} to ${elapsed(to)}: ${counted(hits, "hit")}`;
     setText(byId("span"), isPart ? part : `${view.metric.name} over time; drag to select a window`);
     setText(byId("length"), elapsed(duration));
     byId("whole").hidden = !isPart;

@@ -90,6 +90,8 @@ export class Table {
   constructor(view, onPick) {
     this.view = view;
     this.sums = new FunctionSums(view.shown.stacks);
+    // By self, all the sleep of timed calls would be the scheduler's.
+    if (view.metric.pair && view.shown.run.metrics.some((it) => it.name === "calls")) this.order = 1;
     const onClick = (/** @type {string} */ id, /** @type {() => void} */ action) =>
       byId(id).addEventListener("click", () => {
         action();
@@ -107,6 +109,7 @@ export class Table {
   draw() {
     const { view, body, order } = this;
     const wanted = [view.version, order, this.length].join();
+    this.panel.hidden = view.panel !== "functions";
     if (this.panel.hidden || this.drawn === wanted) return;
     this.drawn = wanted;
     const { stacks } = view.shown;
@@ -148,6 +151,8 @@ export class Table {
       byId(id).ariaPressed = String(column === order);
       setText(byId(id), ["Self", "Total"][column] + (other ? " change" : ""));
     });
+    byId("scaled").hidden = !view.isScaled;
+    setText(byId("scaled"), view.isScaled ? `Changes from the scaled values: ${view.metric.caption[0]}` : "");
     byId("more").hidden = top.length === functions.length;
     setText(byId("more"), `Show more of ${amount(functions.length)}`);
   }

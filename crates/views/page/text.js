@@ -13,6 +13,11 @@ export function amount(value, unit = "Count") {
   return value < 0.01 ? "<0.01" : value.toFixed(2);
 }
 
+/** @param {number} count @param {string} noun */
+export function counted(count, noun, plural = `${noun}s`) {
+  return `${amount(count)} ${count === 1 ? noun : plural}`;
+}
+
 /** @param {number} time */
 function nanoseconds(time) {
   const step = [999.5, 999.5e3, 999.5e6, Infinity].findIndex((limit) => time < limit);

@@ -1,6 +1,7 @@
 // What the user has chosen to see of a run, and the values that follow from it.
 
 import { Flame } from "./flame.js";
+import { Half } from "./merged.js";
 import { Search } from "./search.js";
 import { Tally } from "./tally.js";
 /** @import { Slice, State } from "./message.js" */
@@ -8,10 +9,12 @@ import { Tally } from "./tally.js";
 export class View {
   paused = false;
   query = "";
-  /** @type {Search | undefined} */ search;
+  /** One for each tree in the picture, if there is a query. @type {Search[]} */ searches = [];
   // These two hold on to their slices, so they stay exact when the server joins slices later.
   /** The selected stretch of the run. @type {Slice[] | undefined} */ window;
   /** What came before a reset. @type {Slice[]} */ dropped = [];
+  /** When the window begins, in seconds. */
+  windowStart = 0;
   /** Each node's own value. @type {Float64Array} */ own = new Float64Array(0);
   /** In a comparison, the other side's. @type {Float64Array | undefined} */ other;
   /** It goes up whenever the values may have changed. */
@@ -19,6 +22,11 @@ export class View {
   tallies = [new Tally(), new Tally()];
   /** One for each orientation, so that each keeps its zoom. @type {Flame[]} */
   flames = [];
+  /** In the merged view, the callees and the callers. @type {Half[] | undefined} */ halves;
+  /** Which of `trees` has the selection. */
+  side = 0;
+  /** @type {"functions" | "source" | ""} */ panel = "";
+  /** The function in the source panel. @type {number | undefined} */ annotated;
 
   /** @param {State} state */
   constructor(state) {
@@ -27,14 +35,42 @@ export class View {
     this.metricIndex = state.run.shownMetric;
     this.callers = state.run.callers;
     this.recount();
+    if (this.metric.pair) this.panel = "functions";
+  }
+
+  /** Those in the picture. @returns {Flame[]} */
+  get trees() {
+    return this.halves ?? [this.flames[+this.callers]];
   }
 
   get flame() {
-    return this.flames[+this.callers];
+    return this.trees[this.side];
+  }
+
+  /** The stretch of the run that is shown. */
+  get span() {
+    const slices = this.window ?? this.shown.slices;
+    const hitsOf = (/** @type {Slice[]} */ some) => some.reduce((sum, slice) => sum + slice.hits, 0);
+    return {
+      isPart: this.window !== undefined || this.dropped.length > 0,
+      from: this.window ? this.windowStart : (this.dropped.at(-1)?.end ?? 0),
+      to: slices.at(-1)?.end ?? 0,
+      hits: hitsOf(slices) - hitsOf(this.dropped),
+    };
+  }
+
+  /** In a comparison, the metric of the other side. */
+  get otherIndex() {
+    const { pair } = this.metric;
+    return pair ? pair.before + pair.after - this.metricIndex : this.metricIndex;
+  }
+
+  get isScaled() {
+    return (this.metric.pair?.scale ?? 1) !== 1;
   }
 
   get metric() {
-    const none = { name: "hits", unit: "Count", caption: [], pair: null };
+    const none = { name: "hits", unit: "Count", pprofUnit: "count", caption: [], pair: null };
     return this.shown.run.metrics[this.metricIndex] ?? none;
   }
 
@@ -42,15 +78,22 @@ export class View {
   receive(state) {
     this.latest = state;
     if (this.paused) return;
-    const [old, isAnew] = [this.flame, state.stacks !== this.shown.stacks];
+    const [oldTrees, oldSide, oldFrames] = [this.trees, this.side, this.shown.stacks.frames];
+    const isAnew = state.stacks !== this.shown.stacks;
     this.shown = state;
-    if (isAnew) {
-      [this.flames, this.window, this.dropped] = [[], undefined, []];
-      this.tallies = [new Tally(), new Tally()];
-      if (this.metricIndex >= state.run.metrics.length) this.metricIndex = state.run.shownMetric;
+    if (!isAnew) {
+      if (!this.window) this.recount();
+      return;
     }
-    if (!this.window) this.recount();
-    if (isAnew) this.flame.takePlaceOf(old);
+    [this.flames, this.window, this.dropped] = [[], undefined, []];
+    this.tallies = [new Tally(), new Tally()];
+    if (this.metricIndex >= state.run.metrics.length) this.metricIndex = state.run.shownMetric;
+    const again = (func = -1) => state.stacks.functionNamed(oldFrames[func]?.functionLabel);
+    this.annotated = again(this.annotated);
+    this.merge(again(this.halves?.[0].func));
+    if (this.trees.length !== oldTrees.length) return;
+    this.trees.forEach((it, side) => it.takePlaceOf(oldTrees[side]));
+    this.side = oldSide;
   }
 
   togglePause() {
@@ -60,6 +103,14 @@ export class View {
 
   flip() {
     this.callers = !this.callers;
+    this.merge();
+  }
+
+  /** @param {number} [func] With none, it is the whole graph again. */
+  merge(func) {
+    const { stacks, run } = this.shown;
+    this.halves = func === undefined ? undefined : [false, true].map((it) => new Half(stacks, it, run.marks, func));
+    this.side = 0;
     this.recount();
   }
 
@@ -72,7 +123,9 @@ export class View {
 
   /** @param {Slice[]} [window] None is the whole run. */
   showWindow(window) {
+    const { slices } = this.shown;
     [this.window, this.dropped] = [window, []];
+    this.windowStart = (window && slices[slices.indexOf(window[0]) - 1]?.end) ?? 0;
     this.recount();
   }
 
@@ -86,7 +139,14 @@ export class View {
   /** @param {string} query */
   find(query) {
     this.query = query;
-    this.search = query ? new Search(query, this.flame) : undefined;
+    this.searches = query ? this.trees.map((tree) => new Search(query, tree)) : [];
+  }
+
+  /** The merged function is in both its trees, and counts once. */
+  matches() {
+    return this.searches.flatMap(({ found, flame }, side) =>
+      found.filter((box) => side === 0 || box !== flame.base).map((box) => ({ side, box, total: flame.totals[box] })),
+    );
   }
 
   /** In a comparison, a value beside the other side's. @param {number} shown @param {number} other */
@@ -97,21 +157,20 @@ export class View {
     return { before: shown * pair.scale, after: other };
   }
 
-  /** @param {number} box */
-  changeOf(box) {
-    return this.change(this.flame.totals[box], this.flame.others[box]);
+  /** @param {Flame} flame @param {number} box */
+  changeOf(flame, box) {
+    return this.change(flame.totals[box], flame.others[box]);
   }
 
   recount() {
     const { run, stacks, slices } = this.shown;
     const sum = (/** @type {number} */ side, /** @type {number} */ metric) =>
       this.tallies[side].sum(this.window ?? slices, this.dropped, metric, stacks.count);
-    const pair = this.metric.pair;
     this.own = run.metrics.length ? sum(0, this.metricIndex) : new Float64Array(stacks.count);
-    this.other = pair ? sum(1, pair.before + pair.after - this.metricIndex) : undefined;
+    this.other = this.metric.pair ? sum(1, this.otherIndex) : undefined;
     this.flames[+this.callers] ??= new Flame(stacks, this.callers, run.marks);
-    this.flame.update(this.own, this.other);
-    if (this.search?.flame === this.flame) this.search.update();
+    for (const tree of this.trees) tree.update(this.own, this.other);
+    if (this.searches[0]?.flame === this.trees[0]) this.searches.forEach((it) => it.update());
     else this.find(this.query);
     this.version++;
   }

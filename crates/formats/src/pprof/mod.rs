@@ -6,6 +6,7 @@ mod messages;
 mod notes;
 mod read;
 mod records;
+mod sites;
 mod tables;
 mod units;
 mod write;
@@ -13,6 +14,12 @@ mod write;
 pub(crate) use self::read::read;
 pub(crate) use self::records::starts;
 pub use self::write::write;
+/// For the web page, which writes these files itself.
+pub use self::{
+    frames::{function_name, mapping_name},
+    notes::comment as notes_comment,
+    units::name as unit_name,
+};
 
 /// The key and value of the label on a sample whose outer frames were left out.
 const CUT_LABEL: (&str, &str) = ("stack", "cut");

@@ -4,7 +4,7 @@
 //! columns of each slice that is marked as sent. A node is two varints: how far back its parent
 //! is, and its frame.
 
-use kflame_formats::folded;
+use kflame_formats::{folded, pprof};
 use kflame_profile::text::printable;
 use kflame_profile::{CUT_MARK, Frame, NO_STACK, Orientation, Owner, Profile, Rgb};
 use rustc_hash::FxHashMap;
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::progress::Progress;
 use super::slice::{Slice, push_varint};
+use crate::source::NO_LINES;
 
 /// What a page has from earlier messages.
 #[derive(Clone, Copy, Default)]
@@ -32,8 +33,8 @@ struct Header {
 }
 
 /// A frame: its index, those of the first frames of its box and of its function, its label, its
-/// function's if that differs, its owner, its colour, its file and line, and its name in folded
-/// text if that is not the label.
+/// function's if that differs, its owner, its colour, its file, its line, its names in folded text
+/// and in pprof if they are not the label, its mapping in pprof, its offset, and if it is inlined.
 #[derive(Serialize)]
 struct Row(
     usize,
@@ -44,7 +45,12 @@ struct Row(
     usize,
     u32,
     String,
+    u32,
     String,
+    String,
+    String,
+    Option<u64>,
+    bool,
 );
 
 const OWNERS: [(Owner, &str); 5] = [
@@ -92,6 +98,7 @@ fn describe_run(profile: &Profile, progress: &Progress) -> Value {
         json!({
             "name": printable(&metric.to_string()),
             "unit": format!("{:?}", metric.unit),
+            "pprofUnit": pprof::unit_name(metric.unit),
             "caption": profile.caption(index),
             "pair": pair.map(|it| json!({"before": it.before, "after": it.after, "scale": it.scale})),
         })
@@ -102,7 +109,11 @@ fn describe_run(profile: &Profile, progress: &Progress) -> Value {
         "update": progress.update,
         "began": progress.began,
         "ended": progress.ended,
+        "wasLive": progress.was_live,
         "title": printable(&profile.title),
+        "every": profile.accounting.every,
+        "notes": pprof::notes_comment(profile),
+        "noLines": NO_LINES,
         "losses": profile.losses(),
         "metrics": metrics.collect::<Vec<_>>(),
         "shownMetric": profile.shown_metric,
@@ -139,15 +150,14 @@ fn rows(profile: &Profile, first_new: usize) -> Vec<Row> {
         let owner = profile.owner(frame);
         let label = printable(&portable.label()).into_owned();
         let folded_name = Some(folded::escape(&label)).filter(|it| *it != label);
+        let pprof_name = printable(&pprof::function_name(&portable)).into_owned();
+        let pprof_name = Some(pprof_name).filter(|it| *it != label);
         let offset = None;
         let function_label = match frame.offset {
             Some(_) => printable(&Frame { offset, ..portable }.label()).into_owned(),
             None => String::new(),
         };
-        let source = frame.source.as_ref().map(|source| match source.line {
-            0 => printable(&source.file).into_owned(),
-            line => format!("{}:{line}", printable(&source.file)),
-        });
+        let source = frame.source.as_ref();
         rows.push(Row(
             index,
             look,
@@ -156,8 +166,13 @@ fn rows(profile: &Profile, first_new: usize) -> Vec<Row> {
             function_label,
             OWNERS.iter().position(|it| it.0 == owner).unwrap_or(0),
             packed(owner.colour(&frame.name)),
-            source.unwrap_or_default(),
+            source.map_or(String::new(), |it| printable(&it.file).into_owned()),
+            source.map_or(0, |it| it.line),
             folded_name.unwrap_or_default(),
+            pprof_name.unwrap_or_default(),
+            printable(&pprof::mapping_name(frame)).into_owned(),
+            frame.offset,
+            frame.inlined,
         ));
     }
     rows

@@ -15,12 +15,15 @@ pub(super) struct Progress {
     /// The last update that changed whose code the frames are.
     pub recoloured: u64,
     pub ended: bool,
+    /// A file has no state but its last.
+    pub was_live: bool,
 }
 
 impl Progress {
     pub fn advance(&mut self, earlier: Option<&Profile>, later: &Profile, ended: bool) {
         self.update += 1;
         self.ended = ended;
+        self.was_live |= !ended;
         match earlier {
             None => (self.history, self.began) = (History::default(), self.update),
             Some(earlier) if earlier.driver != later.driver => self.recoloured = self.update,

@@ -1,5 +1,5 @@
 //! A read-only HTTP server for one run. It lives in a process that is root, so it does very little:
-//! one request to a connection, no bodies, no files.
+//! one request to a connection, no bodies, and no files but excerpts of source code.
 
 mod connections;
 mod guard;
