@@ -1,9 +1,9 @@
-//! The tools that check the web view's JavaScript.
+//! The tools that check the web view's JavaScript, and its pages from guests.
 
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use crate::paths;
 use crate::process::{self, Run};
@@ -33,4 +33,31 @@ pub fn install_tools() -> Result<()> {
 pub fn lint() -> Result<()> {
     install_tools()?;
     npm(&["run", "--silent", "lint"])
+}
+
+/// Where the guest test `page::` leaves a folder for each kernel.
+fn captures() -> PathBuf {
+    paths::default_out().join("pages")
+}
+
+pub fn forget_captures() -> Result<()> {
+    paths::empty_folder(&captures()).map(drop)
+}
+
+/// Opens each in Chromium. `programs` are those that the guests had.
+pub fn browse_captures(programs: &[PathBuf], may_be_none: bool) -> Result<()> {
+    let captures = paths::entries(&captures())?;
+    ensure!(may_be_none || !captures.is_empty(), "no guest saved a page");
+    let kflame = programs.iter().find(|it| it.ends_with("kflame"));
+    let kflame = kflame.context("kflame was not built")?;
+    for capture in captures {
+        install_tools()?;
+        process::command("node")
+            .arg(folder().join("browser/captured.js"))
+            .arg(kflame)
+            .arg(paths::checkout().join("tests/driver"))
+            .current_dir(capture)
+            .run()?;
+    }
+    Ok(())
 }

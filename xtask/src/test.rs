@@ -9,7 +9,7 @@ use crate::arch::Processor;
 use crate::kernel::{self, Kernel};
 use crate::process::{self, Run};
 use crate::suite::{self, Suite};
-use crate::{cargo, logged, packages, page, paths};
+use crate::{cargo, logged, packages, page, paths, perfetto};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,6 +55,7 @@ pub fn run(mut args: Args) -> Result<()> {
         needs.push(packages::PPROF);
         needs.push(packages::LLVM);
         needs.push(packages::PERF);
+        needs.extend([packages::PIP, packages::ARM64_GCC]);
         needs.push(packages::TMUX);
         needs.extend([packages::NODE, packages::CHROMIUM]);
     }
@@ -62,6 +63,7 @@ pub fn run(mut args: Args) -> Result<()> {
         needs.extend([packages::BOOT, packages::MODULES, packages::KERNEL]);
         // Other guests bring their own.
         if arch.is_host() {
+            needs.extend([packages::NODE, packages::CHROMIUM]);
             needs.extend([packages::TPM_TOOLS, packages::PEERS, packages::GUEST_TOOLS]);
         }
     }
@@ -105,7 +107,14 @@ pub fn run(mut args: Args) -> Result<()> {
             phases.run(&name, || boot.prepare(arch))
         };
         let boots: Vec<_> = boots().into_iter().filter_map(prepare).collect();
-        phases.run("guest tests", || suite.run_all(&boots));
+        phases.run("guest tests", || {
+            page::forget_captures()?;
+            suite.run_all(&boots)
+        });
+        if arch.is_host() {
+            let browse = || page::browse_captures(&programs, args.filter.is_some());
+            phases.run("their pages in Chromium", browse);
+        }
         // Debian's 6.1 finds no instruction counter there.
         let newest = boots.iter().find(|it| it.boot.kernel == kernel::DEFAULT);
         if let Some(newest) = newest.filter(|_| !arch.is_host()) {
@@ -146,7 +155,9 @@ fn clippy() -> Result<()> {
 
 fn unit_tests(filter: Option<&str>) -> Result<()> {
     page::install_tools()?;
-    cargo::test().arg("--no-fail-fast").args(filter).run()
+    let mut tests = cargo::test();
+    tests.env(perfetto::VARIABLE, perfetto::get()?);
+    tests.arg("--no-fail-fast").args(filter).run()
 }
 
 /// The phases so far, with their times and whether they passed. One failure does not stop the rest.
