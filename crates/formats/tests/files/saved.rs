@@ -139,12 +139,24 @@ pub fn every_feature() -> Profile {
     profile
 }
 
+/// What [`VERSION_1`] was saved from. Spans and locks came later.
+fn features_of_version_1() -> Profile {
+    let mut profile = every_feature();
+    for cost in &mut profile.call_costs {
+        (cost.spans, cost.lock) = (None, None);
+    }
+    profile
+}
+
 #[test]
 fn the_first_version_still_opens_whole() {
     let opened = open(VERSION_1);
     assert_eq!(opened.warnings, [""; 0]);
     assert!(opened.names_its_metrics);
-    assert_eq!(contents(&opened.profile), contents(&every_feature()));
+    assert_eq!(
+        contents(&opened.profile),
+        contents(&features_of_version_1())
+    );
     assert_eq!(opened.profile.total(5), u64::MAX);
     assert_eq!(
         folded_of(&opened.profile),
@@ -215,7 +227,7 @@ fn a_newer_version_is_read_as_far_as_it_can_be() {
     let opened = open(bytes);
     assert!(opened.warnings[0].contains("a newer kflame saved it (format 7"));
     assert!(opened.warnings[1].contains("`orientation`"));
-    let mut expected = every_feature();
+    let mut expected = features_of_version_1();
     expected.orientation = Orientation::Callees;
     expected.driver.clear();
     assert_eq!(contents(&opened.profile), contents(&expected));
