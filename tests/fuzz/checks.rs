@@ -3,14 +3,38 @@
 use kflame_formats::{folded, pprof, read};
 use kflame_profile::Profile;
 
-/// Text that was written once reads back as itself.
+/// Stacks that were written once as text read back as themselves.
 pub fn folded(bytes: &[u8]) {
     let Ok(opened) = read(bytes) else { return };
     check_saving(&opened.profile);
-    if !opened.names_its_metrics && opened.warnings.is_empty() {
-        let text = folded_text(&opened.profile);
-        let again = read(text.as_bytes()).expect("our own text is read");
-        assert_eq!(folded_text(&again.profile), text);
+    if opened.profile.accounting.backend.is_empty()
+        && !opened.names_its_metrics
+        && opened.warnings.is_empty()
+    {
+        // A lone frame can read as a line of a log, and be refused as one.
+        let under_main = |line: &str| format!("main;{line}\n");
+        let text: String = folded_text(&opened.profile)
+            .lines()
+            .map(under_main)
+            .collect();
+        if !text.is_empty() {
+            let again = folded_text(&read(text.as_bytes()).expect("our own text is read").profile);
+            assert_eq!(again, text);
+        }
+    }
+}
+
+/// Seed it with crates/formats/tests/fixtures/*.txt, and with `perf script`'s and BCC's output.
+pub fn tracers(bytes: &[u8]) {
+    let Ok(opened) = read(bytes) else { return };
+    assert!(!opened.warnings.concat().contains(char::is_control));
+    let profile = &opened.profile;
+    check_saving(profile);
+    if profile.accounting.backend == "function_graph" && !profile.call_costs.is_empty() {
+        let own = profile.call_costs.iter().map(|it| it.own);
+        assert_eq!(own.fold(0, u64::saturating_add), profile.total(0));
+        let calls = profile.call_costs.iter().map(|it| it.calls);
+        assert_eq!(calls.sum::<u64>(), profile.total(1));
     }
 }
 

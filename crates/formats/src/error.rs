@@ -29,10 +29,16 @@ pub enum ReadError {
     #[error("it is a damaged pprof file: {0}\n  copy or save the file again")]
     DamagedPprof(String),
     #[error(
-        "it is neither pprof nor perf.data, and no line of it is folded text: {0}\n  \
-         a folded line is a stack and a count, as in `main;read;vfs_read 12`"
+        "it is text, but no profile: {0}\n  \
+         kflame reads folded text, as in `main;read;vfs_read 12`, the output of `perf script`, \
+         the stacks that bpftrace and BCC print, and function_graph logs"
     )]
-    NoFoldedLine(String),
+    UnknownText(String),
+    #[error(
+        "it holds no stacks\n  \
+         either what wrote it failed, or the run had no hits; `-o NAME.pb.gz` saves even such a run"
+    )]
+    Empty,
     #[error(
         "{}it is past the limit of {} {}\n  {}",
         line.map(|line| format!("at line {line} ")).unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! How much a file may ask for. Each limit is far above real use.
 
-use kflame_profile::{Frame, FrameId, NodeId, Profile};
+use kflame_profile::{Frame, FrameId, Metric, NodeId, Profile};
 
 use crate::ReadError;
 
@@ -14,7 +14,7 @@ pub struct Limit {
 
 const CHECK: &str = "no real profile comes near that; check what wrote the file";
 const SPLIT: &str = "save a shorter run, or one with fewer frames in each stack";
-const GUNZIP: &str = "plain folded text may be of any size: `zcat FILE | kflame view -`";
+const GUNZIP: &str = "plain text may be of any size: `zcat FILE | kflame view -`";
 
 pub const LINE: Limit = Limit::new(1 << 24, "bytes in a line", CHECK);
 pub const DEPTH: Limit = Limit::new(1 << 16, "frames in a stack", CHECK);
@@ -27,6 +27,8 @@ pub(crate) const FRAMES: Limit = Limit::new(1 << 22, "distinct frames", SPLIT);
 pub const NAMES: Limit = Limit::new(1 << 29, "bytes in the names of its frames", SPLIT);
 pub const METRICS: Limit = Limit::new(1 << 12, "metrics", CHECK);
 pub(crate) const VALUES: Limit = Limit::new(1 << 27, "values (nodes times metrics)", SPLIT);
+pub(crate) const OPEN_CALLS: Limit = Limit::new(1 << 22, "calls under way at once", CHECK);
+pub(crate) const CPUS: Limit = Limit::new(1 << 13, "CPUs", CHECK);
 pub(crate) const PPROF_SIZE: Limit = Limit::new(1 << 30, "bytes in a pprof file", SPLIT);
 pub(crate) const PPROF_RECORD: Limit = Limit::new(1 << 22, "bytes in a sample or location", CHECK);
 pub const PPROF_STRING: Limit = Limit::new(1 << 28, "bytes in a string", CHECK);
@@ -64,6 +66,12 @@ pub(crate) struct Bounded {
     name_bytes: usize,
 }
 
+impl Default for Bounded {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Bounded {
     pub fn new() -> Self {
         Self {
@@ -82,6 +90,27 @@ impl Bounded {
         let id = self.profile.intern(frame);
         FRAMES.check(self.profile.frames().len())?;
         Ok(id)
+    }
+
+    /// For a frame that may have been met before, and whose text has not been reserved.
+    pub fn intern_counting_text(&mut self, frame: Frame) -> Result<FrameId, ReadError> {
+        let file = frame.source.as_ref().map(|it| &it.file);
+        let texts = [Some(&frame.name), frame.module.as_ref(), file];
+        let bytes = texts.into_iter().flatten().map(String::len).sum();
+        let known = self.profile.frames().len();
+        let id = self.intern(frame)?;
+        if id.index() == known {
+            self.reserve_text(bytes)?;
+        }
+        Ok(id)
+    }
+
+    pub fn add_metric(&mut self, metric: Metric) -> Result<usize, ReadError> {
+        let metrics = self.profile.metrics().len() + 1;
+        METRICS.check(metrics)?;
+        VALUES.check(self.profile.nodes().len().saturating_mul(metrics))?;
+        self.reserve_text(metric.to_string().len())?;
+        Ok(self.profile.add_metric(metric))
     }
 
     pub fn child(&mut self, parent: NodeId, frame: FrameId) -> Result<NodeId, ReadError> {

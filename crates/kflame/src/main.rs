@@ -41,7 +41,7 @@ enum Command {
     Bpf(bpf::Args),
     /// Record and read branch traces: what ran, branch by branch
     Branches(branches::Args),
-    /// Open, merge or convert saved profiles: pprof, folded text and perf.data
+    /// Open, merge or convert saved profiles: pprof, perf.data, folded text and other tracers' text
     View(Box<view::Args>),
     /// Show what grew and what shrank between two saved profiles
     Diff(Box<diff::Args>),

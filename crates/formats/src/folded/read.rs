@@ -1,17 +1,18 @@
 use std::cell::Cell;
 use std::io::BufRead;
 
-use kflame_profile::text::{counted, printable};
+use kflame_profile::text::counted;
 use kflame_profile::{Comparison, FrameId, FrameKind, Metric, NO_STACK, NodeId, Normalise, Unit};
 use rustc_hash::FxHashMap;
 
 use super::count::{BadCount, Count};
+use super::evidence::Evidence;
 use super::{frames, lines};
+use crate::input::lines::{for_each, quote};
 use crate::limits::{self, Bounded};
 use crate::{Opened, ReadError, names};
 
 const REPORTED_LINES: usize = 5;
-const QUOTED_CHARACTERS: usize = 60;
 
 /// The later count, which most files have alone, and then the earlier one.
 type Counts = [Count; 2];
@@ -37,13 +38,14 @@ pub fn read(
         lines_with_two_counts: 0,
         bad_lines: 0,
         complaints: Vec::new(),
+        evidence: Evidence::default(),
     };
-    lines::for_each(input, is_cut, |line, number| reader.line(line, number))?;
-    match reader.lines {
-        0 if is_cut.get() => Err(ReadError::CutOff),
-        0 if reader.bad_lines > 0 => Err(ReadError::NoFoldedLine(reader.complaints.remove(0))),
-        _ => reader.finish(),
+    for_each(input, is_cut, |line, number| reader.line(line, number))?;
+    if reader.lines == 0 && is_cut.get() {
+        return Err(ReadError::CutOff);
     }
+    reader.evidence.verdict()?;
+    reader.finish()
 }
 
 struct Reader {
@@ -59,13 +61,18 @@ struct Reader {
     lines_with_two_counts: u64,
     bad_lines: u64,
     complaints: Vec<String>,
+    evidence: Evidence,
 }
 
 impl Reader {
     fn line(&mut self, line: &[u8], number: u64) -> Result<(), ReadError> {
+        if str::from_utf8(line).is_err() {
+            return Err(ReadError::NotText(Some(number)));
+        }
         let Some(line) = lines::content(line) else {
             return Ok(());
         };
+        self.evidence.weigh(line, number)?;
         let last = match lines::split_count(line) {
             Ok(last) => last,
             Err(fault) => {
@@ -137,18 +144,14 @@ impl Reader {
     fn complain(&mut self, line: &[u8], number: u64, fault: BadCount) {
         self.bad_lines += 1;
         if self.complaints.len() < REPORTED_LINES {
-            let text = String::from_utf8_lossy(line);
-            let skipped = text.chars().count().saturating_sub(QUOTED_CHARACTERS);
-            let end: String = text.chars().skip(skipped).collect();
-            let dots = if skipped > 0 { "..." } else { "" };
-            let quote = printable(&end);
+            let quote = quote(&String::from_utf8_lossy(line));
             self.complaints
-                .push(format!("line {number} {fault}: `{dots}{quote}`"));
+                .push(format!("line {number} {fault}: {quote}"));
         }
     }
 
     fn finish(mut self) -> Result<Opened, ReadError> {
-        let is_comparison = self.lines > 0 && self.first_with_one_count.is_none();
+        let is_comparison = self.first_with_one_count.is_none();
         for ((caller, text), counts) in std::mem::take(&mut self.undecided) {
             match lines::split_count(&text) {
                 Ok(first) if is_comparison => self.add(caller, first.text, counts)?,
@@ -184,9 +187,6 @@ impl Reader {
         if self.bad_lines > 0 {
             let all = counted(self.lines + self.bad_lines, "line");
             warnings.push(format!("left out {} of {all}", self.bad_lines));
-        }
-        if self.lines == 0 {
-            warnings.push("the file holds no stacks".into());
         }
         if let Some(number) = self.first_with_one_count
             && self.lines_with_two_counts * 5 >= self.lines * 4

@@ -1,6 +1,7 @@
 //! Opening a file by its content.
 
 mod gzip;
+pub mod lines;
 mod recognise;
 
 use std::cell::Cell;
@@ -10,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use kflame_profile::Profile;
 
 use self::gzip::Gunzip;
-use crate::{ReadError, folded, pprof};
+use crate::{ReadError, folded, pprof, tracers};
 
 /// How much of a file is looked at to tell what it is.
 const HEAD: usize = 64 << 10;
@@ -21,11 +22,11 @@ pub struct Opened {
     pub profile: Profile,
     /// What was left out or changed. Names in them are escaped.
     pub warnings: Vec<String>,
-    /// False for folded text, whose metric is called `count` for want of a name.
+    /// False for text with one kind of value, whose metric is called `count` for want of a name.
     pub names_its_metrics: bool,
 }
 
-/// Reads pprof or folded text, either of which may be gzipped.
+/// Reads pprof, folded text or the text of another tracer, any of which may be gzipped.
 pub fn read(mut input: impl BufRead) -> Result<Opened, ReadError> {
     let is_cut = Cell::new(false);
     let head = take_head(&mut input)?;
@@ -65,6 +66,12 @@ fn read_text(bytes: impl Read, is_cut: &Cell<bool>) -> Result<Opened, ReadError>
     let mut text = decoder.utf8_passthru(true).strip_bom(true).build(bytes);
     let head = take_head(&mut text)?;
     let mut whole = BufReader::with_capacity(HEAD, head.as_slice().chain(text));
+    if !recognise::is_mostly_stacks(&head) {
+        recognise::refuse_by_heading(&head)?;
+        if let Some(reader) = tracers::reader_for(&head) {
+            return tracers::read(reader, &mut whole, is_cut);
+        }
+    }
     match recognise::refuse_other_text(&head) {
         Err(_) if is_cut.get() => Err(ReadError::CutOff),
         Err(error) => Err(error),

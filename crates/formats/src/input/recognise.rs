@@ -2,11 +2,33 @@
 
 use crate::{ReadError, folded};
 
-const FORMATS: &str = "kflame reads pprof, folded text and perf.data";
+const FORMATS: &str = "kflame reads pprof, perf.data, folded text, and the text of `perf script`, \
+    bpftrace, BCC and function_graph";
 const PICTURE: &str = "a browser shows it; to open a run again, save it with `-o NAME.pb.gz`";
 const UNPACK: &str = "unpack it first; gzip is the only compression that kflame undoes";
 const SYMBOLS: &str = "a program is no profile; a kernel's symbols are given with `--vmlinux`";
 const GUNZIP: &str = "decompress it first: `zcat FILE | kflame view -`";
+const CONVERT: &str = "Google's pprof converts it: `pprof -proto PROGRAM FILE > NAME.pb.gz`";
+const REPORT: &str = "print it first: `trace-cmd report FILE | kflame view -`";
+const GRAPH: &str = "of ftrace's logs, kflame reads that of the function_graph tracer";
+const SCRIPT: &str = "give kflame the perf.data file, or the output of `perf script`";
+const GPERFTOOLS: &str = "a CPU profile of gperftools";
+const OLD_PPROF: &str = "a text profile of Go, gperftools or jemalloc";
+
+/// How one of a text's first lines starts.
+const HEADINGS: &[(&str, &str, &str)] = &[
+    ("heap profile: ", OLD_PPROF, CONVERT),
+    ("heap_v2/", OLD_PPROF, CONVERT),
+    ("goroutine profile: ", OLD_PPROF, CONVERT),
+    ("threadcreate profile: ", OLD_PPROF, CONVERT),
+    ("--- contention", OLD_PPROF, CONVERT),
+    ("--- mutex:", OLD_PPROF, CONVERT),
+    ("--- heapz ", OLD_PPROF, CONVERT),
+    ("--- threadz ", OLD_PPROF, CONVERT),
+    ("# Overhead ", "the output of `perf report`", SCRIPT),
+    ("# Children ", "the output of `perf report`", SCRIPT),
+];
+const HEADING_LINES: usize = 40;
 
 const MAGIC: &[(&[u8], &str, &str)] = &[
     (b"\x7fELF", "an ELF file", SYMBOLS),
@@ -16,6 +38,9 @@ const MAGIC: &[(&[u8], &str, &str)] = &[
     (b"\x28\xb5\x2f\xfd", "compressed with zstd", UNPACK),
     (b"\xfd7zXZ\0", "compressed with xz", UNPACK),
     (b"BZh91AY&SY", "compressed with bzip2", UNPACK),
+    (b"\x17\x08Dtracing", "a recording of trace-cmd", REPORT),
+    (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0", GPERFTOOLS, CONVERT),
+    (b"\0\0\0\0\x03\0\0\0\0\0\0\0", GPERFTOOLS, CONVERT),
     (b"PK\x03\x04", "a zip archive", UNPACK),
 ];
 
@@ -33,15 +58,43 @@ pub fn refuse_by_magic(head: &[u8]) -> Result<(), ReadError> {
 
 /// Whether most lines end in a count. Names may hold anything, so that outweighs every other sign.
 pub fn is_folded(head: &[u8]) -> bool {
+    most_lines(head, folded::ends_in_count)
+}
+
+/// Whether most lines are several frames and a count, as no other tool's are.
+pub fn is_mostly_stacks(head: &[u8]) -> bool {
+    most_lines(head, folded::is_stack)
+}
+
+fn most_lines(head: &[u8], test: fn(&[u8]) -> bool) -> bool {
     let lines = head.split(|&byte| byte == b'\n');
     let lines: Vec<&[u8]> = lines.filter_map(folded::content).collect();
-    let counted = lines.iter().filter(|line| folded::ends_in_count(line));
-    counted.count() * 2 > lines.len()
+    lines.iter().filter(|line| test(line)).count() * 2 > lines.len()
+}
+
+pub fn refuse_by_heading(head: &[u8]) -> Result<(), ReadError> {
+    let text = String::from_utf8_lossy(head);
+    for line in text.lines().take(HEADING_LINES) {
+        if let Some(&(_, seems, next_step)) = HEADINGS.iter().find(|it| line.starts_with(it.0)) {
+            return refuse(seems, next_step);
+        }
+        // The latency tracers can print a graph too.
+        if line.starts_with("# tracer: ") && !text.contains("FUNCTION CALLS") {
+            return match line.trim_end().ends_with("function_graph") {
+                true => Ok(()),
+                false => refuse("the log of another of ftrace's tracers", GRAPH),
+            };
+        }
+    }
+    Ok(())
 }
 
 /// Other formats have a few lines that end in a number, which must not pass for a profile.
 pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
-    if is_folded(head) {
+    if head.starts_with(b"Attach") && memchr::memmem::find(head, b"\n@").is_some() {
+        let next_step = "put a stack in a map's key, as in `@[kstack] = count()`";
+        return refuse("the output of bpftrace, with no stacks", next_step);
+    } else if is_folded(head) {
         return Ok(());
     }
 
@@ -59,12 +112,6 @@ pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
         refuse("an XML document", FORMATS)
     } else if is_json(text) {
         refuse("JSON", FORMATS)
-    } else if text.lines().any(is_perf_script) {
-        let next_step = "give kflame the perf.data file that it was made from";
-        refuse("the output of `perf script`", next_step)
-    } else if text.lines().any(|it| it.starts_with("]: ")) && text.contains('@') {
-        let next_step = "fold it first, with `stackcollapse-bpftrace.pl`";
-        refuse("the output of bpftrace", next_step)
     } else {
         Ok(())
     }
@@ -73,17 +120,4 @@ pub fn refuse_other_text(head: &[u8]) -> Result<(), ReadError> {
 fn is_json(text: &str) -> bool {
     let inside = text.strip_prefix(['{', '[']).map(str::trim_start);
     inside.is_some_and(|it| it.starts_with(['"', '{', '[', '}', ']']))
-}
-
-/// A frame, as in `ffffffff81000000 name+0x1 (file)`, or a sample's `123.456789:` and its event.
-fn is_perf_script(line: &str) -> bool {
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let is_time = |word: &&str| {
-        let parts = word.strip_suffix(':').and_then(|it| it.split_once('.'));
-        parts.is_some_and(|(_, part)| part.len() >= 6 && part.parse::<u64>().is_ok())
-    };
-    let is_frame = matches!(words[..], [address, _, .., file]
-        if line.starts_with('\t') && u64::from_str_radix(address, 16).is_ok() && file.ends_with(')'));
-    let mut after_time = words.iter().copied().skip_while(|it| !is_time(it)).skip(1);
-    is_frame || after_time.any(|event| event.ends_with(':'))
 }

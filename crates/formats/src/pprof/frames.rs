@@ -4,6 +4,7 @@ use kflame_profile::demangle::kernel_name;
 use kflame_profile::{Frame, FrameKind, SourceLine, UNKNOWN};
 
 use super::messages::{Line, Location, Mapping};
+use super::sites;
 use super::tables::{Tables, missing};
 use crate::limits::Bounded;
 use crate::{ReadError, names};
@@ -40,6 +41,11 @@ pub fn function_name(frame: &Frame) -> String {
 /// The whole label, where that says more than the name. pprof would shorten a name that is equal
 /// to this, taking it for C++.
 pub fn system_name(frame: &Frame) -> String {
+    if let Some(site) = &frame.site {
+        let mut label = frame.label();
+        label.insert_str(kernel_name(&frame.name).len(), &sites::mark(site));
+        return label;
+    }
     match frame.offset.is_some() || frame.inlined {
         true => frame.label(),
         false => String::new(),
@@ -53,6 +59,7 @@ struct Texts<'a> {
     name: &'a str,
     system_name: &'a str,
     file: &'a str,
+    build_id: &'a str,
 }
 
 /// The frame for one line of a location, or for a location without lines. `is_ours` says that
@@ -65,11 +72,10 @@ pub fn read(
     tree: &mut Bounded,
 ) -> Result<Option<Frame>, ReadError> {
     let mut texts = Texts::default();
+    // To Google's pprof, a mapping that is not listed is no mapping.
     let mapping = tables.mappings.get(&location.mapping_id);
-    match mapping {
-        Some(mapping) => texts.mapping = tables.string(mapping.file)?,
-        None if location.mapping_id == 0 => {}
-        None => return Err(missing("mapping", location.mapping_id)),
+    if let Some(mapping) = mapping {
+        texts.mapping = tables.string(mapping.file)?;
     }
     let Line { function_id, line } = location.lines.get(line_index).copied().unwrap_or_default();
     if function_id != 0 {
@@ -82,12 +88,17 @@ pub fn read(
     if is_ours && texts.mapping == NO_STACK_MAPPING {
         return Ok(None);
     }
+    if let Some(mapping) = mapping.filter(|_| is_ours) {
+        texts.build_id = tables.string(mapping.build_id)?;
+        tree.reserve_text(texts.build_id.len())?;
+    }
     let all = [texts.mapping, texts.name, texts.system_name, texts.file];
     tree.reserve_text(all.iter().map(|it| it.len()).sum())?;
 
-    let frame = is_ours.then(|| ours(&texts)).flatten();
+    let frame = is_ours.then(|| ours(&texts, location.address)).flatten();
     let mut frame = frame.unwrap_or_else(|| foreign(&texts, mapping, location.address));
     frame.inlined |= line_index + 1 < location.lines.len();
+    frame.site.take_if(|_| frame.inlined);
     let line = u32::try_from(line).unwrap_or(0);
     frame.source = (line != 0 || !texts.file.is_empty()).then(|| SourceLine {
         file: texts.file.into(),
@@ -96,7 +107,7 @@ pub fn read(
     Ok(Some(frame))
 }
 
-fn ours(texts: &Texts) -> Option<Frame> {
+fn ours(texts: &Texts, address: u64) -> Option<Frame> {
     let inside = texts.mapping.strip_prefix('[')?.strip_suffix(']')?;
     let (kind, module) = match inside.split_once(':') {
         Some((kind, module)) => (kind, Some(module)),
@@ -106,11 +117,12 @@ fn ours(texts: &Texts) -> Option<Frame> {
     let name = texts.name.strip_suffix(&suffix).unwrap_or(texts.name);
     let place = texts.system_name.strip_prefix(name);
     let place = place.and_then(|it| it.strip_suffix(&suffix));
-    let (_, offset, inlined) = names::split_place(place.unwrap_or_default());
+    let (mark, offset, inlined) = names::split_place(place.unwrap_or_default());
     Some(Frame {
         module: module.map(Into::into),
         offset,
         inlined,
+        site: sites::read(mark, address, texts.build_id),
         kind: KINDS.iter().find(|(_, name)| *name == kind)?.0,
         ..Frame::kernel(name)
     })

@@ -3,13 +3,15 @@
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
-use prost::encoding::{WireType, decode_key, decode_varint};
+use prost::encoding::{WireType, decode_varint};
 
 use super::damaged;
 use super::messages::field;
 use crate::{ReadError, limits};
 
 const LONGEST_VARINT: usize = 10;
+/// Among so many fields, a pprof file has four that are known.
+const FIRST_FIELDS: usize = 16;
 
 pub enum Record<'a> {
     Number(u32, u64),
@@ -33,14 +35,19 @@ pub fn starts(mut head: &[u8]) -> bool {
         return false;
     }
     let mut records = Records::new(&mut head);
-    for seen in 0..4 {
+    let mut known = 0;
+    for _ in 0..FIRST_FIELDS {
         match records.next() {
-            Ok(Record::Number(..=field::LAST, _) | Record::Bytes(..=field::LAST, _)) => {}
-            Ok(Record::End | Record::Cut) | Err(ReadError::PastLimit { .. }) => return seen >= 2,
-            _ => return false,
+            Ok(Record::Number(..=field::LAST, _) | Record::Bytes(..=field::LAST, _)) => known += 1,
+            Ok(Record::Number(..) | Record::Bytes(..)) => {}
+            Ok(Record::End | Record::Cut) | Err(ReadError::PastLimit { .. }) => return known >= 2,
+            Err(_) => return false,
+        }
+        if known == 4 {
+            return true;
         }
     }
-    true
+    false
 }
 
 impl<'a> Records<'a> {
@@ -59,7 +66,12 @@ impl<'a> Records<'a> {
                 _ => Record::Cut,
             });
         }
-        let (tag, wire_type) = decode_key(&mut &self.buffer[..]).map_err(damaged)?;
+        // Google's pprof passes over a field of any number that it does not know, even 0, and so
+        // over zeros that pad a file.
+        let key = decode_varint(&mut &self.buffer[..]).map_err(damaged)?;
+        let wire_type = WireType::try_from(key & 7).map_err(damaged)?;
+        let tag = u32::try_from(key >> 3).ok().filter(|&it| it > 0);
+        let tag = tag.unwrap_or(u32::MAX);
         let is_message = matches!(tag, 1..=field::STRING | field::PERIOD_TYPE);
         let length = match wire_type {
             WireType::Varint | WireType::LengthDelimited => {
@@ -75,8 +87,8 @@ impl<'a> Records<'a> {
                     _ => None,
                 }
             }
-            WireType::SixtyFourBit if tag > field::LAST => Some(8),
-            WireType::ThirtyTwoBit if tag > field::LAST => Some(4),
+            WireType::SixtyFourBit if tag >= field::LAST => Some(8),
+            WireType::ThirtyTwoBit if tag >= field::LAST => Some(4),
             _ => None,
         };
         let length = length.ok_or_else(|| damaged(format!("field {tag} has the wrong type")))?;

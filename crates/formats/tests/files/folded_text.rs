@@ -125,12 +125,24 @@ fn bad_lines_are_reported_by_number() {
 }
 
 #[test]
-fn an_empty_file_is_an_empty_profile() {
+fn an_empty_file_is_refused() {
     for text in ["", "\n\n\n\n\n", "# nothing\n", "\u{feff}"] {
-        let opened = open(text);
-        assert_eq!(opened.warnings, ["the file holds no stacks"]);
-        assert_eq!(opened.profile.total(opened.profile.shown_metric), 0);
+        assert!(refusal(text).starts_with("it holds no stacks"));
     }
+}
+
+#[test]
+fn lone_frames_and_stacks_among_banners_are_read() {
+    for line in [
+        "vfs_read 3\n",
+        "std::map<int, long>::at(int const&, char) const [a.out] 3\n",
+        "run (app.py:12) 3\n",
+        "[no stack] 3\n",
+    ] {
+        assert_eq!(again(line), line);
+    }
+    let opened = open("$ sudo profile -f 5\nWARNING: no symbols\n^C\ncat;read 3\n$\n");
+    assert!(folded_of(&opened.profile).contains("cat;read 3\n"));
 }
 
 #[test]

@@ -104,12 +104,36 @@ fn negative_values_are_left_out_with_a_warning() {
     assert!(opened.warnings[0].starts_with("left out 1 negative value;"));
 }
 
+/// Files that Google's pprof reads, though they are not as its specification asks. Each holds
+/// `main;inner 5`.
+pub fn irregular_files() -> Vec<Vec<u8>> {
+    let whole = |mapping| {
+        let more = [
+            location(8, mapping, 0, &[1]),
+            location(9, mapping, 0, &[2]),
+            sample([9, 8], 5),
+        ];
+        file("count", "inner", &more)
+    };
+    vec![
+        whole(77),
+        [whole(0), vec![0; 64]].concat(),
+        [numbers(&[(40, 1)]), nested(41, vec![1]), whole(0)].concat(),
+    ]
+}
+
+#[test]
+fn irregular_files_are_read() {
+    for bytes in irregular_files() {
+        assert_eq!(folded_of(&open(bytes).profile), "main;inner 5\n");
+    }
+}
+
 #[test]
 fn bad_ids_are_errors() {
     let uses = |location| [location, sample([9], 1)].concat();
     for (more, cause) in [
         (sample([77], 1), "location 77, which"),
-        (uses(location(9, 77, 0, &[])), "mapping 77, which"),
         (uses(location(9, 1, 0, &[77])), "function 77, which"),
         (numbers(&[(14, 77)]), "string 77, which"),
         (location(1, 1, 0, &[]), "location 1 twice"),

@@ -110,6 +110,19 @@ fn our_top(profile: &Profile, metric: usize, with_modules: bool) -> (u64, BTreeM
 }
 
 #[test]
+fn pprof_reads_the_irregular_files_too() {
+    let Some(folder) = &*FOLDER else { return };
+    for bytes in crate::foreign::irregular_files() {
+        fs::write(folder.join("irregular.pb"), &bytes).unwrap();
+        let profile = open(bytes).profile;
+        assert_eq!(
+            their_top(folder, "irregular.pb", &profile, 0),
+            our_top(&profile, 0, false)
+        );
+    }
+}
+
+#[test]
 fn pprof_finds_the_same_totals_and_functions() {
     let Some(folder) = &*FOLDER else { return };
     let profile = every_feature();

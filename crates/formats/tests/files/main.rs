@@ -2,11 +2,14 @@
 
 mod folded_text;
 mod foreign;
+mod function_graph;
 mod google_pprof;
 mod other_readers;
+mod perf_script;
 mod properties;
 mod refusals;
 mod saved;
+mod stack_maps;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -29,6 +32,17 @@ fn folded_of(profile: &Profile) -> String {
     let mut text = Vec::new();
     folded::write(profile, &mut text).unwrap();
     String::from_utf8(text).unwrap()
+}
+
+/// The folded text of the metric with this name.
+fn metric_of(profile: &Profile, name: &str) -> String {
+    let index = profile
+        .metrics()
+        .iter()
+        .position(|it| it.to_string() == name);
+    let mut profile = profile.clone();
+    profile.shown_metric = index.expect(name);
+    folded_of(&profile)
 }
 
 fn pprof_of(profile: &Profile) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kflame_formats::read;
+use kflame_formats::{ReadError, read};
 use kflame_profile::{Frame, FrameKind, Metric, Normalise, Profile, SourceLine, Unit};
 use proptest::collection::vec;
 use proptest::option;
@@ -57,7 +57,7 @@ prop_compose! {
         source in option::of(("[a/]{1,2}", any::<u32>())),
     ) -> Frame {
         let source = source.map(|(file, line)| SourceLine { file, line });
-        Frame { name, module, offset, namesake, kind, inlined, source }
+        Frame { name, module, offset, namesake, kind, inlined, source, site: None }
     }
 }
 
@@ -116,10 +116,14 @@ proptest! {
             false => profile,
         };
         let text = folded_of(&profile);
-        let opened = open(&text);
+        let opened = match read(text.as_bytes()) {
+            // Lone frames with such names as `a:` cannot be told from a log.
+            Err(ReadError::UnknownText(_) | ReadError::Empty) if !text.contains(';') => return Ok(()),
+            result => result.unwrap(),
+        };
         prop_assert_eq!(folded_of(&opened.profile), &*text);
-        prop_assert_eq!(opened.warnings.is_empty(), !text.is_empty());
-        prop_assert_eq!(opened.profile.comparison.is_some(), is_comparison && !text.is_empty());
+        prop_assert_eq!(opened.warnings, [""; 0]);
+        prop_assert_eq!(opened.profile.comparison.is_some(), is_comparison);
     }
 
     #[test]
@@ -131,7 +135,7 @@ proptest! {
 
     #[test]
     fn damaged_files_are_read_or_refused(
-        which in 0..4_usize,
+        which in 0..6_usize,
         changes in vec((any::<Index>(), any::<u8>()), 1..4),
         cut in option::of(any::<Index>()),
     ) {
@@ -139,6 +143,8 @@ proptest! {
             0 => pprof_of(&every_feature()),
             1 => gunzip(&pprof_of(&every_feature())),
             2 => foreign::file("ms", "f", &[foreign::sample([4, 3, 2, 1], 3)]),
+            3 => include_bytes!("../fixtures/function-graph.txt").into(),
+            4 => include_bytes!("../fixtures/bpftrace-new.txt").into(),
             _ => folded_of(&every_feature()).into(),
         };
         for (place, byte) in changes {

@@ -16,20 +16,34 @@ fn other_formats_are_named() {
     let noise: Vec<u8> = (1..9000_u32)
         .map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8)
         .collect();
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 14] = [
         (&picture, "an SVG picture"),
         (b"<!DOCTYPE html>\n<p>width 3\n</p>", "an HTML page"),
         (b"{\n  \"hits\": 3\n}\n", "JSON"),
         (b"[{\"ph\":\"X\"}]", "JSON"),
         (
-            b"cat 12 [000] 5.000001: 1 cycles:\n\tffffffff81000000 f+0x1 ([kernel.kallsyms])\n\n",
-            "perf script",
+            b"  sh-12 [000] 5.000001: sched_waking: comm=a pid=3\n",
+            "no stacks",
         ),
         (
-            b"  cat 12 5.000001: 250000 cpu-clock:  7f00 read+0x1 (/lib/libc.so.6)\n",
-            "perf script",
+            b"Attaching 1 probe...\n\n@[cat]: 12\n@[dd]: 3\n",
+            "bpftrace",
         ),
-        (b"@[\n    f+1\n    g+2\n]: 12\n", "bpftrace"),
+        (
+            b"# tracer: function\n sh-1 [000] 5.000001: f <-g\n",
+            "ftrace",
+        ),
+        (b"\x17\x08Dtracing6\0", "trace-cmd report"),
+        (b"# Overhead  Symbol\n  12.5%  f 3\n", "perf report"),
+        (b"threadcreate profile: total 2\n2 @ 0x10\n", "pprof -proto"),
+        (
+            b"heap profile: 1: 8 [1: 8] @ heap/1048576\n# NumGC = 0\n",
+            "pprof -proto",
+        ),
+        (
+            &[0_u64, 3, 0, 10_000, 0].map(u64::to_le_bytes).concat(),
+            "gperftools",
+        ),
         (b"\x7fELF\x02\x01\x01\0", "an ELF file"),
         (&gzip(b"PERFILE2h\0\0\0"), "a gzipped perf.data"),
     ];
@@ -47,6 +61,35 @@ fn other_formats_are_named() {
     ] {
         assert!(refusal(bytes).starts_with("it is not text"));
     }
+}
+
+#[test]
+fn logs_and_tables_are_no_profiles() {
+    for text in [
+        "[    0.000000] CPUs 4\n[    0.100000] node 0\n",
+        "Jan  2 03:04:05 host sshd[7]: port 22\n",
+        "2031-01-02 03:04:05;retries 3\n",
+        "took 12\nit failed; giving up\nthe end\n",
+        "name, calls\nread, 12\nwrite, 3\n",
+        "name;calls\nread;12\n",
+        "cpu0 1 2 3 4\ncpu1 5 6 7 8\n",
+        "1 2\n3 4\n",
+        "threads: 4\nretries: 3\n",
+        "size = 4\n",
+        "int f(void) {\n  g();\n}\n",
+        "ffffffff81000000 T _text\nffffffff81000010 T start\n",
+    ] {
+        assert!(
+            refusal(text).starts_with("it is text, but no profile"),
+            "{text}"
+        );
+    }
+    let log = "the disk has not answered for 12\n".repeat(2000);
+    let endless = log.as_bytes().chain(io::repeat(b'\n'));
+    assert!(matches!(
+        read(BufReader::new(endless)),
+        Err(ReadError::UnknownText(_))
+    ));
 }
 
 #[test]

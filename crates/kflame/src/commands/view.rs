@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use kflame_analysis::{Findings, Table};
+use kflame_formats::borrow_modules;
 use kflame_profile::Profile;
 use kflame_profile::text::counted;
 
@@ -15,11 +16,11 @@ use crate::{console, exit};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// pprof, folded text, perf.data or a `perf record --kcore` folder, told apart by content; `-` is standard input
+    /// pprof, folded text, perf.data, a `perf record --kcore` folder, or the text of `perf script`, bpftrace, BCC or function_graph, told apart by content; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
 
-    /// Print the table of a profile that `kflame cost` saved
+    /// Print the table of a profile that `kflame cost` saved, or of a function_graph log
     #[arg(long)]
     costs: bool,
 
@@ -64,7 +65,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if table {
         ensure!(
             !profile.call_costs.is_empty(),
-            "this profile holds no costs of calls\n  `kflame cost FUNCTION -o FILE.pb.gz` saves them"
+            "this profile holds no costs of calls\n  `kflame cost FUNCTION -o FILE.pb.gz` saves them, and a function_graph log has them"
         );
         let metric = &profile.metrics()[profile.shown_metric].name;
         Table::new(args.json, args.histogram.then(|| metric.clone()))
@@ -126,9 +127,13 @@ impl Args {
     }
 }
 
-fn add(sum: &mut Option<Profile>, profile: Profile) {
+fn add(sum: &mut Option<Profile>, mut profile: Profile) {
     match sum {
-        Some(sum) => sum.merge(&profile),
+        Some(sum) => {
+            borrow_modules(sum, &profile);
+            borrow_modules(&mut profile, sum);
+            sum.merge(&profile);
+        }
         None => *sum = Some(profile),
     }
 }

@@ -15,10 +15,10 @@ use kflame_profile::text::counted;
 
 pub use self::choice::Choice;
 use crate::args::{OutputArgs, When};
-use crate::inlines::Wish;
+use crate::inlines::{Additions, Wish};
 use crate::{console, exit};
 
-const ANY_PROFILE: &str = "name a pprof file, folded text or a perf.data";
+const ANY_PROFILE: &str = "name a pprof file, a perf.data, folded text or another tracer's text";
 
 /// What to take from the files, and how to name the frames of a perf.data.
 #[derive(clap::Args, Debug)]
@@ -67,6 +67,11 @@ impl InputArgs {
             trace_summary: None,
             inlines,
             keep_offsets: self.offsets,
+            additions: Additions {
+                wish: Wish::new(output, scripts_read),
+                symfs: self.symfs.clone(),
+                offsets: self.offsets,
+            },
             stdin_is_used: false,
             unused_naming_flags: given(&[
                 ("--kallsyms", self.kallsyms.is_some()),
@@ -96,6 +101,7 @@ pub struct Reader {
     options: perfdata::Options,
     inlines: Option<Wish>,
     keep_offsets: bool,
+    additions: Additions,
     stdin_is_used: bool,
     unused_naming_flags: Vec<&'static str>,
     unused_metric_flags: Vec<&'static str>,
@@ -134,11 +140,11 @@ impl Reader {
         for (flags, cause) in [
             (
                 self.unused_naming_flags,
-                "only the frames of a perf.data can be named anew",
+                "the files do not keep what it takes to name their frames anew",
             ),
             (
                 self.unused_metric_flags,
-                "folded text has one count, and no events",
+                "the text has one count, and no events",
             ),
         ] {
             if !flags.is_empty() {
@@ -190,7 +196,9 @@ impl Reader {
             (profile, read.warnings, true)
         } else {
             let bytes = BufReader::new(Cursor::new(start).chain(file));
-            let read = kflame_formats::read(bytes).with_context(context)?;
+            let mut read = kflame_formats::read(bytes).with_context(context)?;
+            let used = self.additions.apply(&mut read.profile, name)?;
+            self.unused_naming_flags.retain(|it| !used.contains(it));
             if !read.names_its_metrics && read.profile.comparison.is_some() {
                 console::note(&format!(
                     "every line of {name} ends in two numbers, so it is read as a comparison; \

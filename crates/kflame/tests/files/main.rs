@@ -6,9 +6,12 @@ mod converting;
 mod diff;
 #[path = "../../../../tests/fuzz/checks.rs"]
 mod fuzz_checks;
+mod lines;
 mod merging;
 mod mistakes;
+mod perf_data;
 mod serving;
+mod tracers;
 
 use std::fs::File;
 

@@ -10,18 +10,21 @@ fn mistakes_name_their_cause() {
     let folder = Folder::with(&[("a", "f 1\n"), ("two", "f 1 2\ng 3 4\n")]);
     folder.save("hits", &[(Metric::count("hits"), 3)], |_| {});
     save_wall(&folder);
+    folder.write("empty", "");
+    folder.write("log", "[    0.100000] smp: CPUs: 4\n");
     for (args, code, words) in [
         (
             "view a missing -o out.svg",
             1,
             "cannot read `missing`: no such file",
         ),
+        ("view empty -o out.svg", 1, "it holds no stacks"),
+        ("diff a log", 1, "no profile: line 1 is not a stack"),
         ("view .", 1, "is a directory"),
         ("view a -o out.png", 2, ".pb.gz"),
         ("view hits --metric wall", 2, "it has: hits"),
         ("view hits wall", 1, "do not add up"),
         ("view a two", 1, "is a comparison"),
-        ("view - -", 2, "only once"),
         ("view --serve a", 2, "put --serve after it"),
         ("view a --costs", 1, "kflame cost"),
         ("diff a two", 1, "comparison already"),
@@ -30,6 +33,9 @@ fn mistakes_name_their_cause() {
         folder.assert_refused(args, code, words);
     }
     assert!(!folder.path("out.svg").exists());
+    let twice = folder.feed("view - -", b"f 1\n");
+    assert_eq!(twice.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&twice.stderr).contains("only once"));
 }
 
 #[test]
@@ -53,7 +59,7 @@ fn flags_that_apply_to_no_file_get_a_warning() {
     for (args, words) in [
         (
             "view run --vmlinux none --inlines always",
-            "ignored --vmlinux, --inlines:",
+            "`run` cannot gain lines",
         ),
         ("view a --event x", "ignored --event:"),
         ("diff a a --kallsyms none", "ignored --kallsyms:"),
