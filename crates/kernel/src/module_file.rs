@@ -1,7 +1,6 @@
 //! The functions in a module's file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 use std::path::Path;
 
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
@@ -40,28 +39,11 @@ impl ModuleFile {
             return Err(refusal(ErrorKind::Io, "it is not a file"));
         }
         let bytes = std::fs::read(path).map_err(|it| refusal(ErrorKind::Io, &it.to_string()))?;
-        let file = unpacked(bytes).and_then(|bytes| parse(&bytes));
+        let plain = kflame_objects::unpacked(&bytes[..]);
+        let plain = plain.map_err(|cause| refusal(ErrorKind::NotFound, &cause))?;
+        let file = parse(&plain.unwrap_or(bytes));
         file.ok_or_else(|| refusal(ErrorKind::NotFound, "it is not a kernel module"))
     }
-}
-
-fn unpacked(bytes: Vec<u8>) -> Option<Vec<u8>> {
-    let mut plain = Vec::new();
-    match bytes[..] {
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            lzma_rs::xz_decompress(&mut &bytes[..], &mut plain).ok()?;
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            let mut decoder = ruzstd::decoding::StreamingDecoder::new(&bytes[..]).ok()?;
-            decoder.read_to_end(&mut plain).ok()?;
-        }
-        [0x1f, 0x8b, ..] => {
-            let mut decoder = flate2::read::GzDecoder::new(&bytes[..]);
-            decoder.read_to_end(&mut plain).ok()?;
-        }
-        _ => return Some(bytes),
-    }
-    Some(plain)
 }
 
 fn parse(bytes: &[u8]) -> Option<ModuleFile> {

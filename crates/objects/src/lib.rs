@@ -13,12 +13,15 @@ mod kcore;
 mod kernel_image;
 mod kernel_symbol;
 mod landing_pads;
+mod plt;
+mod vdso;
+mod unpack;
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-pub use build_id::{build_id_in_notes, debug_file_in};
+pub use build_id::{build_id_in_hex, build_id_in_notes, debug_file_in};
 use elf::Tables;
 pub use elf::build_id_of;
 pub use file::open_regular;
@@ -27,9 +30,14 @@ pub use kcore::Kcore;
 pub use kernel_image::KernelImage;
 pub use kernel_symbol::KernelSymbol;
 pub use landing_pads::LandingPads;
+use plt::Callee;
+pub use unpack::unpacked;
 
 /// Where distributions install separate debug files.
 pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// Ends the name of a PLT stub, as in `read@plt`.
+pub const STUB_SUFFIX: &str = "@plt";
 
 /// A place in a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,10 +108,21 @@ impl Object {
 
     /// As [`Self::symbol_at`], for an address as it was linked.
     pub fn symbol_at_address(&self, address: u64) -> Option<Symbol> {
-        let mut tables = self.debug.iter().chain([&self.own]);
-        let (name, start) = tables.find_map(|it| it.function_at(address, self.alias))?;
+        let function_at = |address, alias| {
+            let mut tables = self.debug.iter().chain([&self.own]);
+            tables.find_map(|it| it.function_at(address, alias))
+        };
+        let stub = || {
+            let stub = self.own.stub_at(address)?;
+            let name = match stub.callee {
+                Callee::Named(ref name) => &name[..],
+                Callee::At(start) => function_at(start, Alias::Plainest)?.0,
+            };
+            Some(((name, stub.addresses.start), STUB_SUFFIX))
+        };
+        let ((name, start), suffix) = function_at(address, self.alias).zip(Some("")).or_else(stub)?;
         Some(Symbol {
-            name: kflame_profile::demangle::readable(&String::from_utf8_lossy(name)),
+            name: kflame_profile::demangle::readable(&String::from_utf8_lossy(name)) + suffix,
             start,
             offset: address - start,
         })
