@@ -1,7 +1,7 @@
 //! Frame names as they stand in a folded line, which is also what the SVG renderer reads.
 
-use kflame_profile::Profile;
 use kflame_profile::text::printable;
+use kflame_profile::{Profile, SourceLine};
 
 use crate::folded::count::Count;
 
@@ -10,6 +10,14 @@ pub(crate) const UNNAMED: &str = "[unnamed]";
 /// The escaped label of each frame, by [`kflame_profile::FrameId::index`].
 pub(crate) fn of_frames(profile: &Profile) -> Vec<String> {
     profile.labels().iter().map(escape).collect()
+}
+
+/// `file.c:12`, or the file alone if the line is unknown. It is not escaped.
+pub fn line(source: &SourceLine) -> String {
+    match source.line {
+        0 => source.file.clone(),
+        line => format!("{}:{line}", source.file),
+    }
 }
 
 /// Spells out whatever a reader would take for a separator, a comment, padding or a second count.

@@ -8,6 +8,7 @@ use kflame_profile::text::printable;
 use kflame_profile::{BoxId, Flame, Orientation, Owner, Profile, Rgb, Unit};
 
 use crate::names;
+use crate::svg_lines::{self, Boxes};
 
 /// A box that is less than one part in this many of the whole is left out, as inferno would do.
 const FINEST_PART: u64 = 10_000;
@@ -16,7 +17,7 @@ const FINEST_PART: u64 = 10_000;
 const TOO_NARROW: &str = "[too narrow to draw]";
 
 /// Draws the profile's shown metric. Either way that it grows, a caller lies below what it calls.
-pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
+pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     let metric_index = profile.shown_metric;
     let title = printable(&profile.title);
     let subtitle = [profile.caption(metric_index), profile.losses()]
@@ -31,7 +32,8 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     }
 
     let mut palette = PaletteMap::default();
-    let lines = lines(profile, &mut palette);
+    let flame = Flame::new(profile, metric_index, profile.orientation);
+    let (lines, boxes) = lines(profile, &flame, &mut palette);
     let metric = &profile.metrics()[metric_index];
     let mut options = Options::default();
     options.title = title.into_owned();
@@ -52,12 +54,19 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     // inferno sorts lines as text, which puts `f2` between `f` and `f;g` and so draws `f` in two
     // pieces. As a flame chart it keeps our order, back to front.
     options.flame_chart = true;
-    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+    let lines = lines.iter().rev().map(String::as_str);
+    if profile.frames().iter().all(|it| it.source.is_none()) {
+        return flamegraph::from_lines(&mut options, lines, out);
+    }
+    let mut svg = Vec::new();
+    flamegraph::from_lines(&mut options, lines, &mut svg)?;
+    let svg = String::from_utf8_lossy(&svg);
+    out.write_all(svg_lines::add(&svg, profile, &flame, &boxes, options.frame_height).as_bytes())
 }
 
 /// Folded lines that start at the picture's root, in the picture's order, and each name's colour.
-fn lines(profile: &Profile, palette: &mut PaletteMap) -> Vec<String> {
-    let flame = Flame::new(profile, profile.shown_metric, profile.orientation);
+fn lines(profile: &Profile, flame: &Flame, palette: &mut PaletteMap) -> (Vec<String>, Boxes) {
+    let (mut boxes, mut left) = (Boxes::default(), 0_u64);
     let narrowest = flame.total(BoxId::ROOT) / FINEST_PART;
     let mut colour = |name: &str, [r, g, b]: Rgb| palette.insert(name, Color::new(r, g, b));
     colour("", Owner::Nobody.colour(""));
@@ -65,7 +74,8 @@ fn lines(profile: &Profile, palette: &mut PaletteMap) -> Vec<String> {
     let (mut lines, mut stack, mut lengths) = (Vec::new(), String::new(), vec![0]);
     for block in flame.layout(BoxId::ROOT, narrowest) {
         if block.depth > 0 {
-            let (name, rgb) = name_and_colour(profile, &flame, block.id);
+            let (name, rgb) = name_and_colour(profile, flame, block.id);
+            boxes.insert((block.depth, left), block.id);
             colour(&name, rgb);
             lengths.truncate(block.depth);
             stack.truncate(lengths[block.depth - 1]);
@@ -76,6 +86,7 @@ fn lines(profile: &Profile, palette: &mut PaletteMap) -> Vec<String> {
         let drawn = flame.children(block.id, narrowest).into_iter();
         let drawn = drawn.map(|it| flame.total(it)).fold(0, u64::saturating_add);
         if let rest @ 1.. = flame.total(block.id).saturating_sub(drawn) {
+            left = left.saturating_add(rest);
             lines.push(format!(
                 "{} {rest}",
                 if stack.is_empty() { TOO_NARROW } else { &stack }
@@ -83,7 +94,7 @@ fn lines(profile: &Profile, palette: &mut PaletteMap) -> Vec<String> {
         }
     }
     colour(TOO_NARROW, Owner::Nobody.colour(""));
-    lines
+    (lines, boxes)
 }
 
 /// inferno colours by name, so in a comparison each box's change is part of its name.
@@ -99,12 +110,14 @@ fn name_and_colour(profile: &Profile, flame: &Flame, id: BoxId) -> (String, Rgb)
     }
 }
 
+pub(crate) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
 fn write_empty(title: &str, subtitle: &str, reason: &str, mut out: impl Write) -> io::Result<()> {
-    let [title, subtitle] = [title, subtitle].map(|text| {
-        text.replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-    });
+    let [title, subtitle] = [title, subtitle].map(escape);
     writeln!(
         out,
         r##"<?xml version="1.0" standalone="no"?>

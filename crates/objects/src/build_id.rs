@@ -22,6 +22,12 @@ pub fn debug_file_in(folder: &Path, build_id: &[u8]) -> Option<PathBuf> {
     Some(folder.join(format!(".build-id/{first:02x}/{}.debug", hex(rest))))
 }
 
+/// The bytes of a build id that is written in hex.
+pub fn build_id_in_hex(text: &str) -> Option<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect()
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -348,3 +348,32 @@ fn damaged_files_lose_no_count() {
     result.unwrap();
     assert!(warnings.get() > 0);
 }
+
+#[test]
+fn values_that_fall_after_a_module_was_replaced_still_add_up() {
+    let folder = build("");
+    let work = at("work", after_the_call(folder.path()), Some("my_mod"));
+    let values = prop::collection::vec(0..9_u64, 2..8);
+    let result = TestRunner::default().run(&values, |values| {
+        let origin = Fake::default();
+        let replaced = Arc::clone(&origin.replaced);
+        let mut live = expander(folder.path(), origin, Innermost::Calling);
+        live.keep_sites();
+        let (mut raw, mut shown) = (empty(), empty());
+        let frame = raw.intern(work.clone());
+        let node = raw.stack(&[frame], false);
+        for (step, &value) in values.iter().enumerate() {
+            replaced.store(step >= values.len() / 2, Ordering::Relaxed);
+            raw.set(node, 0, value);
+            let earlier = shown.clone();
+            live.update(&raw, &mut shown);
+            prop_assert_eq!((shown.total(0), shown.by_site().total(0)), (value, value));
+            if value >= earlier.total(0) {
+                let window = shown.since(&earlier);
+                prop_assert_eq!(window.by_site().total(0), value - earlier.total(0));
+            }
+        }
+        Ok(())
+    });
+    result.unwrap();
+}

@@ -1,3 +1,5 @@
+use crate::CodeSite;
+
 /// The name that stands for the outer frames of a cut stack.
 pub const CUT_MARK: &str = "[stack cut]";
 
@@ -40,6 +42,8 @@ pub struct Frame {
     pub inlined: bool,
     /// The line that runs, or that makes the call. It is no part of the label.
     pub source: Option<SourceLine>,
+    /// For saving. The frames that are shown have none: see [`Profile::by_site`](crate::Profile::by_site).
+    pub site: Option<CodeSite>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +64,7 @@ impl Frame {
             kind: FrameKind::Kernel,
             inlined: false,
             source: None,
+            site: None,
         }
     }
 

@@ -15,6 +15,7 @@ mod labels;
 mod merge;
 mod metric;
 mod profile;
+mod site;
 pub mod text;
 
 pub use accounting::{Accounting, TargetHits};
@@ -30,3 +31,4 @@ pub use histogram::Histogram;
 pub use labels::Labels;
 pub use metric::{Metric, Unit};
 pub use profile::{NodeId, Profile};
+pub use site::{CodeSite, KernelBuild, Place};

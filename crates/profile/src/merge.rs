@@ -1,6 +1,7 @@
 //! Adding one profile to another, and taking an earlier state of a profile away.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,6 +11,8 @@ impl Profile {
     /// Adds all of `other`. Like metrics are summed, and the rest become new ones. Durations add
     /// up too, so a rate stays one for each machine. Earlier ids may no longer hold.
     pub fn merge(&mut self, other: &Self) {
+        let by_site = self.by_site.take().map(Arc::unwrap_or_clone);
+        let by_site = by_site.or_else(|| other.by_site.is_some().then(|| self.clone()));
         self.make_portable();
         let mut columns = Vec::new();
         for (from, metric) in other.metrics().iter().enumerate() {
@@ -20,6 +23,15 @@ impl Profile {
             columns.push((from, to.unwrap_or_else(|| self.add_metric(metric.clone()))));
         }
         self.graft(other, &columns);
+        if let Some(mut by_site) = by_site {
+            by_site.make_portable();
+            for metric in &self.metrics()[by_site.metrics().len()..] {
+                by_site.add_metric(metric.clone());
+            }
+            by_site.graft(other.by_site(), &columns);
+            self.set_by_site(Arc::new(by_site));
+        }
+        self.kernels.extend(other.kernels.iter().cloned());
         self.duration = self.duration.saturating_add(other.duration);
         self.accounting.merge(&other.accounting);
         self.driver.extend(other.driver.iter().cloned());
@@ -61,6 +73,10 @@ impl Profile {
     pub fn since(&self, earlier: &Self) -> Self {
         let mut rest = self.clone();
         rest.subtract(earlier);
+        rest.by_site = match (&self.by_site, &earlier.by_site) {
+            (Some(now), Some(then)) => Some(Arc::new(now.since(then))),
+            (now, _) => now.clone().filter(|_| earlier.stack_count() == 0),
+        };
         rest.duration = self.duration.saturating_sub(earlier.duration);
         rest.accounting = self.accounting.since(&earlier.accounting);
         rest.call_costs.clear();

@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
 use std::mem::swap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Accounting, CallCost, Comparison, Frame, FrameId, Labels, Metric, Orientation, Unit, labels,
+    Accounting, CallCost, Comparison, Frame, FrameId, KernelBuild, Labels, Metric, Orientation,
+    Unit, labels,
 };
 
 /// A node of the call tree, and so the stack that leads to it.
@@ -47,6 +49,10 @@ pub struct Profile {
     /// The index of the metric that pictures show first, and folded text shows alone.
     pub shown_metric: usize,
     pub orientation: Orientation,
+    /// Those that the sites of its frames lie in. Only a merged profile has several.
+    pub kernels: BTreeSet<KernelBuild>,
+    /// It is dropped when a value changes, so that it is never out of date.
+    pub(crate) by_site: Option<Arc<Self>>,
     metrics: Vec<Metric>,
     frames: Vec<Frame>,
     frame_ids: FxHashMap<Frame, FrameId>,
@@ -71,6 +77,8 @@ impl Profile {
             comparison: None,
             shown_metric: 0,
             orientation: Orientation::Callees,
+            kernels: BTreeSet::new(),
+            by_site: None,
             frames: Vec::new(),
             frame_ids: FxHashMap::default(),
             edges: Vec::new(),
@@ -117,6 +125,7 @@ impl Profile {
         if value == 0 {
             return;
         }
+        self.by_site = None;
         self.stack_count += usize::from(!self.has_value(node));
         let total = &mut self.totals[metric_index];
         *total = total.saturating_add(value);
@@ -125,12 +134,18 @@ impl Profile {
         self.revision += 1;
     }
 
+    /// Where the next [`Self::set_by_site`] follows anyway, this saves a copy.
+    pub fn drop_by_site(&mut self) {
+        self.by_site = None;
+    }
+
     /// For a value that can also fall, such as the bytes that are still allocated.
     pub fn set(&mut self, node: NodeId, metric_index: usize, value: u64) {
         let (place, had_value) = (
             node.index() * self.metrics.len() + metric_index,
             self.has_value(node),
         );
+        self.by_site = None;
         let before = std::mem::replace(&mut self.values[place], value);
         let total = &mut self.totals[metric_index];
         *total = total.saturating_sub(before).saturating_add(value);
@@ -154,6 +169,7 @@ impl Profile {
             .nodes()
             .map(|node| self.values(node).iter().copied().chain([0]));
         self.values = rows.flatten().collect();
+        self.by_site = None;
         self.metrics.push(metric);
         self.totals.push(0);
         self.metrics.len() - 1
@@ -164,6 +180,7 @@ impl Profile {
         if self.metrics[metric_index].unit != Unit::Count {
             return;
         }
+        self.by_site = None;
         self.metrics[metric_index].unit = Unit::Millionths;
         let column = (self.values.iter_mut().skip(metric_index)).step_by(self.metrics.len());
         for value in column.chain([&mut self.totals[metric_index]]) {
@@ -186,6 +203,7 @@ impl Profile {
 
     /// `earlier` has the same metrics, and the first of this profile's nodes.
     pub(crate) fn subtract(&mut self, earlier: &Self) {
+        self.by_site = None;
         let values = self.values.iter_mut().zip(&earlier.values);
         for (value, taken) in values.chain(self.totals.iter_mut().zip(&earlier.totals)) {
             *value = value.saturating_sub(*taken);

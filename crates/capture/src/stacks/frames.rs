@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kflame_kernel::{Function, Site, Symbol, Symbols};
-use kflame_profile::{Frame, FrameKind, UNKNOWN};
+use kflame_profile::{CodeSite, Frame, FrameKind, Place, UNKNOWN};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A module's functions keep their place within a page wherever it is loaded.
@@ -95,6 +95,8 @@ impl FrameNamer {
             namesake: self.namesake(&function.name, module, function.address, 0),
             module: function.module.clone(),
             offset: Some(function.offset.into()).filter(|&it| it != 0),
+            // Unlike the offsets of its callers, this is no return address.
+            site: (function.offset != 0).then(|| CodeSite::at(Place::Instruction(function.offset))),
             ..Frame::kernel(&*function.name)
         }
     }

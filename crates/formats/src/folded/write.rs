@@ -1,16 +1,32 @@
 use std::io::{self, Write};
 
-use kflame_profile::{NO_STACK, Profile, Unit};
+use kflame_profile::{Frame, NO_STACK, Profile, Unit};
 
 use super::count::Count;
 use crate::names;
 
 /// Writes the shown metric, sorted by stack. Stacks that read the same, such as a cut one and a whole
 /// one, share a line. A comparison has the earlier value, scaled, before the later one.
-pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
+pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
+    write_named(profile, &names::of_frames(profile), out)
+}
+
+/// As [`write`], with each frame's line in its name: `name (file.c:12) [module]`.
+pub fn write_with_lines(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let name = |(mut label, frame): (String, &Frame)| {
+        if let Some(source) = &frame.source {
+            let module = frame.module.as_ref().map_or(0, |it| it.len() + " []".len());
+            label.insert_str(label.len() - module, &format!(" ({})", names::line(source)));
+        }
+        names::escape(&label)
+    };
+    let labels = profile.labels().into_iter().zip(profile.frames());
+    write_named(profile, &Vec::from_iter(labels.map(name)), out)
+}
+
+fn write_named(profile: &Profile, names: &[String], mut out: impl Write) -> io::Result<()> {
     let pair = profile.pair(profile.shown_metric);
     let shown = pair.map_or(profile.shown_metric, |pair| pair.after);
-    let names = names::of_frames(profile);
     let mut path = Vec::new();
     let mut lines = Vec::with_capacity(profile.stack_count());
     for node in profile.nodes() {

@@ -54,6 +54,8 @@ pub struct Mapping {
     pub file_offset: u64,
     #[prost(uint64, tag = "5")]
     pub file: u64,
+    #[prost(uint64, tag = "6")]
+    pub build_id: u64,
     #[prost(bool, tag = "7")]
     pub has_functions: bool,
     #[prost(bool, tag = "8")]

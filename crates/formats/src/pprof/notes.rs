@@ -39,6 +39,7 @@ struct Parts {
     accounting: Option<Box<RawValue>>,
     call_costs: Option<Box<RawValue>>,
     driver: Option<Box<RawValue>>,
+    kernels: Option<Box<RawValue>>,
     comparison: Option<Box<RawValue>>,
 }
 
@@ -55,6 +56,7 @@ pub fn comment(profile: &Profile) -> String {
         "accounting": profile.accounting,
         "call_costs": profile.call_costs,
         "driver": profile.driver,
+        "kernels": profile.kernels,
         "comparison": profile.comparison,
     });
     format!("{PREFIX}{notes}")
@@ -121,6 +123,7 @@ fn apply_one(json: &str, profile: &mut Profile, warnings: &mut Vec<String>) {
     });
     profile.call_costs = part!(call_costs).unwrap_or_default();
     profile.driver = part!(driver).unwrap_or_default();
+    profile.kernels = part!(kernels).unwrap_or_default();
     if let Some(SavedOrientation(orientation)) = part!(orientation) {
         profile.orientation = orientation;
     }

@@ -61,6 +61,7 @@ fn join(tables: &Tables) -> Result<Opened, ReadError> {
         warnings.push(crate::OVERFLOW_WARNING.into());
     }
     let mut profile = reader.tree.profile;
+    profile.set_sites_aside();
     profile.duration = Duration::from_nanos(tables.duration_nanos.try_into().unwrap_or(0));
     Ok(Opened {
         profile,

@@ -15,12 +15,12 @@ use crate::names::UNNAMED;
 /// be read up to the cut.
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut writer = Writer {
-        frames: profile.portable_frames(),
+        frames: profile.by_site().portable_frames(),
         ..Writer::default()
     };
     writer.string("");
     writer.describe(profile);
-    let samples = writer.samples(profile);
+    let samples = writer.samples(profile.by_site());
 
     let mut out = GzEncoder::new(out, Compression::default());
     for part in [writer.head, writer.string_table, writer.tables, samples] {
@@ -34,7 +34,7 @@ struct Writer {
     frames: Vec<Frame>,
     strings: FxHashMap<String, u64>,
     /// This and the next two give ids. A string is known by its index.
-    mappings: FxHashMap<u64, u64>,
+    mappings: FxHashMap<[u64; 2], u64>,
     functions: FxHashMap<[u64; 3], u64>,
     locations: FxHashMap<Box<[FrameId]>, u64>,
     head: Vec<u8>,
@@ -137,10 +137,15 @@ impl Writer {
         if together.is_empty() {
             together.push(Frame::kernel(NO_STACK));
         }
+        let (mapping, site) = (mapping.as_deref(), together[0].site.as_ref());
+        let offset = site.and_then(|it| it.place.offset());
         let location = Location {
             id: self.locations.len() as u64 + 1,
-            mapping_id: self.mapping(mapping.as_deref().unwrap_or(frames::NO_STACK_MAPPING)),
-            address: together[0].offset.unwrap_or(0),
+            mapping_id: self.mapping(
+                mapping.unwrap_or(frames::NO_STACK_MAPPING),
+                site.map_or("", |it| &it.build_id),
+            ),
+            address: offset.or(together[0].offset).unwrap_or(0),
             lines: together
                 .iter()
                 .rev()
@@ -152,13 +157,15 @@ impl Writer {
         location.id
     }
 
-    fn mapping(&mut self, name: &str) -> u64 {
+    fn mapping(&mut self, name: &str, build_id: &str) -> u64 {
         let (file, id) = (self.string(name), self.mappings.len() as u64 + 1);
-        *self.mappings.entry(file).or_insert_with(|| {
+        let build_id = self.string(build_id);
+        *self.mappings.entry([file, build_id]).or_insert_with(|| {
             // These tell pprof that there is nothing left to symbolise.
             let mapping = Mapping {
                 id,
                 file,
+                build_id,
                 has_functions: true,
                 has_filenames: true,
                 has_line_numbers: true,

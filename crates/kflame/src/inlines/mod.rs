@@ -1,21 +1,24 @@
 //! Decides whether frames gain inlined functions and source lines, and from which files.
 
 mod origins;
+mod saved;
+pub mod text;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use kflame_kernel::Kernel;
-pub use kflame_objects::inlines::Innermost;
-use kflame_objects::inlines::{DebugFiles, Expander, Origin, has_any_vmlinux};
+use kflame_objects::inlines::{DebugFiles, Origin, has_any_vmlinux};
+pub use kflame_objects::inlines::{Expander, Innermost};
 use kflame_perfdata::RecordedKernel;
 use kflame_profile::Profile;
 
 use self::origins::{Recorded, Running};
+pub use self::saved::Additions;
 use crate::args::{OutputArgs, When};
 use crate::console;
 
-/// `--inlines` and `--vmlinux`, taken together with the outputs.
+/// `--inlines`, `--lines` and `--vmlinux`, taken together with the outputs.
 pub struct Wish {
     when: When,
     vmlinux: Option<PathBuf>,
@@ -26,10 +29,22 @@ impl Wish {
     pub fn new(args: &OutputArgs, scripts_read: bool) -> Self {
         Self {
             when: match args.inlines {
+                When::Auto if args.lines => When::Always,
                 When::Auto if scripts_read && args.vmlinux.is_none() => When::Never,
                 when => when,
             },
             vmlinux: args.vmlinux.clone(),
+        }
+    }
+
+    /// For a command without `--inlines`, where debug files are used only on request.
+    pub fn on_request(lines: bool, vmlinux: Option<&Path>) -> Self {
+        Self {
+            when: match lines || vmlinux.is_some() {
+                true => When::Always,
+                false => When::Never,
+            },
+            vmlinux: vmlinux.map(Into::into),
         }
     }
 
@@ -40,11 +55,26 @@ impl Wish {
         innermost: Innermost,
         keep_offsets: bool,
     ) -> anyhow::Result<Option<Expander>> {
+        let files = self.running_files(kernel)?;
+        Ok(files.map(|files| Expander::new(files, innermost, keep_offsets)))
+    }
+
+    /// The same for a stream of stacks, which would be lost while the vmlinux was parsed.
+    pub fn for_stream(
+        &self,
+        kernel: &Kernel,
+        keep_offsets: bool,
+    ) -> anyhow::Result<Option<Expander>> {
+        let mut files = self.running_files(kernel)?;
+        files.iter_mut().for_each(DebugFiles::prepare);
+        Ok(files.map(|files| Expander::new(files, Innermost::Calling, keep_offsets)))
+    }
+
+    fn running_files(&self, kernel: &Kernel) -> anyhow::Result<Option<DebugFiles>> {
         if !self.may_apply(None) {
             return Ok(None);
         }
-        let files = self.files(Running::new(kernel)?, Path::new("/"))?;
-        Ok(files.map(|files| Expander::new(files, innermost, keep_offsets)))
+        self.files(Running::with_symbols(kernel)?, Path::new("/"))
     }
 
     /// Whether debug files might be used, as far as can be told before the kernel is known.
@@ -100,9 +130,15 @@ impl Wish {
     }
 }
 
+/// Gives frames no lines, but notes what a saved profile needs to gain them later.
+pub fn without_files(kernel: &Kernel, innermost: Innermost, keep_offsets: bool) -> Expander {
+    let files = DebugFiles::none(Box::new(Running::new(kernel)));
+    Expander::new(files, innermost, keep_offsets)
+}
+
 /// All the debug files that there are, for a command that was asked for a line.
 pub fn of_running(kernel: &Kernel, vmlinux: Option<&Path>) -> anyhow::Result<DebugFiles> {
-    let origin = Running::new(kernel)?;
+    let origin = Running::with_symbols(kernel)?;
     let whose = origin.name().to_owned();
     let mut files = DebugFiles::new(Box::new(origin), Path::new("/"));
     match vmlinux {
@@ -125,6 +161,10 @@ fn use_vmlinux(files: &mut DebugFiles, path: &Path, whose: &str) -> anyhow::Resu
 /// Brings `shown` up to date with `raw`, and warns of debug files that failed.
 pub fn update(expander: &mut Expander, raw: &Profile, shown: &mut Profile) {
     expander.update(raw, shown);
+    warn(expander);
+}
+
+pub fn warn(expander: &mut Expander) {
     let warnings = expander.take_warnings();
     warnings.iter().for_each(|it| console::warn(it));
 }

@@ -1,8 +1,8 @@
-//! The kernels that frames come from: the running one, and that of a perf.data.
+//! The kernels that frames come from: the running one, and that of a file.
 
 use std::collections::HashMap;
 use std::fs;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kflame_kernel::{Kernel, Symbols};
 use kflame_objects::build_id_in_notes;
@@ -12,21 +12,29 @@ use kflame_profile::Frame;
 
 pub struct Running {
     release: String,
-    symbols: Arc<Symbols>,
+    /// Reading them is slow, and only the namesakes in a module cannot do without.
+    symbols: OnceLock<Arc<Symbols>>,
     /// The first build that was seen of each module, which may be gone when its frames are read.
     module_build_ids: HashMap<String, Vec<u8>>,
 }
 
 impl Running {
-    pub fn new(kernel: &Kernel) -> anyhow::Result<Self> {
+    pub fn with_symbols(kernel: &Kernel) -> anyhow::Result<Self> {
+        kernel.symbols()?;
+        Ok(Self::new(kernel))
+    }
+
+    pub fn new(kernel: &Kernel) -> Self {
         let folders = fs::read_dir("/sys/module").into_iter().flatten().flatten();
         let names = folders.flat_map(|it| it.file_name().into_string());
         let with_id = |name: String| loaded_build_id(&name).map(|id| (name, id));
-        Ok(Self {
+        Self {
             release: kernel.release().to_owned(),
-            symbols: kernel.symbols_shared()?,
+            symbols: kernel
+                .symbols_if_read()
+                .map_or_else(OnceLock::new, Into::into),
             module_build_ids: names.filter_map(with_id).collect(),
-        })
+        }
     }
 }
 
@@ -56,7 +64,11 @@ impl Origin for Running {
     }
 
     fn namesakes(&self, frame: &Frame) -> Vec<u64> {
-        let named = self.symbols.named(&frame.name);
+        if frame.module.is_none() && self.symbols.get().is_none() {
+            return Vec::new();
+        }
+        let read = || Arc::new(Symbols::read().unwrap_or_else(|_| Symbols::parse("")));
+        let named = self.symbols.get_or_init(read).named(&frame.name);
         let in_module = named.filter(|it| it.module == frame.module.as_deref());
         in_module.map(|it| it.address).collect()
     }

@@ -16,6 +16,7 @@ use kflame_profile::{Accounting, Metric, Profile};
 use kflame_views::web;
 
 use self::destination::Destination;
+use self::render::Style;
 pub use self::staged::Staged;
 use crate::args::{Format, OutputArgs};
 use crate::{console, exit};
@@ -51,7 +52,7 @@ struct Output {
 
 pub struct Outputs {
     outputs: Vec<Output>,
-    history: Option<web::Run>,
+    style: Style,
 }
 
 impl Output {
@@ -113,15 +114,18 @@ impl Outputs {
         outputs.sort_by_key(|output| !output.destination.is_file());
         Ok(Self {
             outputs,
-            history: None,
+            style: Style {
+                history: None,
+                lines: args.lines,
+            },
         })
     }
 
     /// If any output is a page, gives the history that its time strip will show.
     pub fn keep_history(&mut self) -> Option<web::Run> {
         let is_page = |output: &Output| output.content == Content::Profile(Format::Html);
-        self.history = self.outputs.iter().any(is_page).then(web::Run::default);
-        self.history.clone()
+        self.style.history = self.outputs.iter().any(is_page).then(web::Run::default);
+        self.style.history.clone()
     }
 
     pub fn hold_profile(&self) -> bool {
@@ -133,6 +137,12 @@ impl Outputs {
     pub fn hold_folded_text(&self) -> bool {
         let is_folded = |it: &Output| it.content == Content::Profile(Format::Folded);
         self.outputs.iter().any(is_folded)
+    }
+
+    /// Only pprof keeps the sites of frames.
+    pub fn hold_pprof(&self) -> bool {
+        let has = |it: &Output| it.content == Content::Profile(Format::Pprof);
+        self.outputs.iter().any(has)
     }
 
     /// For a profile that was only on the screen: adds a new file in this folder, and gives its
@@ -166,13 +176,8 @@ impl Outputs {
             if output.written == state || output.content == Content::Timeline {
                 continue;
             }
-            match render(
-                profile,
-                &Findings::default(),
-                output.content,
-                self.history.as_ref(),
-            )
-            .and_then(|bytes| file.replace(&bytes))
+            match render(profile, &Findings::default(), output.content, &self.style)
+                .and_then(|bytes| file.replace(&bytes))
             {
                 Ok(()) => output.written.clone_from(&state),
                 Err(_) if output.warned => {}
@@ -200,7 +205,7 @@ impl Outputs {
             }
             stdout_taken |= matches!(output.destination, Destination::Stdout)
                 && output.content != Content::Summary;
-            let bytes = render(profile, findings, output.content, self.history.as_ref());
+            let bytes = render(profile, findings, output.content, &self.style);
             let written = match (output.content, &findings.timeline_file) {
                 (Content::Timeline, Some(file)) => output.destination.copy_last(file),
                 _ => bytes.and_then(|bytes| output.destination.write_last(&bytes)),
@@ -216,7 +221,7 @@ impl Outputs {
                 }
             }
         }
-        if profile_unsaved && let Ok(text) = render::profile(profile, Format::Folded, None) {
+        if profile_unsaved && let Ok(text) = render::profile(profile, Format::Folded, &self.style) {
             rescue(&text, stdout_tried);
         }
         all_written
@@ -255,7 +260,9 @@ pub fn save(profile: &Profile, path: &Path) -> anyhow::Result<()> {
     let format = Format::by_ending(path);
     let format = format.ok_or_else(|| anyhow!("end the name in .pb.gz, .html, .svg or .folded"))?;
     let written = Destination::check(path).and_then(|destination| match destination {
-        Destination::File(_) => destination.write_last(&render::profile(profile, format, None)?),
+        Destination::File(_) => {
+            destination.write_last(&render::profile(profile, format, &Style::default())?)
+        }
         _ => Err(io::Error::other("it is no regular file")),
     });
     written.map_err(|error| anyhow!(cannot_write(path, &error)))
@@ -289,10 +296,10 @@ fn render(
     profile: &Profile,
     findings: &Findings,
     content: Content,
-    history: Option<&web::Run>,
+    style: &Style,
 ) -> io::Result<Vec<u8>> {
     match content {
-        Content::Profile(format) => render::profile(profile, format, history),
+        Content::Profile(format) => render::profile(profile, format, style),
         Content::Summary => render::summary(&profile.accounting, profile.duration, findings),
         Content::Table => Ok(findings.table.clone().into()),
         Content::Timeline => Ok(findings.timeline.clone()),

@@ -13,14 +13,18 @@ use kflame_views::web;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-/// With `history`, a page has a time strip.
-pub fn profile(
-    profile: &Profile,
-    format: Format,
-    history: Option<&web::Run>,
-) -> io::Result<Vec<u8>> {
+#[derive(Default)]
+pub struct Style {
+    /// With this, a page has a time strip.
+    pub history: Option<web::Run>,
+    /// Folded text has source lines.
+    pub lines: bool,
+}
+
+pub fn profile(profile: &Profile, format: Format, style: &Style) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match (format, history) {
+    match (format, &style.history) {
+        (Format::Folded, _) if style.lines => folded::write_with_lines(profile, &mut bytes),
         (Format::Folded, _) => folded::write(profile, &mut bytes),
         (Format::Svg, _) => svg::write(profile, &mut bytes),
         (Format::Pprof, _) => pprof::write(profile, &mut bytes),

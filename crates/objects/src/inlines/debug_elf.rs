@@ -1,17 +1,18 @@
 //! An ELF file with DWARF, checked against a build id.
 
 use std::fs::{File, Metadata};
+use std::io::BufReader;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
-use object::{CompressionFormat, Object, ObjectKind, ObjectSection};
+use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ReadRef};
 
 use super::relocation;
 use crate::build_id::hex;
-use crate::open_regular;
+use crate::{open_regular, unpacked};
 
 /// Several times the largest section of a distribution's kernel.
 const MOST_UNPACKED_BYTES: u64 = 4 << 30;
@@ -36,11 +37,17 @@ pub struct DebugElf {
     path: PathBuf,
     file: File,
     opened: Metadata,
+    headers: Headers,
+    /// A copy, since a mapping would fault or change if the file were overwritten during a run.
+    bytes: Bytes,
+}
+
+type Bytes = OnceLock<Result<Arc<Vec<u8>>, String>>;
+
+struct Headers {
     has_dwarf: bool,
     /// The places of the sections that nothing reads, in order.
     unused: Vec<Range<usize>>,
-    /// A copy, since a mapping would fault or change if the file were overwritten during a run.
-    bytes: OnceLock<Result<Arc<Vec<u8>>, String>>,
 }
 
 /// The DWARF of a [`DebugElf`], unpacked and relocated.
@@ -55,13 +62,9 @@ enum Section {
     Copied(Vec<u8>),
 }
 
-impl DebugElf {
-    /// Reads only the headers. `whose` is the owner of `build_id`, such as "the running kernel".
-    pub fn open(path: &Path, build_id: &[u8], whose: &str) -> Result<Self, String> {
-        let file = open_regular(path, |_| true).map_err(|it| it.to_string())?;
-        let opened = file.metadata().map_err(|it| it.to_string())?;
-        let cache = object::ReadCache::new(&file);
-        let elf = object::File::parse(&cache).or(Err(NOT_ELF))?;
+impl Headers {
+    fn read<'a>(data: impl ReadRef<'a>, build_id: &[u8], whose: &str) -> Result<Self, String> {
+        let elf = object::File::parse(data).or(Err(NOT_ELF))?;
         let own = elf.build_id().ok().flatten().ok_or("it has no build id")?;
         if own != build_id {
             let (own, wanted) = (hex(own), hex(build_id));
@@ -74,19 +77,44 @@ impl DebugElf {
         let mut unused: Vec<_> = unused.filter_map(|it| it.file_range()).map(range).collect();
         unused.sort_by_key(|it| it.start);
         let has_dwarf = elf.section_by_name(".debug_info").is_some();
+        Ok(Self { has_dwarf, unused })
+    }
+}
+
+impl DebugElf {
+    /// Reads only the headers. `whose` is the owner of `build_id`, such as "the running kernel".
+    pub fn open(path: &Path, build_id: &[u8], whose: &str) -> Result<Self, String> {
+        let file = open_regular(path, |_| true).map_err(|it| it.to_string())?;
+        let headers = Headers::read(&object::ReadCache::new(&file), build_id, whose)?;
+        Self::new(path, file, headers, OnceLock::new())
+    }
+
+    /// The module may be compressed. `None` if the file is not that build, or has no DWARF.
+    pub(super) fn open_module(path: &Path, build_id: &[u8]) -> Result<Option<Self>, String> {
+        let Ok(file) = open_regular(path, |_| true) else {
+            return Ok(None);
+        };
+        let opened = match unpacked(BufReader::new(&file))? {
+            Some(bytes) => Headers::read(&bytes[..], build_id, "")
+                .and_then(|headers| Self::new(path, file, headers, Ok(Arc::new(bytes)).into())),
+            None => Self::open(path, build_id, ""),
+        };
+        Ok(opened.and_then(Self::with_dwarf).ok())
+    }
+
+    fn new(path: &Path, file: File, headers: Headers, bytes: Bytes) -> Result<Self, String> {
         Ok(Self {
             path: path.to_owned(),
+            opened: file.metadata().map_err(|it| it.to_string())?,
             file,
-            opened,
-            has_dwarf,
-            unused,
-            bytes: OnceLock::new(),
+            headers,
+            bytes,
         })
     }
 
     /// Refuses a file that has been stripped.
     pub fn with_dwarf(self) -> Result<Self, String> {
-        self.has_dwarf
+        (self.headers.has_dwarf)
             .then_some(self)
             .ok_or("it has no DWARF".into())
     }
@@ -104,7 +132,7 @@ impl DebugElf {
     fn read(&self) -> Option<Vec<u8>> {
         let length = Some(self.opened.len()).filter(|&it| it <= MOST_FILE_BYTES)? as usize;
         let (mut bytes, mut start) = (vec![0; length], 0);
-        for unused in self.unused.iter().chain([&(length..length)]) {
+        for unused in self.headers.unused.iter().chain([&(length..length)]) {
             if let Some(part) = bytes.get_mut(start..unused.start.min(length)) {
                 self.file.read_exact_at(part, start as u64).ok()?;
             }

@@ -1,13 +1,15 @@
 //! The debug files of one kernel and its modules, each parsed when a frame first needs it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use kflame_profile::Frame;
+use kflame_profile::{CodeSite, Frame, KernelBuild, Place};
 use rustc_hash::FxHashMap;
 
 use super::debug_elf::DebugElf;
 use super::line_table::{Level, LineTable};
 use super::places::{self, ModulePlaces};
+use crate::build_id::{build_id_in_hex, hex};
 
 /// The kernel that a profile's frames come from.
 pub trait Origin: Send {
@@ -46,16 +48,19 @@ struct Parsed {
 }
 
 pub struct DebugFiles {
-    origin: Box<dyn Origin>,
+    pub(super) origin: Box<dyn Origin>,
+    is_off: bool,
     root: PathBuf,
     /// Until it is parsed.
     vmlinux: Option<DebugElf>,
     build_folders: Vec<PathBuf>,
     module_places: Option<ModulePlaces>,
     source_folder: Option<PathBuf>,
-    /// By module. `None` where there is no file to use.
-    parsed: FxHashMap<Option<String>, Option<Parsed>>,
-    pub(super) warnings: Vec<String>,
+    /// By module, in hex. `None` if it is unknown, or has changed.
+    build_ids: FxHashMap<Option<String>, Option<Arc<str>>>,
+    /// By module and build id. `None` where there is no file to use.
+    parsed: FxHashMap<(Option<String>, Arc<str>), Option<Parsed>>,
+    warnings: Vec<String>,
 }
 
 impl DebugFiles {
@@ -63,13 +68,23 @@ impl DebugFiles {
     pub fn new(origin: Box<dyn Origin>, root: &Path) -> Self {
         Self {
             origin,
+            is_off: false,
             root: root.to_owned(),
             vmlinux: None,
             build_folders: Vec::new(),
             module_places: None,
             source_folder: None,
+            build_ids: FxHashMap::default(),
             parsed: FxHashMap::default(),
             warnings: Vec::new(),
+        }
+    }
+
+    /// Uses no file at all, so that frames gain only their sites.
+    pub fn none(origin: Box<dyn Origin>) -> Self {
+        Self {
+            is_off: true,
+            ..Self::new(origin, Path::new("/"))
         }
     }
 
@@ -116,44 +131,75 @@ impl DebugFiles {
         self.build_folders.push(folder.to_owned());
     }
 
-    /// Gives up the files of modules that have been replaced, and tells whether there were any.
-    pub(super) fn drop_replaced(&mut self) -> bool {
-        let before = self.warnings.len();
-        for (module, parsed) in &mut self.parsed {
-            if let Some(module) = module
-                && parsed.is_some()
-                && self.origin.was_replaced(module)
-            {
-                *parsed = None;
-                self.warnings.push(format!(
-                    "another build of `{module}` was loaded, so from now on its frames get no lines"
-                ));
-            }
-        }
-        self.warnings.len() > before
+    /// Parses the vmlinux now, so that the first frame need not wait for it.
+    pub fn prepare(&mut self) {
+        self.table(&None);
     }
 
-    /// The frame's function, and then those inlined there. Empty when in doubt.
-    pub(super) fn levels(&mut self, frame: &Frame, position: Position) -> Vec<Level> {
-        self.parse(&None);
-        self.parse(&frame.module);
-        let Some(Some(file)) = self.parsed.get_mut(&frame.module) else {
+    /// What has gone wrong since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    pub(super) fn kernel(&mut self) -> Option<KernelBuild> {
+        Some(KernelBuild {
+            build_id: self.build_id(&None)?.to_string(),
+            release: self.origin.release().to_owned(),
+        })
+    }
+
+    pub(super) fn build_id(&mut self, module: &Option<String>) -> Option<Arc<str>> {
+        let id = self.build_ids.entry(module.clone()).or_insert_with(|| {
+            let id = self.origin.build_id(module.as_deref())?;
+            let is_replaced = (module.as_ref()).is_some_and(|it| self.origin.was_replaced(it));
+            (!is_replaced).then(|| hex(&id).into())
+        });
+        id.clone()
+    }
+
+    /// Gives up the modules that have been replaced, and tells whether there were any.
+    pub(super) fn drop_replaced(&mut self) -> bool {
+        let mut any = false;
+        for (module, id) in &mut self.build_ids {
+            if let Some(name) = module
+                && let Some(id) = id.take_if(|_| self.origin.was_replaced(name))
+            {
+                any = true;
+                let file = self.parsed.remove(&(module.clone(), id)).flatten();
+                self.warnings.extend(file.map(|_| {
+                    format!(
+                        "another build of `{name}` was loaded, so from now on its frames get no lines"
+                    )
+                }));
+            }
+        }
+        any
+    }
+
+    /// The frame's function, and then those inlined at the site. Empty when in doubt.
+    pub(super) fn levels(&mut self, frame: &Frame, site: &CodeSite) -> Vec<Level> {
+        // The vmlinux tells where the source tree's top is.
+        self.prepare();
+        self.has_file(&frame.module, &site.build_id);
+        let key = (frame.module.clone(), Arc::clone(&site.build_id));
+        let Some(Some(file)) = self.parsed.get_mut(&key) else {
             return Vec::new();
         };
-        // A return address may lie on the next line, or past the end of an inlined function.
-        let back = u64::from(position == Position::Calling);
-        let Some(offset) = frame.offset.map_or(Some(0), |it| it.checked_sub(back)) else {
-            return Vec::new();
+        let offset = match site.place {
+            Place::Entry => 0,
+            Place::Instruction(offset) => u64::from(offset),
+            Place::Return(0) => return Vec::new(),
+            // A return address may lie on the next line, or past the end of an inlined function.
+            Place::Return(offset) => u64::from(offset - 1),
         };
-        let namesakes = || self.origin.namesakes(frame);
-        let function = (file.table.functions).find(&frame.name, frame.namesake, namesakes);
+        let function = (file.table.functions).find(&frame.name, site.rank, site.in_page);
         let function = function.filter(|it| it.size == 0 || offset < it.size);
         let Some(address) = function.and_then(|it| it.start.checked_add(offset)) else {
             return Vec::new();
         };
         match file.table.levels(address, self.source_folder.as_deref()) {
             Ok(mut levels) => {
-                if frame.offset.is_none() {
+                if site.place == Place::Entry {
                     levels.truncate(1);
                 }
                 levels
@@ -169,17 +215,22 @@ impl DebugFiles {
 
     /// The lines of a module, or with `None` of the kernel itself.
     pub(super) fn table(&mut self, module: &Option<String>) -> Option<&LineTable> {
-        self.parse(module);
-        Some(&self.parsed.get(module)?.as_ref()?.table)
+        let id = self.build_id(module)?;
+        self.has_file(module, &id);
+        Some(&self.parsed.get(&(module.clone(), id))?.as_ref()?.table)
     }
 
-    fn parse(&mut self, module: &Option<String>) {
-        if self.parsed.contains_key(module) {
-            return;
+    /// Looks for the file of this build, and parses it, if that has not been done yet.
+    pub(super) fn has_file(&mut self, module: &Option<String>, id: &Arc<str>) -> bool {
+        let key = (module.clone(), Arc::clone(id));
+        if let Some(parsed) = self.parsed.get(&key) {
+            return parsed.is_some();
         }
         let file = match module {
-            Some(module) => self.find_module(module),
-            None => self.vmlinux.take(),
+            _ if self.is_off => None,
+            Some(module) => self.find_module(module, id),
+            None if self.build_id(&None).as_ref() == Some(id) => self.vmlinux.take(),
+            None => None,
         };
         let parsed = file.and_then(|file| {
             let table = LineTable::read(&file);
@@ -190,23 +241,25 @@ impl DebugFiles {
                 has_failed: false,
             })
         });
-        if module.is_none() {
-            self.source_folder = parsed.as_ref().and_then(|it| it.table.source_folder());
+        if let (None, Some(parsed)) = (module, &parsed) {
+            self.source_folder = parsed.table.source_folder();
         }
-        self.parsed.insert(module.clone(), parsed);
+        self.parsed.entry(key).or_insert(parsed).is_some()
     }
 
-    fn find_module(&mut self, module: &str) -> Option<DebugElf> {
-        if self.origin.was_replaced(module) {
-            return None;
-        }
-        let id = self.origin.build_id(Some(module))?;
-        let open = |path: &PathBuf| DebugElf::open(path, &id, module).ok()?.with_dwarf().ok();
+    fn find_module(&mut self, module: &str, id: &str) -> Option<DebugElf> {
+        let id = build_id_in_hex(id)?;
+        let mut warnings = Vec::new();
+        let mut open = |path: &PathBuf| {
+            let file = DebugElf::open_module(path, &id);
+            file.map_err(|cause| warnings.push(broken(path, &cause)))
+                .ok()?
+        };
         let by_id = places::by_build_id(&self.root, &id);
-        by_id.as_ref().and_then(open).or_else(|| {
-            let mut named = self.module_places().of(module).iter();
-            named.find_map(open)
-        })
+        let file = by_id.as_ref().and_then(&mut open);
+        let file = file.or_else(|| self.module_places().of(module).iter().find_map(open));
+        self.warnings.extend(warnings);
+        file
     }
 
     fn module_places(&mut self) -> &ModulePlaces {

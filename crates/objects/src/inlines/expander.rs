@@ -1,20 +1,12 @@
 //! Derives the profile to show from one whose frames have offsets.
 
-use kflame_profile::{Frame, FrameId, FrameKind, NodeId, Owner, Profile, UNKNOWN};
+use std::sync::Arc;
+
+use kflame_profile::{Frame, Owner, Profile};
 use rustc_hash::FxHashMap;
 
 use super::debug_files::{DebugFiles, Position};
-
-/// How the kernel's entry points for interrupts and exceptions begin, on x86-64 and arm64.
-const ENTRY_POINTS: [&str; 7] = [
-    "asm_sysvec_",
-    "asm_exc_",
-    "asm_common_interrupt",
-    "asm_spurious_interrupt",
-    "asm_fred_entrypoint_",
-    "el1h_64_",
-    "el1t_64_",
-];
+use super::derived::Derived;
 
 /// What the offset of a stack's innermost frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,71 +17,95 @@ pub enum Innermost {
     Calling,
 }
 
-/// Follows one raw profile as it grows, and keeps one shown profile up with it.
+/// Follows one raw profile as it grows, and keeps one shown profile up with it. Or it expands
+/// single stacks.
 pub struct Expander {
-    files: DebugFiles,
+    frames: Expansions,
     innermost: Position,
+    shown: Derived,
+    keeps_sites: bool,
+    by_site: Option<(Derived, Arc<Profile>)>,
+    driver: DriverNames,
+}
+
+struct Expansions {
+    files: DebugFiles,
     keep_offsets: bool,
-    expansions: FxHashMap<(FrameId, Position), Vec<FrameId>>,
-    /// For each raw node, the shown node of its callers. Its own frame is left out, since that
-    /// can expand in two ways.
-    callers: Vec<NodeId>,
-    /// The raw values that have been added, for each node and metric.
-    added: Vec<u64>,
-    /// For the name of each shown function, whether it has been seen in the driver alone.
-    only_in_driver: FxHashMap<String, bool>,
+    known: FxHashMap<(Frame, Position), Vec<Frame>>,
 }
 
 impl Expander {
     pub fn new(files: DebugFiles, innermost: Innermost, keep_offsets: bool) -> Self {
         Self {
-            files,
+            frames: Expansions {
+                files,
+                keep_offsets,
+                known: FxHashMap::default(),
+            },
             innermost: match innermost {
                 Innermost::Sampled => Position::Interrupted,
                 Innermost::Calling => Position::Calling,
             },
-            keep_offsets,
-            expansions: FxHashMap::default(),
-            callers: Vec::new(),
-            added: Vec::new(),
-            only_in_driver: FxHashMap::default(),
+            shown: Derived::default(),
+            keeps_sites: false,
+            by_site: None,
+            driver: DriverNames::default(),
         }
+    }
+
+    /// Also gives the shown profile its [`Profile::by_site`], for a file that can gain lines later.
+    pub fn keep_sites(&mut self) {
+        self.keeps_sites = true;
     }
 
     /// Adds what is new in `raw` to `shown`, which has the same metrics and began empty.
     pub fn update(&mut self, raw: &Profile, shown: &mut Profile) {
-        if self.files.drop_replaced() {
-            self.expansions.clear();
-            self.callers.clear();
-        }
-        for node in raw.nodes().skip(self.callers.len()) {
-            let callers = match raw.parent_and_frame(node) {
-                Some((parent, frame)) => self.place(raw, shown, parent, caller(raw.frame(frame))),
-                None => node,
-            };
-            self.callers.push(callers);
-        }
-        let metrics = raw.metrics().len();
-        self.added.resize(raw.nodes().len() * metrics, 0);
-        for node in raw.nodes() {
-            let row = node.index() * metrics..(node.index() + 1) * metrics;
-            if self.added[row.clone()] == *raw.values(node) {
-                continue;
+        if self.follow_modules() {
+            let by_site = self.by_site.iter_mut().map(|it| &mut it.0);
+            for derived in by_site.chain([&mut self.shown]) {
+                derived.start_anew(raw.metrics().len());
             }
-            let place = self.place(raw, shown, node, self.innermost);
-            let pairs = self.added[row].iter_mut().zip(raw.values(node));
-            for (metric, (added, &value)) in pairs.enumerate() {
-                let others = shown.values(place)[metric].saturating_sub(*added);
-                shown.set(place, metric, others.saturating_add(value));
-                *added = value;
-            }
+        }
+        shown.drop_by_site();
+        let mut expand = |frame: &Frame, at| {
+            let frames = self.frames.of(frame, at);
+            self.driver.note(raw, frames);
+            frames.iter().map(Frame::without_site).collect()
+        };
+        self.shown.update(raw, shown, self.innermost, &mut expand);
+        if self.keeps_sites {
+            let empty = || Arc::new(Profile::new(raw.metrics().to_vec()));
+            let (derived, stacks) =
+                (self.by_site).get_or_insert_with(|| (Derived::default(), empty()));
+            let mut expand = |frame: &Frame, at| self.frames.of(frame, at).to_vec();
+            derived.update(raw, Arc::make_mut(stacks), self.innermost, &mut expand);
+            shown.set_by_site(Arc::clone(stacks));
+            shown.kernels.extend(self.frames.files.kernel());
         }
         self.describe(raw, shown);
     }
 
+    /// For each frame of a stack, innermost first: the frame with its line, and then the functions
+    /// inlined there, outermost first.
+    pub fn stack(&mut self, frames: &[Frame]) -> Vec<Vec<Frame>> {
+        let callers = frames.iter().map(Position::beneath);
+        let positions = std::iter::once(self.innermost).chain(callers);
+        let expand = |(frame, at)| self.frames.of(frame, at).to_vec();
+        frames.iter().zip(positions).map(expand).collect()
+    }
+
+    /// Stops using the files of modules that have been replaced, and tells whether there were any.
+    pub fn follow_modules(&mut self) -> bool {
+        let any = self.frames.files.drop_replaced();
+        if any {
+            self.frames.known.clear();
+        }
+        any
+    }
+
     /// What has gone wrong with debug files since the last call.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.files.warnings)
+        self.frames.files.take_warnings()
     }
 
     fn describe(&self, raw: &Profile, shown: &mut Profile) {
@@ -101,65 +117,48 @@ impl Expander {
         shown.shown_metric = raw.shown_metric;
         shown.orientation = raw.orientation;
         shown.driver.clone_from(&raw.driver);
-        // A built-in driver is known by names alone, so a helper that other code inlines too
-        // cannot be counted as its own.
-        let own = self.only_in_driver.iter().filter(|&(_, &only)| only);
-        shown.driver.extend(own.map(|(name, _)| name.clone()));
-    }
-
-    /// The shown node for a raw one.
-    fn place(&mut self, raw: &Profile, shown: &mut Profile, node: NodeId, at: Position) -> NodeId {
-        let Some((_, frame)) = raw.parent_and_frame(node) else {
-            return node;
-        };
-        if !self.expansions.contains_key(&(frame, at)) {
-            let frames = self.expand(raw.frame(frame), at);
-            self.note_owner(raw, &frames);
-            let ids = frames.into_iter().map(|it| shown.intern(it)).collect();
-            self.expansions.insert((frame, at), ids);
-        }
-        let frames = self.expansions[&(frame, at)].iter();
-        frames.fold(self.callers[node.index()], |at, &it| shown.child(at, it))
-    }
-
-    /// The frame itself comes first.
-    fn expand(&mut self, frame: &Frame, position: Position) -> Vec<Frame> {
-        let mut levels = match frame.kind {
-            FrameKind::Kernel => self.files.levels(frame, position).into_iter(),
-            _ => Vec::new().into_iter(),
-        };
-        let function = Frame {
-            offset: frame.offset.filter(|_| self.keep_offsets),
-            source: levels.next().and_then(|it| it.source),
-            ..frame.clone()
-        };
-        let inlined = levels.map(|level| Frame {
-            module: frame.module.clone(),
-            inlined: true,
-            source: level.source,
-            ..Frame::kernel(level.name.unwrap_or_else(|| UNKNOWN.into()))
-        });
-        std::iter::once(function).chain(inlined).collect()
-    }
-
-    fn note_owner(&mut self, raw: &Profile, frames: &[Frame]) {
-        if raw.driver.is_empty() {
-            return;
-        }
-        let in_driver = raw.owner(&frames[0]) == Owner::Driver;
-        for frame in frames {
-            if raw.owner(frame) != Owner::Driver {
-                let only = self.only_in_driver.entry(frame.name.clone());
-                *only.or_insert(true) &= in_driver;
-            }
-        }
+        shown.driver.extend(self.driver.own());
     }
 }
 
-/// Where the frame before this one stands.
-fn caller(callee: &Frame) -> Position {
-    match ENTRY_POINTS.iter().any(|it| callee.name.starts_with(it)) {
-        true => Position::Interrupted,
-        false => Position::Calling,
+impl Expansions {
+    /// The frame itself comes first.
+    fn of(&mut self, frame: &Frame, position: Position) -> &[Frame] {
+        let entry = self.known.entry((frame.clone(), position));
+        entry.or_insert_with(|| {
+            // Only a place that is hooked comes with a site, and its offset is part of its name.
+            let shows_offset = self.keep_offsets || frame.site.is_some();
+            let site = self.files.site_of(frame, position);
+            self.files.expand(Frame {
+                offset: frame.offset.filter(|_| shows_offset),
+                site,
+                ..frame.clone()
+            })
+        })
+    }
+}
+
+/// For the name of each shown function, whether it has been seen in the driver alone.
+#[derive(Default)]
+pub(super) struct DriverNames(FxHashMap<String, bool>);
+
+impl DriverNames {
+    /// `frames` are a function and those inlined in it.
+    pub fn note(&mut self, profile: &Profile, frames: &[Frame]) {
+        if profile.driver.is_empty() {
+            return;
+        }
+        let in_driver = profile.owner(&frames[0]) == Owner::Driver;
+        for frame in frames {
+            if profile.owner(frame) != Owner::Driver {
+                *self.0.entry(frame.name.clone()).or_insert(true) &= in_driver;
+            }
+        }
+    }
+
+    /// A built-in driver is known by names alone, so a helper that other code inlines too cannot be
+    /// counted as its own.
+    pub fn own(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter(|it| *it.1).map(|it| it.0.clone())
     }
 }

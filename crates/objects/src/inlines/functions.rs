@@ -1,13 +1,14 @@
 //! Finds a frame's function in a debug file's symbol table, by its name.
 
+use std::cell::OnceCell;
+
+use kflame_profile::demangle::kernel_name;
 use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::relocation;
+use super::sites::PAGE_MASK;
 use crate::kallsyms::can_name_function;
-
-/// Wherever a kernel is loaded, its functions keep their places within a page.
-const PAGE_MASK: u64 = 0xfff;
 
 #[derive(Clone, Copy)]
 pub(super) struct Function {
@@ -20,6 +21,8 @@ pub(super) struct Function {
 pub(super) struct Functions {
     /// Namesakes are in address order.
     by_name: FxHashMap<Box<str>, Vec<Function>>,
+    /// Rust functions, by the names that they are saved under.
+    by_path: OnceCell<FxHashMap<String, Vec<Function>>>,
     is_module: bool,
 }
 
@@ -48,6 +51,7 @@ impl Functions {
         }
         Self {
             by_name,
+            by_path: OnceCell::new(),
             is_module: elf.kind() == ObjectKind::Relocatable,
         }
     }
@@ -68,32 +72,48 @@ impl Functions {
         holders.min()
     }
 
-    /// `None` when in doubt. `loaded_at` is where the function began in memory, and `all_loaded`
-    /// gives that for every function of its name, in order; either may be unknown.
+    /// `None` when in doubt. `rank` and `in_page` are those of a [`kflame_profile::CodeSite`].
     pub fn find(
         &self,
         name: &str,
-        loaded_at: u64,
-        all_loaded: impl FnOnce() -> Vec<u64>,
+        rank: Option<(u32, u32)>,
+        in_page: Option<u16>,
     ) -> Option<Function> {
-        let namesakes = self.by_name.get(name)?;
+        // A saved name ends in its number among the namesakes that its profile met.
+        let numbered = name.rsplit_once('#');
+        let numbered = numbered.filter(|it| it.1.parse::<u32>().is_ok());
+        let name = numbered.map_or(name, |it| it.0);
+        let (namesakes, rank) = match self.by_name.get(name) {
+            Some(namesakes) => (namesakes, rank),
+            None => (self.by_path().get(name)?, None),
+        };
         if let [only] = namesakes[..] {
             return Some(only);
-        } else if loaded_at <= PAGE_MASK {
-            return None;
         }
         // The loader moves a module's sections past each other.
         let keep_order = !self.is_module
             || namesakes
                 .iter()
                 .all(|it| it.section == namesakes[0].section);
-        let loaded = all_loaded();
-        if keep_order && loaded.len() == namesakes.len() {
-            let place = loaded.iter().position(|&it| it == loaded_at)?;
-            return Some(namesakes[place]);
+        if let Some((number, _)) = rank.filter(|it| keep_order && it.1 as usize == namesakes.len())
+        {
+            return namesakes.get(number.checked_sub(1)? as usize).copied();
         }
-        let mut alike = (namesakes.iter()).filter(|it| (it.start ^ loaded_at) & PAGE_MASK == 0);
-        let first = alike.next().copied();
-        first.filter(|_| !self.is_module && alike.next().is_none())
+        let in_page = u64::from(in_page.filter(|_| !self.is_module)?);
+        let mut alike = (namesakes.iter()).filter(|it| it.start & PAGE_MASK == in_page);
+        alike.next().copied().filter(|_| alike.next().is_none())
+    }
+
+    fn by_path(&self) -> &FxHashMap<String, Vec<Function>> {
+        self.by_path.get_or_init(|| {
+            let mut by_path: FxHashMap<String, Vec<Function>> = FxHashMap::default();
+            for (name, functions) in &self.by_name {
+                let path = kernel_name(name);
+                if *path != **name {
+                    by_path.entry(path.into()).or_default().extend(functions);
+                }
+            }
+            by_path
+        })
     }
 }

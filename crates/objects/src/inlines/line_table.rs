@@ -47,7 +47,7 @@ impl LineTable {
 
     /// The top of the source tree, if this is a vmlinux.
     pub fn source_folder(&self) -> Option<PathBuf> {
-        let start = self.functions.find("start_kernel", 0, Vec::new)?.start;
+        let start = self.functions.find("start_kernel", None, None)?.start;
         self.dwarf.with_dependent(|_, index| {
             let mut frames = index.find_frames(start).skip_all_loads().ok()?;
             let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;

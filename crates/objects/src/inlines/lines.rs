@@ -29,7 +29,8 @@ impl DebugFiles {
     /// The line of the instruction at the frame's offset. Helpers that are inlined from headers,
     /// such as `IS_ERR`, count as the line that uses them.
     pub fn line_of(&mut self, frame: &Frame) -> Option<SourceLine> {
-        let levels = self.levels(frame, Position::Interrupted).into_iter();
+        let site = self.site_of(frame, Position::Interrupted)?;
+        let levels = self.levels(frame, &site).into_iter();
         let lines: Vec<_> = levels.filter_map(|it| it.source).collect();
         let own = lines.iter().rfind(|it| !it.file.ends_with(".h"));
         own.or(lines.first()).filter(|it| it.line != 0).cloned()

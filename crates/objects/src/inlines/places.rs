@@ -10,6 +10,7 @@ use crate::{debug_file_in, open_regular};
 
 /// Far deeper than any folder of modules.
 const DEEPEST: usize = 12;
+const ENDINGS: [&str; 5] = [".ko", ".ko.debug", ".ko.xz", ".ko.zst", ".ko.gz"];
 const MOST_LIST_BYTES: u64 = 16 << 20;
 
 /// Where distributions and `make install` put a kernel's vmlinux, beneath `root`.
@@ -83,7 +84,7 @@ impl ModulePlaces {
 
     fn add(&mut self, path: PathBuf) {
         let name = path.file_name().and_then(|it| it.to_str()).unwrap_or("");
-        if let Some(stem) = name.strip_suffix(".ko").or(name.strip_suffix(".ko.debug")) {
+        if let Some(stem) = ENDINGS.iter().find_map(|it| name.strip_suffix(it)) {
             self.0.entry(stem.replace('-', "_")).or_default().push(path);
         }
     }

@@ -9,6 +9,7 @@ use kflame_capture::{Events, EventsOptions, Session, StackOptions};
 use kflame_kernel::Target;
 
 use crate::args::{self, HookArgs, RunArgs, ScopeArgs, StackArgs, units};
+use crate::inlines::Wish;
 use crate::run::Streaming;
 use printer::Printer;
 
@@ -29,6 +30,10 @@ pub struct Args {
     #[arg(long)]
     stack: bool,
 
+    /// Give the stack's frames their source lines, from whatever debug files there are
+    #[arg(long, requires = "stack")]
+    lines: bool,
+
     /// Print one JSON object to a line
     #[arg(long)]
     json: bool,
@@ -37,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
 
-    /// The kernel's debug file, for a target that is a line [default: the installed one, if any]
+    /// The kernel's debug file, for the lines of stacks, and a target that is a line [default: the installed one, if any]
     #[arg(long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
 
@@ -57,7 +62,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let lists = args.show.iter().map(|list| args::expression_list(list));
-    let options = EventsOptions {
+    let mut options = EventsOptions {
         hooks: args.hooks.options(&args.scope)?,
         show: lists.collect::<anyhow::Result<Vec<_>>>()?.concat(),
         stacks: match args.stack {
@@ -71,7 +76,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let streaming = Streaming::prepare(&args.run, args.scope.pid, args.summary.as_deref())?;
     let (kernel, sites) =
         super::find_places(&args.targets, &options.hooks, args.vmlinux.as_deref())?;
-    let printer = Printer::new(streaming.lines(), args.json, args.stack);
+    let wish = Wish::on_request(args.lines, args.vmlinux.as_deref());
+    let sources = (args.stack).then(|| wish.for_stream(&kernel, options.stacks.offsets));
+    let sources = sources.transpose()?.flatten();
+    options.stacks.offsets |= sources.is_some();
+    let printer = Printer::new(streaming.lines(), args.json, args.stack, sources);
     streaming.run(
         |progress| Ok(Events::start(&kernel, &sites, &options, printer, progress)?),
         Session::accounting,

@@ -10,22 +10,25 @@ use kflame_profile::Frame;
 use kflame_profile::text::printable;
 use serde_json::{Value as Json, json};
 
+use crate::inlines::{self, Expander};
 use crate::run::Lines;
-use kflame_formats::json_line;
+use kflame_formats::{json_line, source_line};
 
 pub struct Printer {
     lines: Lines,
     json: bool,
     stacks: bool,
+    sources: Option<Expander>,
     addresses: AddressNames,
 }
 
 impl Printer {
-    pub fn new(lines: Lines, json: bool, stacks: bool) -> Self {
+    pub fn new(lines: Lines, json: bool, stacks: bool, sources: Option<Expander>) -> Self {
         Self {
             lines,
             json,
             stacks,
+            sources,
             addresses: AddressNames::default(),
         }
     }
@@ -33,9 +36,11 @@ impl Printer {
 
 impl Sink<Event> for Printer {
     fn event(&mut self, event: &Event) {
+        let levels = self.sources.as_mut().map(|it| it.stack(&event.stack));
+        let levels = levels.as_deref();
         self.lines.push(|out| match self.json {
-            true => out.write_all(json_line(to_json(event, self.stacks)).as_bytes()),
-            false => write_text(event, &mut self.addresses, out),
+            true => out.write_all(json_line(to_json(event, self.stacks, levels)).as_bytes()),
+            false => write_text(event, levels, &mut self.addresses, out),
         });
     }
 
@@ -45,10 +50,22 @@ impl Sink<Event> for Printer {
 
     fn flush(&mut self) {
         self.lines.flush();
+        if let Some(sources) = &mut self.sources {
+            sources.follow_modules();
+            inlines::warn(sources);
+        }
     }
 }
 
-fn write_text(event: &Event, addresses: &mut AddressNames, out: &mut impl Write) -> io::Result<()> {
+/// With debug files, what [`Expander::stack`] has made of an event's stack.
+type Levels<'a> = Option<&'a [Vec<Frame>]>;
+
+fn write_text(
+    event: &Event,
+    levels: Levels,
+    addresses: &mut AddressNames,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let (seconds, micros) = (
         event.time_ns / 1_000_000_000,
         event.time_ns / 1000 % 1_000_000,
@@ -67,8 +84,16 @@ fn write_text(event: &Event, addresses: &mut AddressNames, out: &mut impl Write)
         }
     }
     writeln!(out)?;
-    for frame in &event.stack {
-        writeln!(out, "\t{}", printable(&frame.label()))?;
+    let frames = match levels {
+        Some(levels) => Vec::from_iter(levels.iter().flat_map(|it| it.iter().rev())),
+        None => Vec::from_iter(&event.stack),
+    };
+    for frame in frames {
+        write!(out, "\t{}", printable(&frame.label()))?;
+        if let Some(source) = &frame.source {
+            write!(out, " at {}", printable(&source_line(source)))?;
+        }
+        writeln!(out)?;
     }
     if event.stack_is_cut {
         writeln!(out, "\t{CUT_MARK}")?;
@@ -76,7 +101,7 @@ fn write_text(event: &Event, addresses: &mut AddressNames, out: &mut impl Write)
     Ok(())
 }
 
-fn to_json(event: &Event, with_stack: bool) -> Json {
+fn to_json(event: &Event, with_stack: bool, levels: Levels) -> Json {
     let names = event.source.value_names.iter().cloned();
     let values: serde_json::Map<_, _> = names.zip(event.values.iter().map(value_to_json)).collect();
     let mut line = json!({
@@ -98,6 +123,10 @@ fn to_json(event: &Event, with_stack: bool) -> Json {
     if with_stack {
         line["stack"] = event.stack.iter().map(Frame::label).collect();
         line["stack_cut"] = event.stack_is_cut.into();
+    }
+    if let Some(levels) = levels {
+        line["stack"] = levels.iter().map(|it| it[0].label()).collect();
+        line["stack_source"] = levels.iter().map(|it| inlines::text::as_json(it)).collect();
     }
     line
 }

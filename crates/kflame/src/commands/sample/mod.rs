@@ -3,6 +3,7 @@
 mod beneath;
 mod ranking;
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use kflame_analysis::Findings;
@@ -15,7 +16,7 @@ use crate::args::{
     DEFAULT_HERTZ, DriverArgs, OutputArgs, RunArgs, ScopeArgs, StackArgs, allowed_rate,
 };
 use crate::exit;
-use crate::inlines::Innermost;
+use crate::inlines::{Expander, Innermost, Wish};
 use crate::run::{Extras, Recording};
 
 #[derive(clap::Args)]
@@ -110,9 +111,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         options.beneath.push(beneath::driver(&kernel, &driver)?);
     }
     recording.add_inlines(&kernel, Innermost::Sampled, &mut options.stacks.offsets)?;
+    // JSON only gains a field, but a script may be reading the columns of the table.
+    let wish = Wish::new(output, !args.json && !io::stdout().is_terminal());
+    let lines = (args.ips).then(|| wish.for_running(&kernel, Innermost::Sampled, true));
+    let lines = lines.transpose()?.flatten();
     recording.record(
         |progress| Ok(Sampler::start(&kernel, &options, progress)?),
-        |sampler, profile| args.findings(sampler, profile),
+        |sampler, profile| args.findings(sampler, profile, lines),
         Vec::new,
     )
 }
@@ -150,10 +155,15 @@ impl Args {
         (!parts.is_empty()).then(|| parts.join(" and "))
     }
 
-    fn findings(&self, sampler: &Session<Sampler>, profile: &Profile) -> Findings {
+    fn findings(
+        &self,
+        sampler: &Session<Sampler>,
+        profile: &Profile,
+        lines: Option<Expander>,
+    ) -> Findings {
         let mut findings = Findings::default();
         if self.ips {
-            findings.table = ranking::render(sampler.instructions(), self.json);
+            findings.table = ranking::render(sampler.instructions(), lines, self.json);
         }
         if let Some(place) = self.place() {
             let accounting = &profile.accounting;
