@@ -25,7 +25,7 @@ await withTab(async (tab) => {
   await tab.press("n", "b");
   assert.deepEqual(await tab.walk("k", "k", "j", "j", "j", "j"), [1, 0, 1, 2, 3, 4].map((at) => boxes[at]));
 
-  await whileServed(kflame, ["run.pb.gz", "--source", driver], async (url) => {
+  await whileServed(kflame, ["run.pb.gz", "--source-tree", driver], async (url) => {
     await page.goto(url);
     await tab.shows("#status", /^served$/);
     await tab.search("kft_chain_middle");

@@ -20,7 +20,7 @@ await withTab(async (tab) => {
     await hasShares();
   };
 
-  await whileServed(kflame, ["walks.pb.gz", "--source", "tree"], async (url) => {
+  await whileServed(kflame, ["walks.pb.gz", "--source-tree", "tree"], async (url) => {
     await page.goto(url);
     await tab.shows("#status", /^served$/);
     await openSource();
@@ -39,7 +39,7 @@ await withTab(async (tab) => {
     await page.goto(url);
     await tab.shows("#status", /^served$/);
     await openSource();
-    await tab.shows("#source-rows th", /^src\/walk.c\s+The file was not found: --source/);
+    await tab.shows("#source-rows th", /^src\/walk.c\s+The file was not found: --source-tree/);
   });
 
   for (const file of ["walks.html", "mailed.html"]) {

@@ -37,7 +37,7 @@ pub struct OutputArgs {
     /// The source tree that the views take a function's text from; repeatable [default: the paths
     /// in the profile, then the current folder]
     #[arg(long, value_name = "DIR", value_parser = folder)]
-    pub source: Vec<PathBuf>,
+    pub source_tree: Vec<PathBuf>,
 
     /// Grow pictures from the innermost function to its callers, or from the outermost to its callees
     #[arg(long, value_enum)]

@@ -58,7 +58,7 @@ impl Views {
         args: &OutputArgs,
         history: Option<web::Run>,
     ) -> anyhow::Result<Self> {
-        let (serve, sources) = (args.serve, Sources::new(args.source.clone()));
+        let (serve, sources) = (args.serve, Sources::new(args.source_tree.clone()));
         let history = history.or_else(|| serve.map(|_| web::Run::default()));
         if let Some(history) = &history {
             history.set_sources(sources.clone());

@@ -62,5 +62,5 @@ fn a_bad_token_file_or_source_tree_is_refused() {
         assert!(!ran.stderr.contains("secret"), "{ran:?}");
     }
     folder.assert_refused("view a --token-file short", 2, "--serve");
-    folder.assert_refused("view a --source absent", 2, "no such folder");
+    folder.assert_refused("view a --source-tree absent", 2, "no such folder");
 }

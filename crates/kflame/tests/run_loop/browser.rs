@@ -160,7 +160,7 @@ pub fn source_has_shares_everywhere_and_text_only_when_served() {
     fs::create_dir_all(folder.path("tree/src")).unwrap();
     let text: String = (1..=99).map(|it| format!("\tstep(<b>{it});\n")).collect();
     fs::write(folder.path("tree/src/walk.c"), text).unwrap();
-    run_in(&folder, "view walks.pb.gz --source tree -o walks.html");
+    run_in(&folder, "view walks.pb.gz --source-tree tree -o walks.html");
 
     let walk = profile.intern(Frame::kernel("walk"));
     let as_in_the_terminal = serde_json::to_string(&Annotation::new(&profile, walk, 0));

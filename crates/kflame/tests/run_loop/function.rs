@@ -44,7 +44,7 @@ pub fn the_source_has_each_lines_share() {
         ("tree/fs/walk.c", text.into()),
         ("key", b"hidden\nhidden\nhidden\n".into()),
     ];
-    let tmux = Tmux::kflame("view a --source tree", &files);
+    let tmux = Tmux::kflame("view a --source-tree tree", &files);
     tmux.press(&["Up", "a"]).sees("tree/fs/walk.c");
     tmux.sees("       80.0%      3▸         walk();")
         .sees("60.0%  60.0%      4          spin();")
@@ -58,7 +58,7 @@ pub fn the_source_has_each_lines_share() {
 
     let tmux = Tmux::kflame("view a", &files);
     tmux.press(&["Up", "a"])
-        .sees("--source DIR")
+        .sees("--source-tree DIR")
         .sees("80.0%      3▸");
     let tmux = Tmux::kflame("view b", &files);
     tmux.press(&["Up", "a"])

@@ -87,7 +87,7 @@ impl Text {
     /// What to say if the profile has a line that this file lacks.
     pub fn doubt(&self, last_line: u32) -> Option<&'static str> {
         (last_line as usize > self.lines.len()).then_some(
-            "This file is too short to be the one that was compiled: --source DIR names the tree.",
+            "This file is too short to be the one that was compiled: --source-tree DIR names the tree.",
         )
     }
 }
@@ -136,7 +136,7 @@ impl fmt::Display for Unread {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NotFound => f.write_str(
-                "The file was not found: --source DIR names the top of the source tree.",
+                "The file was not found: --source-tree DIR names the top of the source tree.",
             ),
             Self::NotSource => write!(
                 f,

@@ -16,30 +16,34 @@ pub struct Search {
     pub matched: u64,
     is_whole_function: bool,
     ignores_case: bool,
-    regex: Option<Regex>,
+    /// The text as a glob, and as a regular expression, as far as it can be either. Each has its answers so far.
+    patterns: Vec<(Regex, RefCell<FxHashMap<String, bool>>)>,
     /// Names are full of `[`, `.` and `+`, so text is a pattern only if no name holds it.
-    uses_regex: bool,
-    regex_answers: RefCell<FxHashMap<String, bool>>,
+    pattern_in_use: Option<usize>,
 }
 
 impl Search {
     pub fn new(text: &str) -> Self {
         let ignores_case = !text.chars().any(char::is_uppercase);
-        let compile = || {
-            RegexBuilder::new(text)
+        let compile = |pattern: String| {
+            RegexBuilder::new(&pattern)
                 .case_insensitive(ignores_case)
                 .build()
         };
-        let is_plain = regex_lite::escape(text) == text;
+        let regex = (regex_lite::escape(text) != text).then(|| text.into());
         Self {
             text: text.into(),
             found: Vec::new(),
             matched: 0,
             is_whole_function: false,
             ignores_case,
-            regex: (!is_plain).then(compile).and_then(Result::ok),
-            uses_regex: false,
-            regex_answers: RefCell::default(),
+            patterns: glob_pattern(text)
+                .into_iter()
+                .chain(regex)
+                .flat_map(compile)
+                .map(|it| (it, RefCell::default()))
+                .collect(),
+            pattern_in_use: None,
         }
     }
 
@@ -53,21 +57,23 @@ impl Search {
     }
 
     pub fn run(&mut self, flame: &Flame) {
-        self.uses_regex = false;
-        self.found = flame.outermost_matches(|label| self.matches(label));
-        if self.found.is_empty() && self.regex.is_some() {
-            self.uses_regex = true;
+        for pattern in [None].into_iter().chain((0..self.patterns.len()).map(Some)) {
+            self.pattern_in_use = pattern;
             self.found = flame.outermost_matches(|label| self.matches(label));
+            if !self.found.is_empty() {
+                break;
+            }
         }
         let totals = self.found.iter().map(|&it| flame.total(it));
         self.matched = totals.fold(0, u64::saturating_add);
     }
 
     pub fn matches(&self, label: &str) -> bool {
-        match &self.regex {
+        match self.pattern_in_use {
             _ if self.is_whole_function => label == self.text || without_offset(label) == self.text,
-            Some(regex) if self.uses_regex => {
-                let mut answers = self.regex_answers.borrow_mut();
+            Some(pattern) => {
+                let (regex, answers) = &self.patterns[pattern];
+                let mut answers = answers.borrow_mut();
                 let known = answers.get(label).copied();
                 known.unwrap_or_else(|| {
                     *answers.entry(label.into()).or_insert(regex.is_match(label))
@@ -103,6 +109,25 @@ impl Search {
         let is_no_later = |&&it: &&BoxId| order(flame, it) <= order(flame, id);
         (self.found.contains(&id)).then(|| self.found.iter().filter(is_no_later).count())
     }
+}
+
+/// A glob is for a whole name, with or without its offset and module.
+fn glob_pattern(text: &str) -> Option<String> {
+    let is_regex = text.contains(['\\', '^', '$', '(', ')', '|', '+']) || text.contains(".*");
+    (text.contains(['*', '?', '[']) && !is_regex).then(|| {
+        let swaps = [
+            (".", r"\."),
+            ("{", r"\{"),
+            ("}", r"\}"),
+            ("*", ".*"),
+            ("?", "."),
+            ("[!", "[^"),
+        ];
+        let name = swaps
+            .iter()
+            .fold(text.to_owned(), |text, it| text.replace(it.0, it.1));
+        format!(r"^{name}(#\d+)?(\+0x\w+)?( \(inlined\))?( \[.*\])?$")
+    })
 }
 
 fn order(flame: &Flame, id: BoxId) -> (Reverse<u64>, BoxId) {

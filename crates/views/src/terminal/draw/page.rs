@@ -24,7 +24,7 @@ const HELP: &[(&str, &str)] = &[
         "Home, End",
         "go to the root; follow the widest boxes to their end",
     ),
-    ("/", "search for text or a regular expression"),
+    ("/", "search: text, glob or regular expression"),
     ("n, N", "go to the next or the previous match, widest first"),
     (
         "t, Tab",

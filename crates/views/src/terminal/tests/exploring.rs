@@ -74,6 +74,8 @@ fn a_search_counts_each_stack_once() {
         .sees("25 hits");
     user.press("n").sees("1 of 2").press("N").sees("2 of 2");
     user.press("/[tpm]\r").sees("65.0% matched");
+    user.press("/w*e\r").sees("25.0% matched");
+    user.press("/[!a-q]e?d\r").sees("75.0% matched");
     user.press("/IRQ")
         .sees("no match")
         .press("\x15(")

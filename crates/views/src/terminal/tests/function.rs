@@ -48,7 +48,7 @@ fn without_text_or_lines_the_source_says_what_to_do() {
     let mut user = User::new(&profile, COLOUR);
     user.press("ta").sees("--vmlinux");
     user.press("\x1b").press("ja");
-    user.sees("--source DIR")
+    user.sees("--source-tree DIR")
         .sees("75.0%  75.0%     70▸")
         .sees("25.0% on no known line");
     hit(&mut profile, 12, 6);
