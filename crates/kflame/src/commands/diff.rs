@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
 use kflame_analysis::{Difference, Findings};
+use kflame_formats::borrow_modules;
 use kflame_profile::{Accounting, CannotCompare, Normalise};
 
 use crate::args::OutputArgs;
@@ -99,6 +100,13 @@ impl Args {
         let paths = self.files.iter().chain(&self.after);
         let mut inputs: Vec<_> = paths.map(|it| reader.read(it)).collect::<Result<_, _>>()?;
         reader.finish();
+        for borrower in 0..inputs.len() {
+            for lender in 0..inputs.len() {
+                if let Ok([borrower, lender]) = inputs.get_disjoint_mut([borrower, lender]) {
+                    borrow_modules(&mut borrower.profile, &lender.profile);
+                }
+            }
+        }
         let mut choice = Choice::new(self.output.metric.as_deref(), self.input.event.as_deref());
         // Folded text comes last, and takes the other files' metric.
         for is_named in [true, false] {

@@ -220,3 +220,15 @@ fn the_table_fits_a_commit_message() {
     assert!(table.lines().all(|it| it.len() <= 72), "{table}");
     assert_eq!(table.matches('x').count(), 283, "{table}");
 }
+
+#[test]
+fn a_tracer_that_names_no_modules_meets_a_profile_that_does() {
+    let folder = Folder::with(&[
+        ("map", "@[\n    tpm_transmit+5\n    vfs_write+18\n]: 8\n"),
+        ("own", "vfs_write;tpm_transmit [tpm] 2\n"),
+    ]);
+    assert_eq!(
+        folder.stdout("diff map own -o -"),
+        "vfs_write;tpm_transmit [tpm] 8 2\n"
+    );
+}
