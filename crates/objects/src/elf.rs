@@ -8,8 +8,9 @@ use std::ops::Range;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, FileKind, elf};
 
-use crate::Alias;
 use crate::file::Rationed;
+use crate::plt::{self, Callee, Stub};
+use crate::{Alias, vdso};
 
 /// Longer names are cut.
 const LONGEST_SYMBOL: usize = 4096;
@@ -20,6 +21,7 @@ struct Segment {
     address: u64,
 }
 
+#[derive(Clone, Copy)]
 struct Function {
     start: u64,
     bytes: u64,
@@ -38,6 +40,7 @@ pub(crate) struct Tables {
     /// By their starts.
     functions: Vec<Function>,
     names: Vec<u8>,
+    stubs: Vec<Stub>,
 }
 
 impl Tables {
@@ -51,7 +54,12 @@ impl Tables {
     }
 
     pub fn bytes_held(&self) -> usize {
+        let stub_bytes = |stub: &Stub| match &stub.callee {
+            Callee::Named(name) => size_of::<Stub>() + name.len(),
+            Callee::At(_) => size_of::<Stub>(),
+        };
         self.names.capacity()
+            + self.stubs.iter().map(stub_bytes).sum::<usize>()
             + self.functions.capacity() * size_of::<Function>()
             + self.segments.capacity() * size_of::<Segment>()
             + self.build_id.as_ref().map_or(0, Vec::capacity)
@@ -74,7 +82,7 @@ impl Tables {
         let aliases = before[before.partition_point(|it| it.start < start)..].iter();
         let named = aliases
             .filter(|it| address - start < it.bytes)
-            .filter_map(|it| Some((self.name(it)?, it)));
+            .filter_map(|it| Some((name_in(&self.names, it.name)?, it)));
         let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
         let (name, _) = match alias {
             Alias::Plainest => {
@@ -92,10 +100,9 @@ impl Tables {
         Some((name, start))
     }
 
-    fn name(&self, function: &Function) -> Option<&[u8]> {
-        let rest = self.names.get(function.name as usize..)?;
-        let mut names = rest[..rest.len().min(LONGEST_SYMBOL)].split(|&byte| byte == 0);
-        names.next().filter(|name| !name.is_empty())
+    pub fn stub_at(&self, address: u64) -> Option<&Stub> {
+        let after = (self.stubs).partition_point(|it| it.addresses.start <= address);
+        (self.stubs[..after].last()).filter(|it| it.addresses.contains(&address))
     }
 
     fn parse<Elf: FileHeader<Endian = Endianness>>(data: &Rationed<'_>) -> object::Result<Self> {
@@ -120,6 +127,9 @@ impl Tables {
         let sections = header.section_headers(endian, data)?;
         tables.build_id = build_id::<Elf>(sections, endian, data);
 
+        // A damaged PLT costs only its own names.
+        tables.stubs = plt::stubs(header, data).unwrap_or_default();
+
         // The full table holds all that the dynamic one does.
         let of_type = |kind| sections.iter().find(|it| it.sh_type(endian) == kind);
         let Some(table) = of_type(elf::SHT_SYMTAB).or_else(|| of_type(elf::SHT_DYNSYM)) else {
@@ -142,8 +152,52 @@ impl Tables {
         });
         tables.functions = functions.filter(|it| it.bytes > 0).collect();
         tables.functions.sort_by_key(|it| it.start);
+        if vdso::has_soname(&tables.names) {
+            tables.add_bodies(|entry| vdso::body(header, data, entry));
+        }
         Ok(tables)
     }
+
+    /// Gives a function's names to the body that it jumps to, unless another one jumps there too.
+    fn add_bodies(&mut self, body_of: impl Fn(Range<u64>) -> Option<Range<u64>>) {
+        const MOST_ENTRIES: usize = 64;
+        let with_body = |it: &Function| {
+            let body = body_of(it.start..it.start.checked_add(it.bytes)?)?;
+            let has_name = self.function_at(body.start, Alias::Plainest).is_some();
+            (!has_name).then_some((*it, body))
+        };
+        let entries = self.functions.iter().take(MOST_ENTRIES);
+        let bodies = Vec::from_iter(entries.filter_map(with_body));
+        for (entry, body) in &bodies {
+            if (bodies.iter()).all(|(other, its)| its != body || other.start == entry.start) {
+                self.functions.push(Function {
+                    start: body.start,
+                    bytes: body.end.saturating_sub(body.start),
+                    ..*entry
+                });
+            }
+        }
+        self.functions.sort_by_key(|it| it.start);
+    }
+}
+
+/// The name at an offset into a table of strings.
+pub(crate) fn name_in(names: &[u8], offset: u32) -> Option<&[u8]> {
+    let rest = names.get(offset as usize..)?;
+    let mut names = rest[..rest.len().min(LONGEST_SYMBOL)].split(|&byte| byte == 0);
+    names.next().filter(|name| !name.is_empty())
+}
+
+pub(crate) fn section_named<'a, Elf: FileHeader<Endian = Endianness>>(
+    header: &Elf,
+    data: &'a Rationed<'_>,
+    name: &str,
+) -> Option<&'a Elf::SectionHeader> {
+    let endian = header.endian().ok()?;
+    let sections = header.section_headers(endian, data).ok()?;
+    let names = sections.get(header.shstrndx(endian, data).ok()? as usize)?;
+    let names = names.data(endian, data).ok()?;
+    (sections.iter()).find(|it| name_in(names, it.sh_name(endian)) == Some(name.as_bytes()))
 }
 
 /// Reads no more of the file than it must.

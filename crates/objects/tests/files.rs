@@ -52,6 +52,71 @@ fn offsets_are_named_as_objdump_names_them() {
 }
 
 #[test]
+fn stubs_are_named_as_objdump_names_them() {
+    let source = "void one(void), two(void), three(void);\n\
+        void *calls(void) { one(); two(); three(); return three; }\n";
+    for (tools, flags) in [
+        ("", ""),
+        ("", "-Wl,-z,now"),
+        ("", "-fcf-protection -Wl,-z,ibtplt"),
+        ("", "-m32"),
+        ("aarch64-linux-gnu-", ""),
+        (
+            "aarch64-linux-gnu-",
+            "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt",
+        ),
+    ] {
+        let folder = TempDir::new().unwrap();
+        let folder = folder.path();
+        fs::write(folder.join("program.c"), source).unwrap();
+        let build = format!("{tools}gcc -fPIC -shared -nostdlib -s {flags} program.c -o program");
+        let listing = shell(folder, &format!("{build}; {tools}objdump -dF program"));
+        for name in ["one@plt", "two@plt", "three@plt"] {
+            let (_, rest) = listing
+                .split_once(&format!("<{name}> (File Offset: 0x"))
+                .unwrap();
+            let start = u64::from_str_radix(rest.split(')').next().unwrap(), 16).unwrap();
+            for offset in [0, 7] {
+                let found = name_at(folder, start + offset);
+                assert_eq!(found, Some((name.into(), offset)), "{tools} {flags}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_body_that_a_vdso_entry_jumps_to_has_its_name() {
+    let source = "static __attribute__((noinline)) int body(int *x) { return *x * 77; }\n\
+        static __attribute__((noinline)) int common(int *x) { return *x * 99; }\n\
+        int __vdso_time(int *x) { return body(x); }\n\
+        int one(int *x) { return common(x); }\nint two(int *x) { return common(x); }\n";
+    for (tools, soname, name) in [
+        ("", "linux-vdso.so.1", Some("__vdso_time")),
+        ("aarch64-linux-gnu-", "linux-vdso.so.1", Some("__vdso_time")),
+        ("", "libother.so", None),
+    ] {
+        let folder = TempDir::new().unwrap();
+        let folder = folder.path();
+        fs::write(folder.join("program.c"), source).unwrap();
+        let flags = "-O1 -foptimize-sibling-calls -fPIC -shared -nostdlib";
+        let build = format!("{tools}gcc {flags} -Wl,-soname,{soname} program.c -o program");
+        let symbols = shell(
+            folder,
+            &format!("{build}; nm program; {tools}strip program"),
+        );
+        let named = |function: &str| {
+            let line = symbols.lines().find(|it| it.ends_with(function)).unwrap();
+            name_at(folder, u64::from_str_radix(&line[..16], 16).unwrap() + 1).map(|it| it.0)
+        };
+        assert_eq!(
+            (named(" body").as_deref(), named(" common")),
+            (name, None),
+            "{tools}"
+        );
+    }
+}
+
+#[test]
 fn a_stripped_function_has_no_name_but_by_its_own_debug_file() {
     let (folder, other) = (build("-fPIC -shared"), build("-fPIC -shared"));
     let folder = folder.path();
