@@ -2,8 +2,9 @@
 
 use std::hash::BuildHasher;
 
-use kflame_objects::{LandingPads, open_regular};
+use kflame_objects::{LandingPads, STUB_SUFFIX, open_regular};
 use kflame_perfdata::Error;
+use kflame_perfdata::naming::resumes_at_start;
 use kflame_perfdata::records::Mode;
 use kflame_profile::{Frame, UNKNOWN};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -55,6 +56,23 @@ impl<'a> Functions<'a> {
         (place.function, offset)
     }
 
+    /// The functions of a stack that an unwinder gave, innermost first. A return address is in
+    /// the function of the call before it.
+    pub fn locate_stack(&mut self, space: Space, stack: &[u64]) -> Vec<FunctionId> {
+        let mut functions: Vec<FunctionId> = Vec::new();
+        for &address in stack {
+            let (mut function, offset) = self.locate(space, address);
+            if let Some(&callee) = functions.last() {
+                let [name, callee] = [function, callee].map(|it| &self.frame(it).name);
+                if offset != Some(0) || !resumes_at_start(name, callee) {
+                    function = self.locate(space, address.saturating_sub(1)).0;
+                }
+            }
+            functions.push(function);
+        }
+        functions
+    }
+
     pub fn names(&self) -> &Names {
         &self.names
     }
@@ -76,6 +94,7 @@ impl<'a> Functions<'a> {
         let offset = frame.offset.take();
         let role = match role_of(&frame.name) {
             Role::Unnamed if self.is_stub(space, address) => Role::Thunk,
+            _ if frame.name.ends_with(STUB_SUFFIX) => Role::Thunk,
             role => role,
         };
         let is_entry = offset == Some(0) && frame.name != UNKNOWN;
@@ -96,7 +115,7 @@ impl<'a> Functions<'a> {
         (place, offset)
     }
 
-    /// A PLT stub has no symbol. It is an indirect jump, after at most a landing mark.
+    /// A PLT stub that has no name is still an indirect jump, after at most a landing mark.
     fn is_stub(&self, space: Space, address: u64) -> bool {
         const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
         let is_marked = self.recording.read_code(space, address, &mut [0; 4]) == ENDBR64;

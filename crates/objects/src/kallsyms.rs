@@ -164,6 +164,12 @@ impl Kallsyms {
         (bounded || address - start < LAST_SYMBOL_SPAN).then_some(symbol)
     }
 
+    /// Whether a later symbol of the same module shows where this one ends.
+    pub fn is_bounded(&self, symbol: &KernelSymbol) -> bool {
+        let after = (self.entries).partition_point(|e| e.address <= symbol.address);
+        after < self.len() && self.at(after).module == symbol.module
+    }
+
     /// Every symbol that starts at this address.
     pub fn aliases(&self, address: u64) -> impl Iterator<Item = KernelSymbol<'_>> {
         let first = self.entries.partition_point(|e| e.address < address);

@@ -16,6 +16,7 @@ pub struct Report {
     pub summary: Value,
     gaps: u64,
     is_damaged: bool,
+    objects_without_symbols: u64,
     lines: Vec<String>,
     warnings: Vec<String>,
 }
@@ -83,12 +84,14 @@ impl Report {
                 .into_iter()
                 .filter_map(|it| lacks(&missing, it)),
         );
+        let objects_without_symbols = names.objects_without_symbols();
         warnings.extend(now.functions.finish()?);
         Ok(Self {
             duration: Duration::from_nanos(stats.times.map_or(0, |(first, last)| last - first)),
             summary,
             gaps: stats.gap_count(),
             is_damaged,
+            objects_without_symbols,
             lines,
             warnings,
         })
@@ -96,6 +99,7 @@ impl Report {
 
     pub fn add_losses(&self, accounting: &mut Accounting) {
         accounting.gaps = self.gaps;
+        accounting.objects_without_symbols = self.objects_without_symbols;
         accounting.damaged_files |= u64::from(self.is_damaged);
     }
 

@@ -38,6 +38,13 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
         if event.has_branch_call_stacks() {
             add_calls(recording, space, &branches, &mut walker.events);
         } else {
+            // Some CPUs give the newest entry twice.
+            if let [.., before, newest] = branches[..]
+                && before == newest
+                && !can_repeat(&mut walker, newest, event.has_every_branch())
+            {
+                branches.pop();
+            }
             for Branch { from, to } in branches {
                 // With only some kinds recorded, what ran between two of them is not known.
                 if !event.has_every_branch() && walker.at.is_some() {
@@ -56,6 +63,11 @@ pub(super) fn replay(recording: &Recording, sink: &mut dyn Sink) -> Result<Count
         ("branch entries", entries),
         ("empty entries", empty),
     ])
+}
+
+/// Whether the program can have taken this branch twice with no recorded one between.
+fn can_repeat(walker: &mut Walker, branch: Branch, has_every_branch: bool) -> bool {
+    !has_every_branch || walker.runs_straight(branch.to, branch.from)
 }
 
 /// In call-stack mode the entries are the calls under way, so no code is needed to tell that.

@@ -62,6 +62,11 @@ impl<'a> Walker<'a> {
         }));
     }
 
+    /// Whether control can get from `start` to `end` without taking a branch.
+    pub fn runs_straight(&mut self, start: u64, end: u64) -> bool {
+        self.count(start, end).is_ok()
+    }
+
     /// Runs up to the branch at `from`.
     fn run_to(&mut self, from: u64, to: u64) -> Option<Exit> {
         // Hardware that traces only user code still records the return from the kernel.

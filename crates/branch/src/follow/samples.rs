@@ -161,19 +161,18 @@ impl<'a> Samples<'a> {
         let (recording, mut joined) = (now.functions.recording, Joined::default());
         for (sample, candidates) in self.samples.iter().zip(&self.candidates) {
             let (space, _) = recording.history.space(sample.pid, sample.time);
-            let mut locate = |&address: &u64| now.functions.locate(space, address).0;
             let (mut user, is_cut) = self.chains.shared(candidates);
             let mut frames = vec![label(task_name(recording, sample.tid, sample.time))];
             if user.is_empty() {
                 joined.unmatched += 1;
-                user.extend(sample.user.iter().map(&mut locate));
+                user = now.functions.locate_stack(space, &sample.user);
             } else if is_cut {
                 joined.partial += 1;
                 frames.push(label(GAP_MARK));
             } else {
                 joined.whole += 1;
             }
-            let functions = Vec::from_iter(sample.kernel.iter().map(locate).chain(user));
+            let functions = [now.functions.locate_stack(space, &sample.kernel), user].concat();
             frames.extend(functions.is_empty().then(|| label(NO_STACK)));
             frames.extend((functions.iter().rev()).map(|&it| now.functions.frame(it).clone()));
             let frames = Vec::from_iter(frames.into_iter().map(|it| profile.intern(it)));

@@ -179,7 +179,12 @@ impl Index {
                 &header.events.attributes()[sample.event],
                 &mut chain,
             );
-            let of = |mode| chain.iter().filter(move |it| it.0 == mode).map(|it| it.1);
+            let of = |mode| {
+                chain
+                    .iter()
+                    .filter(move |it| it.mode == mode)
+                    .map(|it| it.address)
+            };
             self.samples.push(StackSample {
                 event: sample.event,
                 pid: sample.pid,

@@ -61,6 +61,10 @@ impl Names {
         &self.machine
     }
 
+    pub fn objects_without_symbols(&self) -> u64 {
+        self.namer.objects_without_symbols()
+    }
+
     /// The warnings about all that was named.
     pub fn finish(self) -> Result<Vec<String>, Error> {
         self.namer.finish(&self.machine)

@@ -31,7 +31,7 @@ fn split_module(label: &str) -> (&str, Option<&str>) {
 fn kind(name: &str, module: Option<&str>) -> Option<FrameKind> {
     // The name of a kernel module has no dot.
     let is_user_file =
-        |module: &str| module.contains('.') || ["vdso", "anonymous"].contains(&module);
+        |module: &str| module.contains('.') || ["vdso", "anonymous", "unmapped"].contains(&module);
     if name == CUT_MARK {
         Some(FrameKind::Label)
     } else if bpf_program_name(name).is_some() || module == Some("bpf") {

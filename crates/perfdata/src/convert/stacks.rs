@@ -1,5 +1,6 @@
 //! Finds each sample's node of the call tree, naming an address only once.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use kflame_profile::{Frame, FrameId, FrameKind, NO_STACK, NodeId, Profile};
@@ -7,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Error;
 use crate::naming::Namer;
-use crate::records::{Header, Mode, Sample, call_chain};
+use crate::records::{Header, Link, Mode};
 use crate::sideband::{ImageId, ImageKind, Machine, Mapping};
 
 /// Addresses differ far more than names, so this memo starts afresh when it is full.
@@ -18,10 +19,36 @@ const STEP_SLOTS: usize = 1 << 15;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Step {
     parent: NodeId,
-    mode: Mode,
-    address: u64,
+    link: Link,
     /// Of the mappings that the address is among.
     version: u64,
+}
+
+/// An address with what lay there at one moment.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Placed {
+    pub link: Link,
+    mapping: Option<Mapping>,
+}
+
+impl Placed {
+    pub fn new(machine: &Machine, pid: u32, link: Link) -> Self {
+        let mapping = machine.mapping_of(pid, link).copied();
+        Self { link, mapping }
+    }
+}
+
+/// A sample's stack, in two parts that are both innermost first.
+pub(super) struct Stack<'a> {
+    pub task: &'a str,
+    pub pid: u32,
+    /// These lie among the mappings of the present.
+    pub outer: &'a [Link],
+    pub inner: &'a [Placed],
+}
+
+pub(super) fn task_name(machine: &Machine, tid: u32) -> Cow<'_, str> {
+    (machine.task_name(tid)).map_or_else(|| format!(":{}", tid as i32).into(), Cow::from)
 }
 
 /// All that decides a frame.
@@ -29,9 +56,10 @@ struct Step {
 enum Place {
     Kernel {
         mapped: Option<(ImageId, u64)>,
-        address: u64,
+        link: Link,
     },
-    User(ImageId, u64),
+    /// With the offset into the file, and whether that is a return address.
+    User(ImageId, u64, bool),
     Nowhere(Mode),
 }
 
@@ -41,9 +69,8 @@ pub(super) struct Stacks {
     steps: Vec<Option<(Step, NodeId)>>,
     frames: FxHashMap<Place, FrameId>,
     tasks: FxHashMap<Box<str>, NodeId>,
-    chain: Vec<(Mode, u64)>,
     /// The kernel frames that were met while its symbols were being read. They have no names yet.
-    unnamed: FxHashMap<FrameId, (Option<Mapping>, u64)>,
+    unnamed: FxHashMap<FrameId, Placed>,
 }
 
 impl Stacks {
@@ -53,7 +80,6 @@ impl Stacks {
             steps: vec![None; STEP_SLOTS],
             frames: FxHashMap::default(),
             tasks: FxHashMap::default(),
-            chain: Vec::new(),
             unnamed: FxHashMap::default(),
         }
     }
@@ -63,38 +89,42 @@ impl Stacks {
         profile: &mut Profile,
         machine: &Machine,
         header: &Header,
-        sample: &Sample,
+        stack: Stack,
     ) -> Result<NodeId, Error> {
         if !self.unnamed.is_empty() && !self.namer.is_busy(machine) {
             self.name_all(profile, machine, header)?;
         }
-        let event = &header.events.attributes()[sample.event];
-        let [kernel, user] = machine.version(sample.pid);
-        let mut node = match machine.task_name(sample.tid) {
-            Some(name) => self.task(profile, name),
-            None => self.task(profile, &format!(":{}", sample.tid as i32)),
-        };
-        call_chain(sample, event, &mut self.chain);
-        if self.chain.is_empty() {
+        let [kernel, user] = machine.version(stack.pid);
+        let mut node = self.task(profile, stack.task);
+        if stack.outer.is_empty() && stack.inner.is_empty() {
             node = add_label(profile, node, NO_STACK.into());
         }
-        while let Some((mode, address)) = self.chain.pop() {
+        for &(mut link) in stack.outer.iter().rev() {
+            let mut version = kernel;
+            if link.mode == Mode::User {
+                // Only in the kernel does the callee matter, so more steps are alike without it.
+                (version, link.callee) = (user, link.callee.and(Some(0)));
+            }
             let step = Step {
                 parent: node,
-                mode,
-                address,
-                version: if mode == Mode::User { user } else { kernel },
+                link,
+                version,
             };
             let slot = FxBuildHasher.hash_one(step) as usize % STEP_SLOTS;
             node = match self.steps[slot] {
                 Some((known, child)) if known == step => child,
                 _ => {
-                    let frame = self.frame(profile, machine, header, sample.pid, step)?;
+                    let placed = Placed::new(machine, stack.pid, link);
+                    let frame = self.frame(profile, machine, header, placed)?;
                     let child = profile.child(node, frame);
                     self.steps[slot] = Some((step, child));
                     child
                 }
             };
+        }
+        for &placed in stack.inner.iter().rev() {
+            let frame = self.frame(profile, machine, header, placed)?;
+            node = profile.child(node, frame);
         }
         Ok(node)
     }
@@ -110,10 +140,9 @@ impl Stacks {
             return Ok(());
         }
         let mut frames = profile.frames().to_vec();
-        for (id, (mapping, address)) in self.unnamed.drain() {
+        for (id, Placed { link, mapping }) in self.unnamed.drain() {
             let (features, mapping) = (&header.features, mapping.as_ref());
-            frames[id.index()] =
-                (self.namer).frame(machine, features, Mode::Kernel, mapping, address)?;
+            frames[id.index()] = (self.namer).link_frame(machine, features, mapping, link)?;
         }
         let mut named = Profile::new(profile.metrics().to_vec());
         let frames: Vec<FrameId> = frames.into_iter().map(|it| named.intern(it)).collect();
@@ -150,19 +179,22 @@ impl Stacks {
         profile: &mut Profile,
         machine: &Machine,
         header: &Header,
-        pid: u32,
-        Step { mode, address, .. }: Step,
+        placed: Placed,
     ) -> Result<FrameId, Error> {
-        let mapping = machine.mapping_at(mode, pid, address);
+        let (link, mapping) = (placed.link, placed.mapping.as_ref());
+        let Link { mode, address, .. } = link;
         let place = match (mode, mapping) {
             (Mode::Kernel, _) => Place::Kernel {
                 mapped: mapping.map(|it| (it.image, it.start)),
-                address,
+                link,
             },
             (_, Some(it)) if machine.image(it.image).kind == ImageKind::Anonymous => {
-                Place::User(it.image, 0)
+                Place::User(it.image, 0, false)
             }
-            (_, Some(it)) => Place::User(it.image, it.offset.wrapping_add(address - it.start)),
+            (_, Some(it)) => {
+                let offset = it.offset.wrapping_add(address - it.start);
+                Place::User(it.image, offset, link.callee.is_some())
+            }
             (_, None) => Place::Nowhere(mode),
         };
         if let Some(&frame) = self.frames.get(&place) {
@@ -173,10 +205,10 @@ impl Stacks {
                 namesake: self.unnamed.len() as u64,
                 ..Frame::kernel("")
             });
-            self.unnamed.insert(frame, (mapping.copied(), address));
+            self.unnamed.insert(frame, placed);
             return Ok(self.remember(place, frame));
         }
-        let frame = (self.namer).frame(machine, &header.features, mode, mapping, address)?;
+        let frame = (self.namer).link_frame(machine, &header.features, mapping, link)?;
         Ok(self.remember(place, profile.intern(frame)))
     }
 

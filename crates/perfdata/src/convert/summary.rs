@@ -25,6 +25,8 @@ impl Converter {
         self.add_metrics(&header.events);
         self.name_metrics(&header.events);
         let mut warnings = self.warnings(&header.events, damage);
+        self.profile.accounting.objects_without_symbols =
+            self.stacks.namer.objects_without_symbols();
         warnings.extend(self.stacks.namer.finish(&self.machine)?);
 
         let mut profile = self.profile;
@@ -85,6 +87,12 @@ impl Converter {
             let records = counted(self.unreadable_others, "damaged record");
             warnings.push(format!("{records} skipped, so some names may be wrong"));
         }
+        if self.unmatched > 0 {
+            warnings.push(format!(
+                "the recording lacks the deferred user stack of {}, counted without user callers",
+                counted(self.unmatched, "sample")
+            ));
+        }
 
         let has_samples =
             |metric: &Option<usize>| metric.is_some_and(|it| self.profile.total(it) > 0);
@@ -102,11 +110,6 @@ impl Converter {
                 "the recording has copies of user stacks (--call-graph dwarf), which are not \
                  unwound, so user callers are missing\n  \
                  record with `perf record -g`, or fold the output of `perf script`",
-            ),
-            (
-                self.has_deferred_stacks,
-                "the recording has deferred user stacks, which are left out\n  \
-                 record with `perf record --call-graph fp`",
             ),
             (
                 self.has_trace,

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use kflame_objects::{Kallsyms, KernelImage, open_regular};
 
+use super::cut::{drop_doubtful_module, drop_half_line};
 use crate::Error;
 use crate::records::BuildId;
 
@@ -26,8 +27,16 @@ fn refusal(flag: &'static str, path: &Path, cause: String) -> Error {
     }
 }
 
+pub(super) struct SavedKallsyms {
+    pub symbols: Kallsyms,
+    /// The last module, if it is left out because its list may be cut off.
+    pub doubtful_module: Option<String>,
+    /// It ends among the functions of the kernel proper.
+    pub is_cut_off: bool,
+}
+
 /// Takes the blanks that a copy from a terminal leaves around lines.
-pub(super) fn read_kallsyms(file: File) -> io::Result<Kallsyms> {
+pub(super) fn read_kallsyms(file: File) -> io::Result<SavedKallsyms> {
     let mut bytes = Vec::with_capacity(16 << 20);
     if file.take(MOST_KALLSYMS_BYTES).read_to_end(&mut bytes)? as u64 == MOST_KALLSYMS_BYTES {
         return Err(io::Error::other("it is larger than 512 MiB"));
@@ -35,15 +44,30 @@ pub(super) fn read_kallsyms(file: File) -> io::Result<Kallsyms> {
     let (raw, ..) = encoding_rs::UTF_8.decode(&bytes);
     let mut text = String::with_capacity(raw.len() + 1);
     text.extend(raw.lines().flat_map(|line| [line.trim_ascii(), "\n"]));
-    Ok(Kallsyms::parse(text))
+    if !raw.trim_end_matches(' ').ends_with('\n') {
+        drop_half_line(&mut text);
+    }
+    let doubtful_module = drop_doubtful_module(&mut text);
+    let mut symbols = Kallsyms::parse(text);
+    // Nothing says where the last function of a cut list ends, and its name may be cut too.
+    let has = |name| symbols.address_of(name).is_some();
+    let is_cut_off = !has("_etext") || has("_sinittext") && !has("_einittext");
+    if let Some(ended) = is_cut_off.then(|| symbols.ended_at_last_symbol()).flatten() {
+        symbols = ended;
+    }
+    Ok(SavedKallsyms {
+        symbols,
+        doubtful_module,
+        is_cut_off,
+    })
 }
 
-pub(super) fn kallsyms(path: &Path) -> Result<Kallsyms, Error> {
+pub(super) fn kallsyms(path: &Path) -> Result<SavedKallsyms, Error> {
     let cause = match File::open(path).and_then(read_kallsyms) {
         Err(error) => error.to_string(),
-        Ok(symbols) if symbols.is_empty() => "it lists no kernel function".into(),
-        Ok(symbols) if symbols.hidden() => "its addresses are all zero".into(),
-        Ok(symbols) => return Ok(symbols),
+        Ok(saved) if saved.symbols.is_empty() => "it lists no kernel function".into(),
+        Ok(saved) if saved.symbols.hidden() => "its addresses are all zero".into(),
+        Ok(saved) => return Ok(saved),
     };
     Err(refusal("--kallsyms", path, cause))
 }

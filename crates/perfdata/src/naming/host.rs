@@ -49,6 +49,18 @@ pub(super) fn vdso() -> Option<File> {
     copy.write_all_at(bytes, 0).ok().map(|()| copy)
 }
 
+/// Where `make vdso_install` and debug packages put the recorded release's, with all symbols.
+pub(super) fn installed_vdsos(root: &Path, features: &Features) -> Vec<PathBuf> {
+    let release = features.text(feature::OS_RELEASE).unwrap_or_default();
+    let files = |modules| {
+        ["vdso64.so", "vdso.so", "vdso32.so"]
+            .map(|it| root.join(format!("{modules}/{release}/vdso/{it}")))
+    };
+    ["lib/modules", "usr/lib/debug/lib/modules"]
+        .map(files)
+        .concat()
+}
+
 /// As in `ab/cdef`.
 fn split(id: &BuildId) -> String {
     let mut text = id.to_string();

@@ -7,15 +7,16 @@ use std::thread::{self, JoinHandle};
 
 use kflame_objects::inlines::vmlinux_places;
 use kflame_objects::{Kallsyms, KernelImage, open_regular};
+use kflame_profile::text::printable;
 use rustc_hash::FxHashMap;
 
-use super::table::Table;
+use super::entries::begins_stacks;
+use super::given::SavedKallsyms;
+use super::table::{PAGE_BYTES, Table};
 use super::{given, host};
 use crate::records::{BuildId, Features, feature};
 use crate::sideband::{ImageId, Machine, Mapping};
 use crate::{Error, Options};
-
-const PAGE_BYTES: u64 = 4096;
 
 /// A kallsyms, which unlike a vmlinux lists modules.
 struct Listing {
@@ -44,7 +45,9 @@ impl Listing {
 /// Nothing is looked for until it is needed: in pipe mode, what is known of the kernel comes late.
 #[derive(Default)]
 pub(super) struct KernelFiles {
-    kallsyms: Option<Rc<Kallsyms>>,
+    kallsyms: Option<SavedKallsyms>,
+    /// The module that `--kallsyms` may list only in part.
+    doubtful_module: Option<String>,
     vmlinux: Option<(PathBuf, KernelImage)>,
     symfs: Option<PathBuf>,
     has_looked: bool,
@@ -63,7 +66,7 @@ impl KernelFiles {
         let kallsyms = options.kallsyms.as_deref().map(given::kallsyms);
         let vmlinux = options.vmlinux.as_deref().map(given::vmlinux);
         Ok(Self {
-            kallsyms: kallsyms.transpose()?.map(Rc::new),
+            kallsyms: kallsyms.transpose()?,
             vmlinux: options.vmlinux.clone().zip(vmlinux.transpose()?),
             symfs: options.symfs.clone(),
             ..Self::default()
@@ -88,14 +91,22 @@ impl KernelFiles {
         self.reading.as_ref().is_some_and(|it| !it.is_finished())
     }
 
-    /// Call it before asking for a table.
-    pub fn look(&mut self, machine: &Machine, features: &Features) -> Result<(), Error> {
+    /// Call it before asking for a table. `first` is the first address to be named, which in a
+    /// profile is the outermost of a kernel stack.
+    pub fn look(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        first: Option<u64>,
+    ) -> Result<(), Error> {
         if std::mem::replace(&mut self.has_looked, true) {
             return Ok(());
         }
         self.check_vmlinux(machine)?;
         self.listing = match self.kallsyms.take() {
-            Some(symbols) => Some(Listing::new(self.place_kallsyms(symbols, machine), false)),
+            Some(saved) => {
+                (self.place_kallsyms(saved, machine, first)).map(|table| Listing::new(table, false))
+            }
             None => running_kernel(machine, features, self.reading.take())
                 .map(|table| Listing::new(table, true)),
         };
@@ -119,44 +130,65 @@ impl KernelFiles {
         if !self.modules.contains_key(&key) {
             let table = self.listed_module(machine, mapping);
             let table = table.or_else(|| self.module_file(machine, mapping));
+            let name = machine.image(mapping.image).name();
+            if (self
+                .doubtful_module
+                .take_if(|it| table.is_none() && *it == name))
+            .is_some()
+            {
+                self.warnings.push(format!(
+                    "--kallsyms ends with the module {}, and may be cut off there\n  \
+                     copy it again, or give --symfs with a folder that holds the module",
+                    printable(&name)
+                ));
+            }
             self.modules.insert(key, table);
         }
         self.modules[&key].as_ref()
     }
 
-    fn place_kallsyms(&mut self, symbols: Rc<Kallsyms>, machine: &Machine) -> Table {
-        // Nothing says where the last function of such a list ends, and its name may be cut too.
-        let is_cut_off = symbols.address_of("_etext").is_none();
-        let ended = is_cut_off.then(|| symbols.ended_at_last_symbol()).flatten();
-        let symbols = ended.map_or(symbols, Rc::new);
-        let table = Table::relocated(&symbols, machine);
-        // An older perf gives the next module's start as the kernel's end.
-        let is_exact = |end: u64| !matches!(end % PAGE_BYTES, 0 | 0xfff);
-        let has_end = machine.kernel_text().is_some_and(|it| is_exact(it.end));
-        let warning = match &table {
-            None => Some(
-                "--kallsyms cannot be lined up with the recording, so its names are right only \
-                 if it was saved during the same boot",
+    fn place_kallsyms(
+        &mut self,
+        saved: SavedKallsyms,
+        machine: &Machine,
+        first: Option<u64>,
+    ) -> Option<Table> {
+        self.doubtful_module = saved.doubtful_module;
+        let symbols = Rc::new(saved.symbols);
+        let table = Table::relocated(&symbols, machine).or_else(|| {
+            // In another boot the kernel lies elsewhere, and this would be any function.
+            let is_same_boot = begins_stacks(symbols.containing(first?)?.name);
+            is_same_boot.then_some(Table { symbols, shift: 0 })
+        });
+        let (table, warning) = match table {
+            None => (
+                None,
+                "--kallsyms is not used: the recording does not say where the kernel lay, and \
+                 its stacks do not show that both are of one boot\n  record as root, or with -g",
             ),
-            Some(_) if is_cut_off => Some(
-                "--kallsyms has no `_etext`, so it seems cut off; code from its last function on \
-                 has no names",
+            Some(table) if saved.is_cut_off => (
+                Some(table),
+                "--kallsyms seems cut off, so code from its last function on has no names",
             ),
-            Some(table) if has_end && table.ends_as_recorded(machine) == Some(false) => Some(
-                "--kallsyms is of a kernel of another size than the recorded one, so its names \
-                 are likely to be wrong",
+            Some(table) if table.is_of_other_size(machine) => (
+                None,
+                "--kallsyms is not used: it is of a kernel of another size than the recorded one",
             ),
-            Some(_) => None,
+            table => return table,
         };
-        self.warnings.extend(warning.map(Into::into));
-        table.unwrap_or(Table { symbols, shift: 0 })
+        self.warnings.push(warning.into());
+        table
     }
 
     fn place_vmlinux(&mut self, machine: &Machine) -> Option<Table> {
         let (_, image) = self.vmlinux.take()?;
-        let table = Table::relocated(&Rc::new(image.symbols), machine);
+        let mut table = Table::relocated(&Rc::new(image.symbols), machine);
         let warning = match (&table, machine.kernel_build_id()) {
             (None, _) => "--vmlinux is not used: the recording does not say where it was loaded",
+            (Some(placed), None) if placed.is_of_other_size(machine) => {
+                table = None;
+                "--vmlinux is not used: it is a kernel of another size than the recorded one"
+            }
             (_, None) => "--vmlinux is taken on trust: the recording has no build id of its kernel",
             _ => return table,
         };
@@ -168,7 +200,7 @@ impl KernelFiles {
         let id = machine.kernel_build_id()?;
         let cached = || {
             let file = open_regular(&host::cache_entry(id)?.join("kallsyms"), |_| true).ok()?;
-            Table::relocated(&Rc::new(given::read_kallsyms(file).ok()?), machine)
+            Table::relocated(&Rc::new(given::read_kallsyms(file).ok()?.symbols), machine)
         };
         cached().or_else(|| {
             let release = features.text(feature::OS_RELEASE).unwrap_or_default();

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use kflame_objects::{build_id_of, open_regular};
 
 use super::host;
-use super::user::{is_recorded_file, is_recorded_vdso, paths_of};
+use super::identity::open_recorded;
+use super::user::{is_recorded_vdso, paths_of};
 use crate::Options;
 use crate::records::Features;
 use crate::sideband::{ImageId, ImageKind, Machine};
@@ -36,14 +37,14 @@ pub fn mapped_file(
         }
         None if given.is_some() => given.filter(|it| it.is_file()),
         None => path
-            .filter(|path| open_regular(path, |it| is_recorded_file(image, features, it)).is_ok())
+            .filter(|path| open_recorded(path, image, features).is_some())
             .map(Path::to_owned),
     };
     let own_vdso = || {
         let mut ours = (image.kind == ImageKind::Vdso).then(host::vdso)??;
         let mut bytes = Vec::new();
         ours.read_to_end(&mut bytes).ok()?;
-        let is_same = is_recorded_vdso(id, features, build_id_of(&ours).as_deref());
+        let is_same = is_recorded_vdso(machine, features, image_id, build_id_of(&ours).as_deref());
         is_same.then_some(MappedFile::Bytes(bytes))
     };
     found.map(MappedFile::At).or_else(own_vdso)

@@ -22,6 +22,12 @@ impl Missing {
         *if is_named { named } else { unnamed } += 1;
     }
 
+    /// How many objects gave no name at all.
+    pub fn objects(&self) -> u64 {
+        let images = self.images.values().filter(|&&(named, _)| named == 0);
+        images.count() as u64 + u64::from(self.kernel)
+    }
+
     pub fn warnings(&self, machine: &Machine) -> Vec<String> {
         let kernel = self.kernel.then(|| {
             let id = match machine.kernel_build_id() {

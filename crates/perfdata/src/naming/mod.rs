@@ -1,23 +1,31 @@
 //! Turns addresses into frames, with symbols that are known to be of the recorded code.
 
+mod cut;
+mod entries;
 mod given;
 mod host;
+mod identity;
 mod kernel;
 mod mapped;
 mod missing;
 mod table;
 mod user;
 
-use kflame_objects::KernelSymbol;
+use kflame_objects::{KernelSymbol, STUB_SUFFIX};
 use kflame_profile::{Frame, FrameKind, UNKNOWN};
 
+pub use self::entries::resumes_at_start;
 use self::kernel::KernelFiles;
 pub use self::mapped::{MappedFile, mapped_file};
 use self::missing::Missing;
 use self::user::UserFiles;
-use crate::records::{Features, Mode};
+use crate::records::{Features, Link, Mode};
 use crate::sideband::{ImageKind, Machine, Mapping};
 use crate::{Error, Options};
+
+/// In brackets after user addresses that lie in no mapping, so that they differ from the kernel's
+/// unknown ones in pictures and tables too.
+const UNMAPPED: &str = "unmapped";
 
 pub struct Namer {
     kernel: KernelFiles,
@@ -55,17 +63,63 @@ impl Namer {
         mapping: Option<&Mapping>,
         address: u64,
     ) -> Result<Frame, Error> {
-        let mut frame = match (mode, mapping) {
-            (Mode::Kernel, _) => {
-                self.kernel.look(machine, features)?;
-                self.kernel_frame(machine, mapping, address)
+        self.link_frame(machine, features, mapping, Link::at(mode, address))
+    }
+
+    /// A return address is named by the call before it, but keeps its own offset.
+    pub(crate) fn link_frame(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        mapping: Option<&Mapping>,
+        link: Link,
+    ) -> Result<Frame, Error> {
+        let Link {
+            mode,
+            address,
+            callee,
+        } = link;
+        let is_past_start = address > mapping.map_or(0, |it| it.start);
+        let mut frame = match callee.filter(|_| is_past_start) {
+            None => self.frame_at(machine, features, mode, mapping, address)?,
+            Some(callee) => {
+                let mut call = self.frame_at(machine, features, mode, mapping, address - 1)?;
+                call.offset = call.offset.and_then(|it| it.checked_add(1));
+                // Looking must not count as having named something.
+                let missing = std::mem::take(&mut self.missing);
+                let next = self.frame_at(machine, features, mode, mapping, address);
+                self.missing = missing;
+                let next = next?;
+                let is_mapped = mapping.is_none_or(|it| address - it.start < it.bytes);
+                let resumes = is_mapped && next.offset == Some(0) && {
+                    let core = self.kernel.core().filter(|_| mode == Mode::Kernel);
+                    let callee = core.and_then(|it| it.symbol_at(callee));
+                    resumes_at_start(&next.name, callee.map_or("", |it| it.0.name))
+                };
+                if resumes { next } else { call }
             }
-            (Mode::User, Some(mapping)) => self.user_frame(machine, features, mapping, address),
-            (Mode::User, None) => unknown_user_frame(),
-            (Mode::Other, _) => Frame::kernel(UNKNOWN),
         };
         frame.offset = frame.offset.filter(|_| self.keeps_offsets);
         Ok(frame)
+    }
+
+    fn frame_at(
+        &mut self,
+        machine: &Machine,
+        features: &Features,
+        mode: Mode,
+        mapping: Option<&Mapping>,
+        address: u64,
+    ) -> Result<Frame, Error> {
+        Ok(match (mode, mapping) {
+            (Mode::Kernel, _) => {
+                self.kernel.look(machine, features, Some(address))?;
+                self.kernel_frame(machine, mapping, address)
+            }
+            (Mode::User, Some(mapping)) => self.user_frame(machine, features, mapping, address),
+            (Mode::User, None) => unknown_user_frame(UNMAPPED.into()),
+            (Mode::Other, _) => Frame::kernel(UNKNOWN),
+        })
     }
 
     /// Where a symbol of the kernel itself lay in the recorded boot.
@@ -75,9 +129,14 @@ impl Namer {
         features: &Features,
         name: &str,
     ) -> Result<Option<u64>, Error> {
-        self.kernel.look(machine, features)?;
+        self.kernel.look(machine, features, None)?;
         let core = self.kernel.core();
         Ok(core.and_then(|it| Some(it.symbols.address_of(name)?.wrapping_sub(it.shift))))
+    }
+
+    /// How many of the objects that were met gave no name at all.
+    pub fn objects_without_symbols(&self) -> u64 {
+        self.missing.objects()
     }
 
     /// The warnings about all that was named.
@@ -126,9 +185,9 @@ impl Namer {
         // programs are reused too soon for any kallsyms to be believed.
         let late_module = || {
             let table = self.kernel.given_listing().filter(|it| it.is_unmoved())?;
-            table
-                .symbol_at(address)
-                .filter(|(it, _)| !it.is_generated())
+            // Past a module's last symbol may lie one that is not listed.
+            let is_sure = |it: &KernelSymbol| !it.is_generated() && table.symbols.is_bounded(it);
+            (table.symbol_at(address)).filter(|(it, _)| is_sure(it))
         };
         let found = core
             .filter(|(it, _)| it.module.is_none())
@@ -145,13 +204,15 @@ impl Namer {
         address: u64,
     ) -> Frame {
         let image = machine.image(mapping.image);
-        let mut frame = unknown_user_frame();
-        frame.module = Some(image.name());
+        let mut frame = unknown_user_frame(image.name());
         if image.kind == ImageKind::Anonymous {
             return frame;
         }
         let symbol = self.user.symbol_at(machine, features, mapping, address);
-        self.missing.count(mapping.image, symbol.is_some());
+        // Even a stripped file names its stubs.
+        if !(symbol.as_ref()).is_some_and(|it| it.name.ends_with(STUB_SUFFIX)) {
+            self.missing.count(mapping.image, symbol.is_some());
+        }
         if let Some(symbol) = symbol {
             frame.name = symbol.name;
             frame.namesake = symbol.start;
@@ -163,8 +224,9 @@ impl Namer {
     }
 }
 
-fn unknown_user_frame() -> Frame {
+fn unknown_user_frame(module: String) -> Frame {
     Frame {
+        module: Some(module),
         kind: FrameKind::User,
         ..Frame::kernel(UNKNOWN)
     }

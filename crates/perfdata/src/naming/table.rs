@@ -6,6 +6,8 @@ use kflame_objects::{Kallsyms, KernelSymbol};
 
 use crate::sideband::Machine;
 
+pub(super) const PAGE_BYTES: u64 = 4096;
+
 /// Symbols, and what turns a recorded address into one of theirs.
 #[derive(Clone)]
 pub(super) struct Table {
@@ -36,6 +38,22 @@ impl Table {
         let end = machine.kernel_text()?.end.wrapping_add(self.shift);
         let address_of = |name| self.symbols.address_of(name);
         Some(address_of("_etext")? == end || address_of("_edata") == Some(end))
+    }
+
+    /// Whether the recorded kernel's size shows that these symbols are another's.
+    pub fn is_of_other_size(&self, machine: &Machine) -> bool {
+        const LEAST_DATA_BYTES: u64 = 1 << 20;
+        let Some(end) = machine.kernel_text().map(|it| it.end) else {
+            return false;
+        };
+        // An older perf gives the next module's start as the kernel's end.
+        let is_exact = !matches!(end % PAGE_BYTES, 0 | 0xfff);
+        let past_code = |etext| end.wrapping_add(self.shift).saturating_sub(etext);
+        let address_of = |name| self.symbols.address_of(name);
+        // A list of code alone cannot tell where the data ends.
+        let may_end_with_data = address_of("_edata").is_none()
+            && address_of("_etext").map(past_code) > Some(LEAST_DATA_BYTES);
+        is_exact && !may_end_with_data && self.ends_as_recorded(machine) == Some(false)
     }
 
     pub fn relocated(symbols: &Rc<Kallsyms>, machine: &Machine) -> Option<Self> {

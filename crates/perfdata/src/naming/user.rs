@@ -1,6 +1,6 @@
 //! Finds the very files that were mapped, or none.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,6 +9,7 @@ use kflame_objects::{Alias, DEBUG_FOLDER, Object, Symbol, open_regular};
 use rustc_hash::FxHashMap;
 
 use super::host;
+use super::identity::open_recorded;
 use crate::records::{BuildId, Features, feature};
 use crate::sideband::{Image, ImageId, ImageKind, Machine, Mapping};
 
@@ -76,16 +77,26 @@ impl UserFiles {
         let image = machine.image(image_id);
         let symfs = self.symfs.clone();
         let (path, given) = paths_of(image, symfs.as_deref());
+        let vdsos_in = |root: Option<&Path>| match root.filter(|_| image.kind == ImageKind::Vdso) {
+            Some(root) => host::installed_vdsos(root, features),
+            None => Vec::new(),
+        };
+        let given = given.or_else(|| {
+            vdsos_in(symfs.as_deref())
+                .into_iter()
+                .find(|it| it.exists())
+        });
         let Some(id) = machine.build_id(image_id) else {
-            let is_same = |file: &Metadata| is_recorded_file(image, features, file);
-            let whole = match given {
-                Some(given) => self.read(&given, |_| true),
-                None => path.and_then(|path| self.read(path, is_same)),
+            let file = match given {
+                Some(given) => open_regular(&given, |_| true).ok(),
+                None => path.and_then(|path| open_recorded(path, image, features)),
             };
+            let whole = file.and_then(|it| self.read(&it));
             return Found { whole, debug: None };
         };
 
-        let paths = given.into_iter().chain(host::copies(id));
+        let installed = vdsos_in(Some(Path::new("/")));
+        let paths = given.into_iter().chain(installed).chain(host::copies(id));
         let whole = self.first_with_id(id, paths.chain(path.map(Path::to_owned)).collect());
         let mut debug_files = host::debug_files(id, symfs.as_deref());
         if whole.is_some() {
@@ -97,7 +108,10 @@ impl UserFiles {
     }
 
     fn first_with_id(&mut self, id: &BuildId, paths: Vec<PathBuf>) -> Option<Rc<Object>> {
-        let mut objects = paths.iter().filter_map(|path| self.read(path, |_| true));
+        let files = paths
+            .iter()
+            .filter_map(|it| open_regular(it, |_| true).ok());
+        let mut objects = files.filter_map(|it| self.read(&it));
         objects.find(|object| id.matches(object.build_id()))
     }
 
@@ -108,7 +122,7 @@ impl UserFiles {
         image: ImageId,
     ) -> Option<Rc<Object>> {
         let ours = read_object(&host::vdso()?, &self.debug_folder())?;
-        is_recorded_vdso(machine.build_id(image), features, ours.build_id()).then_some(ours)
+        is_recorded_vdso(machine, features, image, ours.build_id()).then_some(ours)
     }
 
     fn debug_folder(&self) -> PathBuf {
@@ -116,10 +130,9 @@ impl UserFiles {
         host::under(root, Path::new(DEBUG_FOLDER))
     }
 
-    fn read(&mut self, path: &Path, is_wanted: impl Fn(&Metadata) -> bool) -> Option<Rc<Object>> {
-        let file = open_regular(path, is_wanted).ok()?;
+    fn read(&mut self, file: &File) -> Option<Rc<Object>> {
         let (metadata, debug_folder) = (file.metadata().ok()?, self.debug_folder());
-        let read = || read_object(&file, &debug_folder);
+        let read = || read_object(file, &debug_folder);
         let entry = self.objects.entry((metadata.dev(), metadata.ino()));
         entry.or_insert_with(read).clone()
     }
@@ -144,26 +157,15 @@ pub(super) fn paths_of<'a>(
 
 /// Whether this machine's vDSO, whose build id is `ours`, is the recorded one.
 pub(super) fn is_recorded_vdso(
-    recorded: Option<&BuildId>,
+    machine: &Machine,
     features: &Features,
+    image: ImageId,
     ours: Option<&[u8]>,
 ) -> bool {
-    match recorded {
-        Some(id) => id.matches(ours),
-        None => host::made(features) == Some(true),
+    // With `--buildid-mmap`, which new perfs default to, only files and the kernel have ids.
+    match (machine.build_id(image), machine.kernel_build_id()) {
+        (Some(id), _) => id.matches(ours),
+        (None, Some(kernel)) => host::runs_kernel(kernel),
+        (None, None) => host::made(features) == Some(true),
     }
-}
-
-/// For recordings without build ids: those in pipe mode, and those that were cut off.
-pub(super) fn is_recorded_file(image: &Image, features: &Features, file: &Metadata) -> bool {
-    let device = (libc::major(file.dev()), libc::minor(file.dev()));
-    // A rebuilt program often gets its old inode again.
-    let times = file.modified().ok().zip(features.written);
-    let inode = image
-        .inode
-        .filter(|_| times.is_none_or(|(changed, recorded)| changed <= recorded));
-    inode.is_some_and(|inode| {
-        // btrfs and overlays give `stat` another device than they give perf.
-        inode.number == file.ino() && host::made(features).unwrap_or(inode.device == device)
-    })
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{ByteOrder, Cursor};
+use super::{ByteOrder, Cursor, tracing_data};
 use crate::Error;
 use crate::error::Limit;
 
@@ -29,6 +29,7 @@ pub mod field {
 
 const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
+const TRACEPOINT: u32 = 2;
 const HARDWARE_NAMES: &str = "cycles instructions cache-references cache-misses branches \
     branch-misses bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
 const SOFTWARE_NAMES: &str = "cpu-clock task-clock page-faults context-switches cpu-migrations \
@@ -46,6 +47,7 @@ pub struct Attribute {
     /// The bit fields, with the first in bit 0 whatever the byte order.
     pub flags: u64,
     pub branch_sample_type: u64,
+    clock_id: i32,
     /// What the recording calls the event.
     pub recorded_name: Option<String>,
 }
@@ -56,7 +58,9 @@ impl Attribute {
         const FIRST_SIZE: u32 = 64;
         let mut head = *from;
         let (kind, size) = (head.u32()?, head.u32()?);
-        let mut fields = from.part(size.max(FIRST_SIZE).into())?.words().skip(1);
+        const CLOCK_ID_AT: u64 = 92;
+        let mut whole = from.part(size.max(FIRST_SIZE).into())?;
+        let mut fields = whole.words().skip(1);
         Some(Self {
             kind,
             config: fields.next()?,
@@ -68,6 +72,7 @@ impl Attribute {
                 ByteOrder::Big => fields.next()?.reverse_bits(),
             },
             branch_sample_type: fields.nth(3).unwrap_or(0),
+            clock_id: (whole.bytes(CLOCK_ID_AT).and_then(|_| whole.u32())).unwrap_or(0) as i32,
             recorded_name: None,
         })
     }
@@ -92,6 +97,11 @@ impl Attribute {
     /// Whether records other than samples end with a time and an id.
     pub(crate) fn stamps_all_records(&self) -> bool {
         self.flag(18)
+    }
+
+    /// The clock of its times, if `perf record -k` chose one.
+    pub(super) fn clock_id(&self) -> Option<i32> {
+        self.flag(25).then_some(self.clock_id)
     }
 
     /// An event that only carries records about tasks and mappings.
@@ -132,7 +142,7 @@ impl Attribute {
             .find(|it| it.1 == self.config);
         let name = match (known, self.kind) {
             (Some((name, _)), _) => name.to_owned(),
-            (None, 2) => format!("tracepoint-{}", self.config),
+            (None, TRACEPOINT) => format!("tracepoint-{}", self.config),
             (None, 4) => format!("r{:x}", self.config),
             (None, kind) => format!("type-{kind}/config={:#x}/", self.config),
         };
@@ -177,6 +187,21 @@ impl Events {
         if let Some(&index) = self.by_id.get(&id) {
             self.attributes[index].recorded_name = Some(name);
         }
+    }
+
+    /// Names the tracepoints that have no name yet.
+    pub(super) fn name_tracepoints(&mut self, tracing_data: &[u8]) {
+        let mut unnamed: FxHashMap<u64, Vec<&mut Attribute>> = FxHashMap::default();
+        for event in &mut self.attributes {
+            if event.kind == TRACEPOINT && event.recorded_name.is_none() {
+                unnamed.entry(event.config).or_default().push(event);
+            }
+        }
+        tracing_data::read_names(tracing_data, |id, name| {
+            for event in unnamed.remove(&id).into_iter().flatten() {
+                event.recorded_name = Some(name.clone());
+            }
+        });
     }
 
     /// Takes the names in the feature `EVENT_DESC`.

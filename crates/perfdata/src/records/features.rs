@@ -11,6 +11,7 @@ pub(super) const FEATURE_BYTES: Limit = Limit(512 << 20, "bytes of header sectio
 
 /// The numbers of features.
 pub mod feature {
+    pub const TRACING_DATA: u8 = 1;
     pub const BUILD_ID: u8 = 2;
     pub const HOSTNAME: u8 = 3;
     pub const OS_RELEASE: u8 = 4;
@@ -23,12 +24,21 @@ pub mod feature {
     pub const BPF_BTF: u8 = 26;
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Timestamp {
+    pub nanoseconds: u64,
+    /// `None` for perf's own clock, which is the scheduler's.
+    pub clock_id: Option<i32>,
+}
+
 #[derive(Debug)]
 pub struct Features {
     order: ByteOrder,
     sections: BTreeMap<u8, Vec<u8>>,
     /// When its file was last written, if it is in one.
     pub written: Option<SystemTime>,
+    /// A time by which every file that the records so far name had been mapped.
+    pub mapped_by: Option<Timestamp>,
 }
 
 impl Features {
@@ -37,6 +47,7 @@ impl Features {
             order,
             sections: BTreeMap::new(),
             written: None,
+            mapped_by: None,
         }
     }
 

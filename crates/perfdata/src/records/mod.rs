@@ -13,11 +13,12 @@ mod order;
 mod reader;
 mod record;
 mod sample;
+mod tracing_data;
 
 pub use attributes::{Attribute, Events, field};
-pub use chain::call_chain;
+pub use chain::{DeferredChain, Link, call_chain};
 pub use cursor::{ByteOrder, Cursor};
-pub use features::{BuildId, BuildIdEntry, Features, feature};
+pub use features::{BuildId, BuildIdEntry, Features, Timestamp, feature};
 pub use order::in_time_order;
 pub use reader::{Damage, Header, Reader};
 pub use record::{Mode, Origin, Record};

@@ -5,8 +5,8 @@ use std::io::{self, BufReader, Read, Seek, Take};
 
 use super::compressed::Unpacker;
 use super::record::HEADER_BYTES;
-use super::{Attribute, ByteOrder, Cursor, Events, Features, Record};
-use super::{PIPE_HEADER_BYTES, feature, file_header, is_pipe_mode, kind};
+use super::{Attribute, ByteOrder, Cursor, Events, Features, Record, Timestamp};
+use super::{PIPE_HEADER_BYTES, feature, file_header, is_pipe_mode, kind, tracing_data};
 use crate::Error;
 
 /// Why a recording gave less than perf was asked to record.
@@ -45,10 +45,23 @@ impl Header {
     }
 
     pub(super) fn add_feature(&mut self, number: u8, bytes: Vec<u8>) {
-        if number == feature::EVENT_DESC {
-            self.events.read_names(Cursor::new(&bytes, self.order));
+        match number {
+            feature::EVENT_DESC => _ = self.events.read_names(Cursor::new(&bytes, self.order)),
+            feature::TRACING_DATA => self.events.name_tracepoints(&bytes),
+            _ => {}
         }
         self.features.insert(number, bytes);
+    }
+
+    fn note_time(&mut self, record: &Record) {
+        if let Some(nanoseconds) = record.time(&self.events)
+            && (self.features.mapped_by).is_none_or(|it| it.nanoseconds < nanoseconds)
+        {
+            self.features.mapped_by = Some(Timestamp {
+                nanoseconds,
+                clock_id: self.events.attributes()[0].clock_id(),
+            });
+        }
     }
 }
 
@@ -159,6 +172,14 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
+    fn read_tracing_data(&mut self) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        let wanted = self.attached_bytes.min(tracing_data::MOST_BYTES);
+        self.attached_bytes -= (&mut self.input).take(wanted).read_to_end(&mut bytes)? as u64;
+        self.header.events.name_tracepoints(&bytes);
+        Ok(())
+    }
+
     fn end(&mut self, damage: Damage) {
         self.has_ended = true;
         if damage != Damage::CutOff || self.damage != Some(Damage::Unfinished) {
@@ -238,6 +259,10 @@ impl<R: Read> Reader<R> {
             let added = attribute.map(|attribute| self.header.events.add(attribute, body));
             return Ok(added.transpose()?.map(|()| true));
         }
+        // The mappings that perf makes up at the start have no times, so the first sample's serves.
+        if record.kind == kind::MMAP2 || record.kind == kind::SAMPLE && !self.has_seen_samples {
+            self.header.note_time(&record);
+        }
         let mut note = || {
             match record.kind {
                 kind::SAMPLE => self.has_seen_samples = true,
@@ -271,6 +296,10 @@ impl<R: Read> Reader<R> {
             }
             Some(true)
         };
-        Ok(note())
+        let is_wanted = note();
+        if record.kind == kind::TRACING_DATA && is_wanted.is_some() {
+            self.read_tracing_data()?;
+        }
+        Ok(is_wanted)
     }
 }

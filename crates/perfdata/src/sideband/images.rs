@@ -26,6 +26,8 @@ pub enum ImageKind {
 pub struct Inode {
     pub device: (u32, u32),
     pub number: u64,
+    /// Tells the files apart that had this number. 0 if it is not known.
+    pub generation: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -92,7 +94,11 @@ impl Mapped {
                 build_id = Some(BuildId::new(identity.bytes(size.into())?));
             } else {
                 let (device, number) = ((identity.u32()?, identity.u32()?), identity.u64()?);
-                inode = (number != 0).then_some(Inode { device, number });
+                inode = (number != 0).then_some(Inode {
+                    device,
+                    number,
+                    generation: identity.u64()?,
+                });
             }
             let _protection_and_flags = body.u64()?;
         }

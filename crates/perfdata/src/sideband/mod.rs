@@ -14,7 +14,7 @@ use spans::Spans;
 
 use crate::Error;
 use crate::error::Limit;
-use crate::records::{BuildId, BuildIdEntry, Features, Mode, Record, kind};
+use crate::records::{BuildId, BuildIdEntry, Features, Link, Mode, Record, kind};
 
 const MAPPINGS: Limit = Limit(1 << 24, "mappings at one time");
 const TASKS: Limit = Limit(1 << 23, "tasks");
@@ -130,6 +130,13 @@ impl Machine {
             Mode::User => self.processes.get(&pid)?.at(address),
             Mode::Other => None,
         }
+    }
+
+    /// A return address can lie just past the mapping that holds its call.
+    pub(crate) fn mapping_of(&self, pid: u32, link: Link) -> Option<&Mapping> {
+        let call = link.callee.and(link.address.checked_sub(1));
+        (call.and_then(|call| self.mapping_at(link.mode, pid, call)))
+            .or_else(|| self.mapping_at(link.mode, pid, link.address))
     }
 
     /// While this stays the same, so does every mapping that the process can see.

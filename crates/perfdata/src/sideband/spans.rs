@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ImageId;
 
 /// Part of an image, at some addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     /// As it was mapped, though others may since have covered some of it.
     pub start: u64,

@@ -60,7 +60,7 @@ fn record(flags: &str) -> Option<Recording> {
     Some(Recording { folder, opened })
 }
 
-/// Only perf names stubs and start-up code, so most other frames are compared by their files.
+/// perf and kflame differ about stubs and start-up code, so most other frames are compared by their files.
 fn user_frame(name: &str, file: &str) -> String {
     let name = name.split("@GLIBC").next().unwrap().trim_end_matches('@');
     let is_called = ["main", "read", "open64", "close", "clock_gettime"]
@@ -133,7 +133,8 @@ fn perf_script(folder: &Path) -> BTreeMap<String, Stacks> {
 fn ours(profile: &Profile, metric: usize) -> Stacks {
     stacks_named(profile, metric, |id| {
         let frame = profile.frame(id);
-        let file = frame.module.as_deref().unwrap_or("unknown");
+        let file = frame.module.as_deref().filter(|&it| it != "unmapped");
+        let file = file.unwrap_or("unknown");
         match frame.kind {
             FrameKind::User => user_frame(&frame.name, file),
             _ => frame.name.clone(),

@@ -67,6 +67,8 @@ fn kallsyms_is_read_as_people_save_it_and_moved_to_the_recorded_boot() {
     writer.map(0, KERNEL, [TEXT, 0x40, TEXT], "[kernel.kallsyms]_text");
     let opened = read(&writer, |it| it.kallsyms = Some(file.path().into())).unwrap();
     assert!(warns(&opened, "a kernel of another size"));
+    let unnamed = "x;[unknown] [here];[unknown] [moved]";
+    assert_stacks(&opened, &[("x;[unknown];[unknown]", 1), (unnamed, 1)]);
 
     fs::write(&file, "0000000000000000 T _text\n").unwrap();
     let error = read(&writer, |it| it.kallsyms = Some(file.path().into())).unwrap_err();
@@ -76,10 +78,80 @@ fn kallsyms_is_read_as_people_save_it_and_moved_to_the_recorded_boot() {
 #[test]
 fn a_kallsyms_that_is_cut_off_gives_no_wrong_names() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, &KALLSYMS[..KALLSYMS.find("ond").unwrap()]).unwrap();
+    fs::write(&file, &KALLSYMS[..KALLSYMS.find("_etext").unwrap()]).unwrap();
     let opened = read(&recording(&ID), |it| it.kallsyms = Some(file.path().into())).unwrap();
     assert_stacks(&opened, &[("x;first;[unknown]", 1)]);
     assert!(warns(&opened, "seems cut off"));
+}
+
+#[test]
+fn wherever_a_kallsyms_is_cut_a_frame_has_its_own_name_or_none() {
+    // In a kernel's order: a module's local symbols, and then its global ones, shuffled.
+    let module = [
+        (0x10, "t a"),
+        (0x00, "t __pfx_a"),
+        (0x70, "t d"),
+        (0x60, "t __pfx_d"),
+        (0x20, "t __pfx_b"),
+        (0x9000, "d __this_module"),
+        (0x40, "t __pfx_c"),
+        (0x30, "T b"),
+        (0x50, "t c"),
+    ];
+    let mut whole = KALLSYMS[..KALLSYMS.find("ffffffffc").unwrap()].to_owned();
+    let (mut writer, mut chain) = (Writer::default(), vec![IN_KERNEL]);
+    writer.kernel_at(0xffff_ffff_8100_0000).comm(1, "x");
+    for (start, name) in [
+        (MODULE, "one"),
+        (MODULE + 0x1000, "late"),
+        (MODULE + 0x2000, "two"),
+    ] {
+        whole.extend(module.map(|(at, it)| format!("{:x} {it}\t[{name}]\n", start + at)));
+        chain.extend([0x14, 0x34, 0x54, 0x74].map(|it| start + it));
+        if name != "late" {
+            writer.map(0, KERNEL, [start, 0x1000, 0], &format!("[{name}]"));
+        }
+    }
+    writer.sample(3, &chain);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let names = |length: usize| {
+        fs::write(&file, &whole[..length]).unwrap();
+        let opened = read(&writer, |it| it.kallsyms = Some(file.path().into())).unwrap();
+        let stacks = crate::stacks(&opened.profile, 0).into_keys();
+        let longest = stacks.max_by_key(|it| it.matches(';').count()).unwrap();
+        Vec::from_iter(longest.split(';').map(String::from))
+    };
+    let right = names(whole.len());
+    assert_eq!(
+        right.join(";"),
+        "x;d [two];c [two];b [two];a [two];[unknown];c [late];b [late];a [late];\
+         d [one];c [one];b [one];a [one]"
+    );
+    for length in KALLSYMS.find('\n').unwrap()..whole.len() {
+        for (name, right) in names(length).iter().zip(&right) {
+            assert!(
+                name == right || name.starts_with("[unknown]"),
+                "{name} at {length}"
+            );
+        }
+    }
+}
+
+#[test]
+fn where_the_kernel_was_hidden_a_kallsyms_must_be_of_the_recorded_boot() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, KALLSYMS.replace("first", "entry_SYSCALL_64")).unwrap();
+    for (shift, stack) in [
+        (0, "x;entry_SYSCALL_64;second"),
+        (0x10, "x;[unknown];[unknown]"),
+    ] {
+        let text = 0xffff_ffff_8100_0000 + shift;
+        let mut writer = Writer::default();
+        writer.kernel_at(0).comm(1, "x");
+        writer.sample(2, &[IN_KERNEL, text + 0x24, text + 0x15]);
+        let opened = read(&writer, |it| it.kallsyms = Some(file.path().into())).unwrap();
+        assert_stacks(&opened, &[(stack, 1)]);
+    }
 }
 
 #[test]
@@ -106,7 +178,7 @@ fn symfs_names_a_module() {
     let mut writer = Writer::default();
     writer.build_id(KERNEL, "/disk.ko.xz", &ID).comm(1, "x");
     writer.map(0, KERNEL, [MODULE, 0x1000, 0], "/disk.ko.xz");
-    writer.sample(2, &[IN_KERNEL, MODULE + 0x30, MODULE + 0x2f, MODULE + 0x10]);
+    writer.sample(2, &[IN_KERNEL, MODULE + 0x30, MODULE + 0x30, MODULE + 0x20]);
     let opened = read(&writer, |it| it.symfs = Some(folder.path().into())).unwrap();
     assert_stacks(
         &opened,

@@ -96,7 +96,10 @@ fn compressed_records_may_be_split_anywhere() {
         for piece in packed(&plain.data).chunks(piece_bytes) {
             writer.raw(81, 0, &[Bytes(piece)]);
         }
-        assert_stacks(&open(&writer.file()), &[(":7;[unknown]", 10_000)]);
+        assert_stacks(
+            &open(&writer.file()),
+            &[(":7;[unknown] [unmapped]", 10_000)],
+        );
     }
 }
 

@@ -173,9 +173,9 @@ impl<'a> Trace<'a> {
         attempt(&mut self.writer, |it| write(it, stamp));
     }
 
-    /// CLOCK_MONOTONIC, but never the same twice.
+    /// CLOCK_MONOTONIC_RAW, which keeps pace with perf's clock, but never the same twice.
     fn now(&mut self) -> u64 {
-        let now = clock_gettime(ClockId::Monotonic);
+        let now = clock_gettime(ClockId::MonotonicRaw);
         let now = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
         self.time = now.max(self.time + 1);
         self.time
