@@ -13,6 +13,7 @@ mod logged;
 mod packages;
 mod page;
 mod paths;
+mod perfetto;
 mod process;
 mod soak;
 mod suite;

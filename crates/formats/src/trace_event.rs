@@ -23,21 +23,36 @@ pub struct Slice<'a> {
     pub cut: bool,
 }
 
+/// Viewers read times as doubles, which lose nanoseconds after 100 days of uptime. Slices that
+/// touch then overlap, and Perfetto drops them. So whole millions of seconds are taken off.
+const ORIGIN_STEP_NS: u64 = 1_000_000_000_000_000;
+/// A day. No slice starts this long before the first that is written.
+const ORIGIN_MARGIN_NS: u64 = 86_400_000_000_000;
+
 /// Writes a complete event for each slice, on one track for each thread.
 pub struct Writer<W> {
     out: W,
     named: HashSet<(u32, u32)>,
+    origin_ns: Option<u64>,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
         let named = HashSet::new();
-        Ok(Self { out, named })
+        Ok(Self {
+            out,
+            named,
+            origin_ns: None,
+        })
     }
 
     pub fn add(&mut self, slice: Slice) -> io::Result<()> {
-        let (Self { out, named }, Slice { pid, tid, .. }) = (self, slice);
+        let earliest = slice.start_ns.saturating_sub(ORIGIN_MARGIN_NS);
+        let origin_ns = *(self.origin_ns).get_or_insert(earliest - earliest % ORIGIN_STEP_NS);
+        // A thread without timestamps has a clock of its own, which starts at 0.
+        let start_ns = (slice.start_ns.checked_sub(origin_ns)).unwrap_or(slice.start_ns);
+        let (Self { out, named, .. }, Slice { pid, tid, .. }) = (self, slice);
         writeln!(out, "{}", if named.is_empty() { "" } else { "," })?;
         if named.insert((pid, tid)) {
             writeln!(
@@ -51,7 +66,7 @@ impl<W: Write> Writer<W> {
             r#"{{"ph":"X","name":{},"cat":"{}","pid":{pid},"tid":{tid},"ts":{},"dur":{},"args":{{{}}}}}"#,
             quoted(slice.name),
             if slice.asleep { "sleep" } else { "call" },
-            Microseconds(slice.start_ns),
+            Microseconds(start_ns),
             Microseconds(slice.end_ns.saturating_sub(slice.start_ns)),
             if slice.cut { r#""cut":true"# } else { "" },
         )

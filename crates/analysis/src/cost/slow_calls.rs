@@ -125,6 +125,10 @@ impl SlowCalls {
 }
 
 #[cfg(test)]
+#[path = "../../../../tests/perfetto/mod.rs"]
+mod perfetto;
+
+#[cfg(test)]
 mod tests {
     use kflame_capture::Slice;
 
@@ -166,6 +170,53 @@ mod tests {
             .for_each(|end| slow.add(call(7, "task", 1, end)));
         let file = String::from_utf8(slow.timeline()).unwrap();
         assert!(file.contains(&FIRST_MADE_UP_TID.to_string()), "{file}");
+    }
+
+    #[test]
+    fn perfetto_shows_nested_calls_and_overlapping_spans() {
+        const DAY: u64 = 86_400_000_000_000;
+        for uptime in [0, 900 * DAY] {
+            let (mut slow, mut expected) = (SlowCalls::new(Duration::ZERO), Vec::new());
+            let mut add = |tid, parts: &[(u32, u64, u64)]| {
+                let mut call = call(tid, "task", 0, 0);
+                for &(depth, start, end) in parts {
+                    let name = format!("\"{}\"", expected.len());
+                    expected.push((name.clone(), depth, end - start));
+                    call.slices.push(Slice {
+                        name,
+                        start_ns: uptime + start,
+                        end_ns: uptime + end,
+                        depth,
+                        asleep: depth == 2,
+                    });
+                }
+                slow.add(call);
+            };
+            for start in (0..100).map(|it| 1 + it * 1009) {
+                let nested = [
+                    (0, 0, 1009),
+                    (1, 0, 333),
+                    (2, 0, 333),
+                    (1, 333, 1009),
+                    (2, 700, 1009),
+                ];
+                add(
+                    7,
+                    &nested.map(|(depth, from, to)| (depth, start + from, start + to)),
+                );
+                for tid in [0, 8] {
+                    add(tid, &[(0, start, start + 2500)]);
+                }
+            }
+            let Some(seen) = perfetto::slices(&slow.timeline()) else {
+                return;
+            };
+            let seen = seen.into_iter().map(|it| (it.2, it.1, it.4));
+            let mut seen = Vec::from_iter(seen);
+            seen.sort();
+            expected.sort();
+            assert_eq!(seen, expected, "at {uptime}");
+        }
     }
 
     #[test]

@@ -22,6 +22,15 @@ enum Change {
     Gap,
 }
 
+struct Open {
+    function: FunctionId,
+    start: u64,
+    /// Perfetto puts a slice without length into whichever comes next, and of two with the same
+    /// times takes the first for the caller. So a frame ends after this.
+    seen_at: u64,
+    was_found: bool,
+}
+
 #[derive(Default)]
 struct Thread {
     task: Option<(Task, String)>,
@@ -31,8 +40,7 @@ struct Thread {
     clock: Option<u64>,
     /// The time of the last change.
     latest: u64,
-    /// Each frame's function and start, and whether it was found.
-    open: Vec<(FunctionId, u64, bool)>,
+    open: Vec<Open>,
     last_start: u64,
     gap_since: Option<u64>,
 }
@@ -104,7 +112,12 @@ impl<W: Write> Timeline<W> {
             let mut time = before.saturating_add(share as u64).max(thread.latest);
             match change {
                 Change::Push(call) if call.how == (How::Found { is_caller: true }) => {
-                    thread.open.push((call.function, thread.last_start, true));
+                    thread.open.push(Open {
+                        function: call.function,
+                        start: thread.last_start,
+                        seen_at: thread.latest,
+                        was_found: true,
+                    });
                 }
                 Change::Push(call) => {
                     if let Some(since) = thread.gap_since.take() {
@@ -112,16 +125,34 @@ impl<W: Write> Timeline<W> {
                         write(GAP_MARK, since, time, true);
                     }
                     // Viewers nest by time, so a frame starts after its caller.
-                    time = time.max(thread.open.last().map_or(0, |it| it.1.saturating_add(1)));
-                    thread.open.push((call.function, time, !is_call(&call)));
+                    time = time.max(
+                        thread
+                            .open
+                            .last()
+                            .map_or(0, |it| it.start.saturating_add(1)),
+                    );
+                    thread.open.push(Open {
+                        function: call.function,
+                        start: time,
+                        seen_at: time,
+                        was_found: !is_call(&call),
+                    });
                 }
                 Change::Pop => {
-                    let Some((function, start, was_found)) = thread.open.pop() else {
+                    let Some(open) = thread.open.pop() else {
                         continue;
                     };
-                    thread.last_start = start;
-                    let name = now.functions.frame(function).label();
-                    write(&name, start, time, was_found || thread.gap_since.is_some());
+                    time = time.max(open.seen_at.saturating_add(1));
+                    thread.last_start = open.start;
+                    // A gap is drawn after the frames that it ends.
+                    thread.gap_since = thread.gap_since.map(|_| time);
+                    let name = now.functions.frame(open.function).label();
+                    write(
+                        &name,
+                        open.start,
+                        time,
+                        open.was_found || thread.gap_since.is_some(),
+                    );
                 }
                 Change::Gap => _ = thread.gap_since.get_or_insert(time),
             }

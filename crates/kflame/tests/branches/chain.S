@@ -38,3 +38,9 @@ FUNCTION(__x86_indirect_thunk_rax)
 1:	mov %rax, (%rsp)
 	ret
 END(__x86_indirect_thunk_rax)
+
+FUNCTION(spin)
+	dec %ecx
+again_at:
+	jnz spin
+END(spin)

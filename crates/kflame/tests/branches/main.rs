@@ -3,6 +3,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../../../../tests/perfetto/mod.rs"]
+mod perfetto;
 mod recorded;
 mod stepped;
 mod written;
@@ -66,6 +68,20 @@ impl Folder {
         };
         let calls = self.objects(&format!("branches calls {arguments}"));
         Vec::from_iter(calls.iter().map(word)).join(" ")
+    }
+
+    /// What Perfetto shows of a timeline, as in `0:_start 1:outer`. It must show every slice.
+    #[track_caller]
+    fn in_perfetto(&self, name: &str) -> Option<String> {
+        let seen = perfetto::slices(self.read(name).as_bytes())?;
+        let mut times = [
+            self.slices(name),
+            Vec::from_iter(seen.iter().map(|it| (it.3, it.4))),
+        ];
+        times.iter_mut().for_each(|it| it.sort_unstable());
+        assert_eq!(times[0], times[1]);
+        let words = seen.iter().map(|it| format!("{}:{}", it.1, it.2));
+        Some(Vec::from_iter(words).join(" ").replace(" [chain]", ""))
     }
 
     /// The start and the length of each slice of a timeline, in nanoseconds.

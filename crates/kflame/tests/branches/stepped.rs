@@ -101,6 +101,9 @@ fn the_graph_and_the_timeline_hold_every_instruction() {
     );
     assert_eq!(folder.json("s.json")["trace"]["instructions"], 19);
     assert_eq!(folder.json("s.json")["every"], 1);
+    if let Some(seen) = folder.in_perfetto("t.json") {
+        assert_eq!(seen, "0:_start 1:outer 2:leaf 2:tail 3:leaf 1:leaf");
+    }
     assert_eq!(
         folder.folded("view trace --metric calls")[0],
         "chain;_start;leaf 1"

@@ -197,7 +197,7 @@ fn what_follows_lost_data_hangs_under_a_gap_and_the_callers_that_are_found() {
         "0?_start 1:outer 2:leaf 0!leaf 0?tail 0?_start"
     );
     assert_eq!(
-        folder.folded("view trace --symfs . --summary s"),
+        folder.folded("view trace --symfs . --summary s --timeline t"),
         [
             "chain;[gap];_start;tail 1",
             "chain;[gap];_start;tail;leaf 1",
@@ -207,6 +207,12 @@ fn what_follows_lost_data_hangs_under_a_gap_and_the_callers_that_are_found() {
     );
     let summary = folder.json("s");
     assert!(summary["gaps"] == 1 && summary["trace"]["gaps"]["lost_data"] == 1);
+    if let Some(seen) = folder.in_perfetto("t") {
+        assert_eq!(
+            seen,
+            "0:_start 1:outer 2:leaf 0:[gap] 0:_start 1:tail 2:leaf"
+        );
+    }
 }
 
 #[test]
@@ -306,6 +312,26 @@ fn each_branch_stack_is_a_short_trace() {
 }
 
 #[test]
+fn a_doubled_newest_entry_is_one_branch_unless_it_closes_a_loop() {
+    const ANY: u64 = 1 << 3;
+    let folder = Folder::new();
+    let view = |branches: &[&str]| {
+        let mut script = Script::new(&folder, ANY);
+        script.sample("leaf", branches);
+        script.finish();
+        let stacks = folder.folded("view trace --symfs . --metric calls --summary s");
+        (stacks, folder.json("s")["trace"].clone())
+    };
+    let (plain, _) = view(&BRANCHES[1..6]);
+    let (doubled, trace) = view(&[&BRANCHES[1..6], &BRANCHES[5..6]].concat());
+    assert_eq!(doubled, plain);
+    assert_eq!(trace["gaps"], serde_json::json!({"not_recorded": 1}));
+
+    // The first of three turns is seen only from its branch.
+    assert_eq!(view(&["again_at>spin"; 3]).1["instructions"], 5);
+}
+
+#[test]
 fn a_damaged_file_gives_what_it_holds_or_an_error() {
     let folder = Folder::new();
     let mut script = Script::bts(&folder, false);
@@ -354,6 +380,7 @@ fn any_branches_give_a_graph_that_adds_up_and_slices_that_nest() {
     }
     let mut slices = folder.slices("t");
     assert!(slices.len() > 2000);
+    folder.in_perfetto("t");
     slices.sort_unstable_by_key(|&(start, length)| (start, std::cmp::Reverse(length)));
     let mut ends = Vec::new();
     for (start, length) in slices {
@@ -382,4 +409,7 @@ fn the_time_of_a_pt_trace_is_shared_among_its_frames() {
         slices.len() == 6 && slices[5].1 >= total,
         "{slices:?} {total}"
     );
+    if let Some(seen) = folder.in_perfetto("t") {
+        assert_eq!(seen, "0:_start 1:outer 2:leaf 2:tail 3:leaf 1:leaf");
+    }
 }
