@@ -31,7 +31,7 @@ pub fn slices(timeline: &[u8]) -> Option<Vec<Seen>> {
         return None;
     }
     let mut node = Command::new("node");
-    node.arg(checkout.join("tests/perfetto/query.mjs"));
+    node.arg(checkout.join("crates/views/browser/perfetto.js"));
     node.arg(folder).args(["/dev/stdin", QUERY]);
     node.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = node.stdin(Stdio::piped()).spawn().unwrap();

@@ -76,7 +76,10 @@ pub const LLVM: &[Need] = &[Need::program("llvm-objdump", "llvm")];
 pub const NODE: &[Need] = &[Need::program("node", "nodejs"), Need::program("npm", "npm")];
 
 /// For the tests that name the stubs of another architecture.
-pub const ARM64_GCC: &[Need] = &[Need::program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")];
+pub const ARM64_GCC: &[Need] = &[Need::program(
+    "aarch64-linux-gnu-gcc",
+    "gcc-aarch64-linux-gnu",
+)];
 
 pub const PIP: &[Need] = &[Need::program("pip3", "python3-pip")];
 

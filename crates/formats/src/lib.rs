@@ -19,6 +19,6 @@ pub use error::ReadError;
 pub use input::{Opened, read};
 pub use json::{json_line, json_lines, json_unit};
 pub use names::line as source_line;
-pub use tracers::borrow_modules;
+pub use tracers::{BCC, borrow_modules};
 
 const OVERFLOW_WARNING: &str = "the values add up to more than 64 bits hold, so sums stop there";

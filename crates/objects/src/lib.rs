@@ -14,8 +14,8 @@ mod kernel_image;
 mod kernel_symbol;
 mod landing_pads;
 mod plt;
-mod vdso;
 mod unpack;
+mod vdso;
 
 use std::fs::File;
 use std::io;
@@ -120,7 +120,9 @@ impl Object {
             };
             Some(((name, stub.addresses.start), STUB_SUFFIX))
         };
-        let ((name, start), suffix) = function_at(address, self.alias).zip(Some("")).or_else(stub)?;
+        let ((name, start), suffix) = function_at(address, self.alias)
+            .zip(Some(""))
+            .or_else(stub)?;
         Some(Symbol {
             name: kflame_profile::demangle::readable(&String::from_utf8_lossy(name)) + suffix,
             start,

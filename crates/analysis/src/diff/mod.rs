@@ -88,7 +88,9 @@ impl Difference {
         both.take_means(runs[0] as u32, runs[1] as u32);
         let scale = both.pair(both.shown_metric).map_or(1.0, |it| it.scale);
 
-        let is_timed = sums.iter().all(figures::is_timed);
+        let has_all_costs = |it: &Profile| figures::is_timed(it) || it.total(it.shown_metric) == 0;
+        let is_timed =
+            sums.iter().any(figures::is_timed) && sides.into_iter().flatten().all(has_all_costs);
         let means = [
             Figures::of(&sums[0], scale / runs[0] as f64, is_timed),
             Figures::of(&sums[1], 1.0 / runs[1] as f64, is_timed),
@@ -100,7 +102,14 @@ impl Difference {
         };
         let each = (runs != [1, 1]).then(|| sides.map(|it| Vec::from_iter(it.iter().map(of_run))));
         let compare = |function: &str, figure| {
-            let [before, after] = means.each_ref().map(|it| it.get(function, figure));
+            let mean = |runs: &Vec<Figures>| {
+                let values = Vec::from_iter(runs.iter().filter_map(|it| it.get(function, figure)));
+                (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+            };
+            let [before, after] = match (&each, figure) {
+                (Some(each), Figure::Mean | Figure::P99) => each.each_ref().map(mean),
+                _ => means.each_ref().map(|it| it.get(function, figure)),
+            };
             let is_known = figure != Figure::Calls || means.iter().any(|it| it.times(function));
             let range = |runs: &Vec<Figures>| {
                 let values = runs.iter().filter_map(|it| it.get(function, figure));

@@ -33,6 +33,8 @@ impl Evidence {
                 self.in_favour += STACK_WEIGHT;
                 None
             }
+            // A stack may be empty, but a column of numbers is no profile.
+            Ok(it) if it.text.trim_ascii().is_empty() => Some(BadCount::Missing),
             Ok(it) if is_name(&String::from_utf8_lossy(it.text)) => {
                 self.in_favour += 1;
                 None
@@ -101,6 +103,9 @@ fn is_name(text: &str) -> bool {
 /// As the lines of dmesg, syslog and most other logs do.
 fn starts_with_time(text: &str) -> bool {
     let start = text.split(';').next().unwrap_or_default();
+    if start.len() < text.len() && !start.contains(' ') {
+        return false;
+    }
     let digit_as_nine = |c: char| if c.is_ascii_digit() { '9' } else { c };
     let shape: String = start.chars().take(32).map(digit_as_nine).collect();
     ["9.999999]", "99:99:99", "9999-99-99 "]

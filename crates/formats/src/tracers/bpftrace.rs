@@ -45,6 +45,8 @@ struct Entry {
     /// Each is innermost first.
     stacks: Vec<Vec<Frame>>,
     room: Room,
+    /// Other text stands among its frames, so they may be those of two stacks.
+    has_gap: bool,
 }
 
 #[derive(Default)]
@@ -78,7 +80,11 @@ impl Reader for Maps {
             Some(mut entry) => {
                 if let Some(stack) = entry.stacks.last_mut().filter(|_| !text.is_empty()) {
                     entry.room.take(text)?;
-                    stack.push(Printed::parse_line(text).frame());
+                    let place = Printed::parse_line(text);
+                    entry.has_gap |= !place.is_symbol()
+                        || text.contains('…')
+                        || text.trim_matches(['[', ']', '<', '>']) == "...";
+                    stack.push(place.frame());
                 }
                 self.entry = Some(entry);
             }
@@ -94,7 +100,7 @@ impl Reader for Maps {
         let broken = self.broken_entries + u64::from(self.entry.is_some());
         if broken > 0 {
             let stacks = counted(broken, "stack");
-            warnings.push(format!("left out {stacks} whose start or end is missing"));
+            warnings.push(format!("left out {stacks} of which a part is missing"));
             profile.accounting.damaged_files = 1;
         }
         if self.bad_values > 0 {
@@ -144,6 +150,10 @@ impl Maps {
             entry.labels.push(Frame::marker(without_tuple_mark(key)));
         }
         match end {
+            Some(_) if entry.has_gap => {
+                self.broken_entries += 1;
+                Ok(())
+            }
             Some((_, value)) => self.add(entry, value.trim_ascii()),
             None => {
                 entry.room.take("")?;

@@ -41,7 +41,7 @@ impl<'a> Printed<'a> {
                 false => name,
             },
             has_offset,
-            object: object.filter(|&it| it != UNKNOWN),
+            object: object.filter(|&it| it != UNKNOWN && !is_address(it)),
         }
     }
 
@@ -83,6 +83,12 @@ impl<'a> Printed<'a> {
             ..Frame::kernel(name)
         }
     }
+}
+
+/// As BCC prints one in the place of a module
+fn is_address(object: &str) -> bool {
+    let digits = object.trim_matches(['[', ']']).trim_start_matches("0x");
+    digits.len() >= 8 && hexadecimal(digits).is_some()
 }
 
 fn split_object(text: &str) -> (&str, Option<&str>) {

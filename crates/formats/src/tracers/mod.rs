@@ -15,6 +15,7 @@ use std::io::BufRead;
 
 use kflame_profile::text::counted;
 
+pub use self::bcc::NAME as BCC;
 pub use self::modules::borrow_modules;
 use crate::input::lines;
 use crate::{Opened, ReadError};

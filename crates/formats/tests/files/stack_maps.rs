@@ -44,7 +44,7 @@ fn empty_stacks_count_and_broken_ones_are_reported() {
     assert_eq!(folded_of(&opened.profile), "(sd-pam);f 3\ncat 2\n");
     assert!(!opened.names_its_metrics);
     let said = opened.warnings.concat();
-    assert!(said.contains("2 stacks whose start or end") && said.contains("1 stack with a neg"));
+    assert!(said.contains("2 stacks of which a part") && said.contains("1 stack with a neg"));
     assert!(refusal("@[\n  f+1\n").contains("cut off"));
 }
 

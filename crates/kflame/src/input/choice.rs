@@ -1,6 +1,7 @@
 //! Which metric of each file is shown, so that the files can be added up or compared.
 
 use kflame_branch::convert::is_trace_metric;
+use kflame_formats::BCC;
 use kflame_profile::{Metric, Profile, Unit};
 
 use super::Input;
@@ -12,6 +13,8 @@ pub struct Choice<'a> {
     event: Option<&'a str>,
     /// With the name of the first file that had it.
     settled: Option<(Metric, String)>,
+    /// A file that has it is BCC's.
+    has_bcc: bool,
 }
 
 impl<'a> Choice<'a> {
@@ -20,6 +23,7 @@ impl<'a> Choice<'a> {
             metric,
             event,
             settled: None,
+            has_bcc: false,
         }
     }
 
@@ -29,6 +33,7 @@ impl<'a> Choice<'a> {
         if !input.names_its_metrics {
             return self.name_counts(profile);
         }
+        self.has_bcc |= profile.accounting.backend == BCC;
         let index = self.find(profile, name)?;
         profile.shown_metric = index;
         let found = profile.metrics()[index].clone();
@@ -87,6 +92,20 @@ impl<'a> Choice<'a> {
             unit,
             ..settled.clone()
         };
+        if unit == Unit::Nanoseconds {
+            let is_bcc = self.has_bcc || profile.accounting.backend == BCC;
+            let (factor, name) = if is_bcc {
+                (1000, "microseconds, as BCC prints them")
+            } else {
+                (1, "nanoseconds")
+            };
+            console::note(&format!(
+                "counts without a unit are taken as the {settled} of {first}, in {name}"
+            ));
+            for (node, value) in Vec::from_iter(profile.stacks(0)) {
+                profile.set(node, 0, value.saturating_mul(factor));
+            }
+        }
         Ok(())
     }
 

@@ -121,3 +121,63 @@ fn the_fuzz_target_passes_on_every_cut_of_its_seeds() {
         }
     }
 }
+
+#[test]
+fn damaged_text_invents_no_frame_and_no_time() {
+    let sample = "dd 7 5.000001: 1 cycles:\n\tffffffff81000001 inner+0x1 ([kernel.kallsyms])\n\tffffffff81000101 outer+0x1 ([kernel.kallsyms])\n";
+    let last_line = sample.rfind('\t').unwrap();
+    let cuts = [8, 21, 31].map(|it| format!("{sample}\n{}", &sample[..last_line + it]));
+    let [gap, warning] = ["[...]", "Lost 12 events"]
+        .map(|it| format!("@[\n    a+5\n{it}\n    b+1\n]: 9\n{BPFTRACE}"));
+    let cut_graph = "834 us    |    b();\n 1)               |  a() {\n 1)   0.500 us    |    b();\n 1)   1.000 us    |  }\n";
+    let cut_stacks = cuts
+        .iter()
+        .map(|it| (&**it, "dd;inner 1\ndd;outer;inner 1\n"));
+    for (text, expected) in cut_stacks.chain([
+        (&*gap, "outer;inner 7\n"),
+        (&*warning, "outer;inner 7\n"),
+        (cut_graph, "a 500\na;b 500\n"),
+    ]) {
+        assert_eq!(
+            Folder::with(&[("a", text)]).stdout("view a"),
+            expected,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn odd_but_whole_text_is_read_and_a_column_of_numbers_is_not() {
+    let folder = Folder::with(&[
+        (
+            "relative",
+            "sh \n\t           48c83 inner\n\t            1040 outer\n\n",
+        ),
+        ("timed", "12:00:01;main;f 3\n"),
+        (
+            "address",
+            &BCC.replace("inner", "[unknown] [ffffffffc0aa1234]"),
+        ),
+        ("column", "Latency\n  12\n  15\n  19\n"),
+    ]);
+    assert_eq!(folder.stdout("view relative"), "sh;outer;inner 1\n");
+    assert_eq!(folder.stdout("view timed"), "12:00:01;main;f 3\n");
+    assert!(
+        folder
+            .stdout("view address")
+            .ends_with("outer;[unknown] 7\n")
+    );
+    folder.assert_refused("view column", 1, "no profile");
+}
+
+#[test]
+fn bcc_counts_microseconds_with_or_without_its_banner() {
+    let banner = format!("Tracing off-CPU time (us) of all threads by stack...\n{BCC}");
+    let folder = Folder::with(&[("banner", &banner), ("bare", BCC)]);
+    assert!(
+        folder
+            .stdout("diff banner bare -o -")
+            .ends_with(" 7000 7000\n")
+    );
+    assert!(folder.stdout("view bare banner").ends_with(" 14000\n"));
+}

@@ -49,7 +49,12 @@ impl Reader for Log {
                 let has_columns =
                     columns.has_duration_column || columns.cpu.or(columns.pid).is_some();
                 self.has_columns |= has_columns;
-                if !has_columns && (self.has_columns || !self.has_heading) {
+                // A duration is padded, so text that starts with one may have lost its first digits.
+                let is_cut = number == 1
+                    && columns.cpu.or(columns.pid).is_none()
+                    && columns.time.is_none()
+                    && text.starts_with(|c: char| c == '.' || c.is_ascii_digit());
+                if is_cut || (!has_columns && (self.has_columns || !self.has_heading)) {
                     self.strays.add(text, number);
                     return Ok(());
                 }

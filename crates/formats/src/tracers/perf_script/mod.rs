@@ -2,7 +2,7 @@
 
 mod line;
 
-use kflame_profile::{Frame, FrameKind, Metric, NodeId, SourceLine, Unit};
+use kflame_profile::{Frame, FrameKind, Metric, NodeId, SourceLine, UNKNOWN, Unit};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::line::{Header, Line};
@@ -28,7 +28,9 @@ pub fn starts(head: &[&str]) -> bool {
         }
         let is_named = place.is_some_and(|it| it.is_symbol() && !it.name.is_empty());
         // An indented column of numbers and names is not enough.
-        let is_code = place.is_some_and(|it| it.address >= Some(1 << 24));
+        // A program's addresses are relative to its file, but lie at the end of perf's `\t%16x`.
+        let is_aligned = matches!(text.as_bytes().get(..18), Some([b'\t', .., digit, b' ']) if digit.is_ascii_hexdigit());
+        let is_code = is_aligned || place.is_some_and(|it| it.address >= Some(1 << 24));
         lines += 1;
         fitting += usize::from(has_time || is_sure || (is_named && is_code));
         follows_time = has_time;
@@ -61,6 +63,10 @@ pub struct Samples {
     metrics: FxHashMap<(Option<String>, &'static str), usize>,
     outermost: FxHashSet<Frame>,
     has_frames: bool,
+    /// Whether each frame of a chain has had its file, and whether each has had its offset.
+    usual_fields: Option<[bool; 2]>,
+    /// The last one was the first to lack either.
+    is_last_frame_cut: bool,
     times: Times,
     strays: Strays,
     warnings: Vec<String>,
@@ -81,6 +87,11 @@ impl Reader for Samples {
                 if !std::mem::replace(&mut self.sample.has_chain, true) {
                     self.sample.frames.clear();
                 }
+                let has_offset = place.has_offset || text.contains(UNKNOWN);
+                let fields = [text.trim_ascii_end().ends_with(')'), has_offset];
+                let before = self.usual_fields.unwrap_or(fields);
+                let usual = [0, 1].map(|it| before[it] && fields[it]);
+                (self.usual_fields, self.is_last_frame_cut) = (Some(usual), usual != before);
                 self.sample.push(place, text)?;
             }
             Line::Source(place, is_inlined) => {
@@ -99,7 +110,12 @@ impl Reader for Samples {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Opened, ReadError> {
-        self.end_sample(self.root_of_last_sample())?;
+        let mut root = self.root_of_last_sample();
+        if self.is_last_frame_cut && self.sample.has_chain {
+            self.sample.frames.pop();
+            root = NodeId::CUT_ROOT;
+        }
+        self.end_sample(root)?;
         if let Some(only) = self.headless.take() {
             self.count(only, NodeId::ROOT)?;
         }

@@ -1,6 +1,6 @@
 // Loads a trace into Perfetto's trace processor, and prints the text that a query gives.
 //
-//     node query.mjs FOLDER TRACE SQL
+//     node perfetto.js FOLDER TRACE SQL
 //
 // FOLDER is a release of Perfetto's web UI. Its worker script holds the trace processor, and
 // speaks the TraceProcessorRpc messages of Perfetto's trace_processor.proto.
