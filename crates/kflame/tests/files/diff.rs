@@ -200,7 +200,7 @@ fn the_means_of_runs_are_compared_and_noise_is_marked() {
     let each = ["a1", "a3"].map(|it| folder.stdout(&format!("diff {it} b1 --json --top 1")));
     assert_eq!(p99(&mean_p99), (p99(&each[0]) + p99(&each[1])) / 2.0);
     // A run without the costs of its calls still has its stacks.
-    folder.write("text", &folder.stdout("view a1"));
+    folder.write("text", folder.stdout("view a1"));
     assert_eq!(folder.stdout("diff a1 text --after a1"), "");
     folder.assert_refused("diff a1 a2 b1", 2, "--after");
 }
