@@ -78,6 +78,17 @@ impl CallCost {
         )
     }
 
+    /// Of the calls that finished, if any did.
+    pub fn mean(&self) -> Option<f64> {
+        let finished = self.histogram.count();
+        (finished > 0).then(|| self.sum as f64 / finished as f64)
+    }
+
+    /// The middle of a bucket may lie above the largest call in it.
+    pub fn quantile(&self, share: f64) -> u64 {
+        self.histogram.quantile(share).min(self.max)
+    }
+
     pub fn merge(&mut self, other: &Self) {
         for (ours, theirs) in [
             (&mut self.calls, other.calls),

@@ -29,6 +29,6 @@ pub use frame::{
 pub use functions::{FunctionChange, FunctionTotal};
 pub use histogram::Histogram;
 pub use labels::Labels;
-pub use metric::{Metric, Unit};
+pub use metric::{Metric, Unit, are_event_modifiers};
 pub use profile::{NodeId, Profile};
 pub use site::{CodeSite, KernelBuild, Place};

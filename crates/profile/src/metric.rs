@@ -54,6 +54,12 @@ impl Metric {
     }
 }
 
+/// Whether the text after a colon in a perf event's name is modifiers, as in `cycles:pp`, and not
+/// the second part of a tracepoint's name.
+pub fn are_event_modifiers(text: &str) -> bool {
+    text.chars().all(|c| "ukhIGHpPSDWebR".contains(c))
+}
+
 /// As in `samples of cycles`. It is not escaped.
 impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

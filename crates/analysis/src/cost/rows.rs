@@ -126,10 +126,10 @@ impl<'a> Row<'a> {
             measured: cost.calls,
             total: cost.total.saturating_mul(every),
             own: cost.own.saturating_mul(every),
-            per_call: (histogram.count() > 0).then(|| PerCall {
-                mean: cost.sum as f64 / histogram.count() as f64,
-                p50: histogram.quantile(0.5).min(cost.max),
-                p99: histogram.quantile(0.99).min(cost.max),
+            per_call: cost.mean().map(|mean| PerCall {
+                mean,
+                p50: cost.quantile(0.5),
+                p99: cost.quantile(0.99),
                 max: cost.max,
             }),
             interval: (every > 1)

@@ -96,8 +96,8 @@ impl Figures {
             Figure::Own => Some(own * self.factor),
             Figure::Total => Some(cost.map_or(total, |it| it.total as f64) * self.factor),
             Figure::Calls => Some(cost.map_or(0.0, |it| it.calls as f64) * self.factor),
-            Figure::Mean => finished.map(|it| it.sum as f64 / it.histogram.count() as f64),
-            Figure::P99 => finished.map(|it| it.histogram.quantile(0.99).min(it.max) as f64),
+            Figure::Mean => cost?.mean(),
+            Figure::P99 => finished.map(|it| it.quantile(0.99) as f64),
         }
     }
 }

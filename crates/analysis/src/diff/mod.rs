@@ -4,7 +4,7 @@ mod figures;
 mod table;
 
 use kflame_formats::{json_lines, json_unit};
-use kflame_profile::{CannotCompare, Change, Metric, Normalise, Profile};
+use kflame_profile::{CannotCompare, Change, Metric, Normalise, Profile, are_event_modifiers};
 use serde_json::{Value, json};
 
 use self::figures::{Figure, Figures};
@@ -60,7 +60,7 @@ impl Row {
 fn is_sampled(metric: &Metric) -> bool {
     let is_tracepoint = |event: &str| {
         let after = event.split_once(':').map_or("", |it| it.1);
-        !after.chars().all(|c| "ukhIGHpPSDWebR".contains(c))
+        !are_event_modifiers(after)
     };
     matches!(&*metric.name, "samples" | "period")
         && !metric.event.as_deref().is_some_and(is_tracepoint)

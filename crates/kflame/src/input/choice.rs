@@ -2,7 +2,7 @@
 
 use kflame_branch::convert::is_trace_metric;
 use kflame_formats::BCC;
-use kflame_profile::{Metric, Profile, Unit};
+use kflame_profile::{Metric, Profile, Unit, are_event_modifiers};
 
 use super::Input;
 use crate::{console, exit};
@@ -163,9 +163,8 @@ fn shared_metrics(a: Option<&str>, b: Option<&str>, is_chosen: bool) -> &'static
 
 /// `cycles` for `cycles:pp` and `cpu/cycles/u`. A tracepoint keeps both parts of its name.
 fn without_modifiers(event: &str) -> &str {
-    let are_modifiers = |text: &str| text.chars().all(|c| "ukhIGHpPSDWebR".contains(c));
     let name = match event.rsplit_once(':') {
-        Some((name, modifiers)) if are_modifiers(modifiers) => name,
+        Some((name, modifiers)) if are_event_modifiers(modifiers) => name,
         _ => event,
     };
     match name.split('/').nth(1).unwrap_or(name) {
